@@ -1,0 +1,7 @@
+//! State machines that keep their state in a partition, and the runtime that hosts them.
+//!
+//! It may use `controller` and the folders below. No reply leaves before all that was proposed ahead of it has committed.
+
+mod machine;
+
+pub use machine::{Outcome, StateMachine, UnreadableRecord};

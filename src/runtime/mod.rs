@@ -1,0 +1,6 @@
+//! The machine: executors, clocks, channels between shards, the file ring, sockets and budgets.
+//!
+//! It uses no other folder, and is the only one that names glommio or io_uring. Nothing here blocks a reactor.
+
+pub mod clock;
+pub mod reply;
