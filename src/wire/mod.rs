@@ -4,6 +4,8 @@
 
 mod error;
 mod ids;
+mod rules;
 
 pub use error::{ErrorCode, Refusal};
 pub use ids::{LeaderEpoch, NodeId, Offset, PartitionIndex, ProducerId, RaftIndex, ReplicaId, Term, TopicId};
+pub use rules::{BatchRules, Codec, TimestampType};
