@@ -2,10 +2,18 @@
 //!
 //! It may use `runtime`. No bytes, however wrong, make it panic or allocate without a bound.
 
+mod batch;
+mod codec;
 mod error;
+mod fetch_response;
 mod ids;
 mod rules;
 
+pub use batch::{
+    BATCH_HEADER_BYTES, BatchBuilder, BatchHeader, BatchRefusal, ProducerStamp, Record, ValidBatch, find_timestamp,
+    read_records, validate,
+};
 pub use error::{ErrorCode, Refusal};
+pub use fetch_response::{FetchEncoder, FetchedPartition};
 pub use ids::{LeaderEpoch, NodeId, Offset, PartitionIndex, ProducerId, RaftIndex, ReplicaId, Term, TopicId};
 pub use rules::{BatchRules, Codec, TimestampType};

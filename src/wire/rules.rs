@@ -10,6 +10,11 @@ pub enum Codec {
     Zstd = 4,
 }
 
+impl Codec {
+    /// In the order of their numbers.
+    pub const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
+}
+
 /// Whose clock stamps a record: the producer's or the broker's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimestampType {

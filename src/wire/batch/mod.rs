@@ -1,0 +1,21 @@
+//! Record batches in Kafka's format 2: checking a producer's, building our own, and reading stored ones.
+//!
+//! It may use the rest of `wire`. A `ValidBatch` holds exactly the records that its header counts, numbered from zero
+//! without a gap, under a correct checksum and a correct greatest timestamp.
+
+mod builder;
+mod header;
+mod read;
+mod record;
+mod record_checks;
+mod valid;
+mod validate;
+
+#[cfg(test)]
+mod tests;
+
+pub use builder::BatchBuilder;
+pub use header::{BATCH_HEADER_BYTES, BatchHeader, ProducerStamp};
+pub use read::{Record, find_timestamp, read_records};
+pub use valid::{BatchRefusal, ValidBatch};
+pub use validate::validate;

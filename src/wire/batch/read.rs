@@ -1,0 +1,86 @@
+//! Reading the records of stored batches. A disk is trusted no more than a client.
+
+use std::fmt::Display;
+
+use bytes::Bytes;
+
+use super::header::checksum_matches;
+use super::record::RawRecord;
+use super::{BATCH_HEADER_BYTES, BatchHeader};
+use crate::wire::codec::{self, MAX_EXPANDED_BYTES};
+use crate::wire::{ErrorCode, Offset, Refusal, TimestampType};
+
+/// Key and value share memory with their batch: copy what you keep.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    pub offset: Offset,
+    pub timestamp_ms: i64,
+    pub key: Option<Bytes>,
+    pub value: Option<Bytes>,
+}
+
+/// Decodes whole stored batches that lie back to back, in any codec, checking each one's checksum.
+pub fn read_records(mut batches: Bytes) -> Result<Vec<Record>, Refusal> {
+    let mut records = Vec::new();
+    while !batches.is_empty() {
+        let header = intact_header(&batches)?;
+        let payload = expanded_payload(&batches.split_to(header.size_bytes), &header)?;
+        let share = |field: Option<&[u8]>| field.map(|bytes| payload.slice_ref(bytes));
+        let mut rest = &payload[..];
+        for _ in 0..header.record_count {
+            let (offset, timestamp_ms, raw) = take_record(&mut rest, &header)?;
+            records.push(Record { offset, timestamp_ms, key: share(raw.key), value: share(raw.value) });
+        }
+        if !rest.is_empty() {
+            return Err(damaged(&header, "it holds more than the records that it declares"));
+        }
+    }
+    Ok(records)
+}
+
+/// The offset and timestamp of the first record in one stored batch that is at or after `timestamp_ms`.
+pub fn find_timestamp(batch: &Bytes, timestamp_ms: i64) -> Result<Option<(Offset, i64)>, Refusal> {
+    let header = intact_header(batch)?;
+    if header.max_timestamp_ms < timestamp_ms {
+        return Ok(None);
+    }
+    let payload = expanded_payload(batch, &header)?;
+    let mut rest = &payload[..];
+    for _ in 0..header.record_count {
+        let (offset, found_ms, _) = take_record(&mut rest, &header)?;
+        if found_ms >= timestamp_ms {
+            return Ok(Some((offset, found_ms)));
+        }
+    }
+    Ok(None)
+}
+
+fn intact_header(bytes: &[u8]) -> Result<BatchHeader, Refusal> {
+    let header = BatchHeader::parse(bytes)
+        .ok_or_else(|| Refusal::new(ErrorCode::CorruptMessage, "the stored bytes do not start with a batch header"))?;
+    match bytes.get(..header.size_bytes) {
+        None => Err(damaged(&header, "it is cut short")),
+        Some(batch) if !checksum_matches(batch) => Err(damaged(&header, "it does not match its checksum")),
+        Some(_) => Ok(header),
+    }
+}
+
+fn expanded_payload(batch: &Bytes, header: &BatchHeader) -> Result<Bytes, Refusal> {
+    let codec = header.attributes.codec().ok_or_else(|| damaged(header, "it names an unknown codec"))?;
+    codec::expand(codec, batch.slice(BATCH_HEADER_BYTES..header.size_bytes), MAX_EXPANDED_BYTES)
+        .map_err(|error| damaged(header, error))
+}
+
+/// The next record, with the offset and timestamp that a consumer would see.
+fn take_record<'a>(payload: &mut &'a [u8], header: &BatchHeader) -> Result<(Offset, i64, RawRecord<'a>), Refusal> {
+    let record = RawRecord::take(payload).ok_or_else(|| damaged(header, "a record is missing or malformed"))?;
+    let timestamp_ms = match header.attributes.timestamp_type() {
+        TimestampType::CreateTime => header.base_timestamp_ms.wrapping_add(record.timestamp_delta_ms),
+        TimestampType::LogAppendTime => header.max_timestamp_ms,
+    };
+    Ok((header.base_offset + record.offset_delta.into(), timestamp_ms, record))
+}
+
+fn damaged(header: &BatchHeader, cause: impl Display) -> Refusal {
+    Refusal::new(ErrorCode::CorruptMessage, format!("the batch at offset {} is damaged: {cause}", header.base_offset))
+}

@@ -1,0 +1,66 @@
+use super::*;
+
+fn stored_good(codec: Codec, base_offset: i64) -> Bytes {
+    stored(&offer(Draft::good().packed(codec).bytes(), &BatchRules::default()).unwrap(), base_offset)
+}
+
+#[test]
+fn header_is_read_from_the_front_of_a_stamped_batch() {
+    let batch = stored_good(Codec::None, 100);
+    let header = BatchHeader::parse(&batch[..BATCH_HEADER_BYTES]).unwrap();
+    assert_eq!((header.base_offset, header.next_offset()), (Offset(100), Offset(103)));
+    assert_eq!((header.size_bytes, header.leader_epoch), (batch.len(), Some(LeaderEpoch(5))));
+}
+
+#[test]
+fn bytes_that_cannot_be_a_header_give_none() {
+    let good = Draft::good().bytes();
+    assert_eq!(BatchHeader::parse(&good[..BATCH_HEADER_BYTES - 1]), None);
+    assert_eq!(BatchHeader::parse(&[0; 4096]), None);
+    let (negative_length, short_length, old_magic, negative_delta) = ((8, 0x80), (11, 48), (16, 1), (23, 0x80));
+    for (at, byte) in [negative_length, short_length, old_magic, negative_delta] {
+        let mut batch = good.to_vec();
+        batch[at] = byte;
+        assert_eq!(BatchHeader::parse(&batch), None, "byte {at}");
+    }
+}
+
+#[test]
+fn batches_of_every_codec_are_read_back_to_back() {
+    let log = Codec::ALL.map(|codec| stored_good(codec, 3 * codec as i64)).concat();
+    let expected = (0..15).map(|offset| Record {
+        offset: Offset(offset),
+        timestamp_ms: NOW_MS + [10, 30, 20][offset as usize % 3],
+        key: Some("key".into()),
+        value: Some("value".into()),
+    });
+    assert_eq!(read_records(log.into()), Ok(expected.collect()));
+}
+
+#[test]
+fn damaged_or_cut_batch_is_reported_with_its_offset() {
+    let batch = stored_good(Codec::None, 42);
+    let mut flipped = batch.to_vec();
+    flipped[70] ^= 1;
+    for damaged in [flipped.into(), batch.slice(..batch.len() - 1)] {
+        for refusal in [find_timestamp(&damaged, 0).unwrap_err(), read_records(damaged).unwrap_err()] {
+            assert_eq!(refusal.code, ErrorCode::CorruptMessage);
+            assert!(refusal.message.contains("offset 42"), "{refusal}");
+        }
+    }
+}
+
+#[test]
+fn lookup_by_time_gives_the_lowest_offset_at_or_after_it() {
+    for codec in Codec::ALL {
+        let find = |delta_ms| find_timestamp(&stored_good(codec, 100), NOW_MS + delta_ms).unwrap();
+        assert_eq!(find(10), Some((Offset(100), NOW_MS + 10)));
+        assert_eq!(find(20), Some((Offset(101), NOW_MS + 30)));
+        assert_eq!(find(31), None);
+    }
+}
+
+#[test]
+fn builder_without_records_gives_no_batch() {
+    assert!(BatchBuilder::new(NOW_MS).finish().is_none());
+}
