@@ -1,1 +1,80 @@
-//! config
+//! Kafka's configuration: where keys come from, what each may hold, and the typed values that the broker runs on.
+//!
+//! It may use `wire`. Every key that is set is in force, is named in a notice, or stops the start: none is passed over
+//! in silence. Nothing here logs, and a secret's value reaches no message and no description.
+
+mod broker;
+mod describe;
+mod error;
+mod key;
+mod listeners;
+mod quorum;
+mod registry;
+mod review;
+mod sources;
+#[cfg(test)]
+mod tests;
+mod topic;
+mod values;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+pub use broker::{BrokerConfig, GroupConfig};
+pub use describe::{Described, Source, Synonym, describe_broker, describe_topic};
+pub use error::ConfigError;
+pub use key::Kind;
+pub use listeners::{Endpoint, Listener};
+pub use review::Notice;
+pub use topic::{Overrides, TopicConfig, check_topic_overrides, topic_keys_not_in_force};
+pub use values::Values;
+
+use sources::Settings;
+
+/// A configuration that the broker can start on, and what its operator should be told about it.
+#[derive(Debug)]
+pub struct Loaded {
+    pub config: BrokerConfig,
+    pub notices: Vec<Notice>,
+}
+
+/// Reads the file, then the environment, then the `key=value` overrides; the last to set a key wins.
+///
+/// `host_name` is advertised for a listener that has no host of its own.
+pub fn load(
+    file: Option<&Path>,
+    environment: impl IntoIterator<Item = (OsString, OsString)>,
+    overrides: &[String],
+    host_name: &str,
+) -> Result<Loaded, ConfigError> {
+    let mut settings = Settings::default();
+    if let Some(path) = file {
+        settings.read_file(path)?;
+    }
+    settings.read_environment(environment)?;
+    settings.read_overrides(overrides)?;
+    settle(settings, host_name)
+}
+
+fn settle(settings: Settings, host_name: &str) -> Result<Loaded, ConfigError> {
+    let values = Values::check(settings.keys)?;
+    let config = BrokerConfig::build(values, settings.cluster_id, host_name)?;
+    review::refuse_unkept_promises(&config)?;
+    let mut notices = review::notices(&config, &settings.other_variables);
+    notices.extend(quorum::check(&config, host_name)?);
+    Ok(Loaded { config, notices })
+}
+
+impl BrokerConfig {
+    /// As if each pair were an override, on a host named `localhost`.
+    pub fn from_pairs(pairs: &[(&str, &str)]) -> Result<Self, ConfigError> {
+        let overrides: Vec<String> = pairs.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        load(None, [], &overrides, "localhost").map(|loaded| loaded.config)
+    }
+}
+
+impl Default for BrokerConfig {
+    fn default() -> Self {
+        Self::from_pairs(&[]).expect("the registry's defaults are a valid configuration")
+    }
+}

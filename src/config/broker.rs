@@ -1,0 +1,144 @@
+//! The typed values that a broker runs on. A key is in force when it has a field here or in `TopicConfig`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::error::ConfigError;
+use super::listeners::{self, Endpoint, Listener};
+use super::values::Values;
+use crate::wire::NodeId;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BrokerConfig {
+    pub node_id: NodeId,
+    /// From `CLUSTER_ID`.
+    pub cluster_id: Option<String>,
+    pub rack: Option<String>,
+    /// In the order of `listeners`. At least one is not a controller's.
+    pub listeners: Vec<Listener>,
+    pub log_dir: PathBuf,
+    /// `None` leaves it to the number of cores.
+    pub shards: Option<usize>,
+    pub pin_cores: bool,
+    /// `None` leaves it to the shard count and the host's memory.
+    pub memory_bytes: Option<u64>,
+    pub http_listener: Option<Endpoint>,
+    pub num_partitions: i32,
+    pub default_replication_factor: i16,
+    pub auto_create_topics: bool,
+    pub delete_topics: bool,
+    pub request_max_bytes: usize,
+    pub fetch_max_bytes: usize,
+    pub fetch_session_slots: usize,
+    pub connections_max_idle: Option<Duration>,
+    pub max_connections: usize,
+    /// `None` leaves it to the kernel, which stops tuning a buffer once its size has been set.
+    pub socket_send_buffer_bytes: Option<usize>,
+    pub socket_receive_buffer_bytes: Option<usize>,
+    pub listen_backlog: i32,
+    pub producer_expiration: Duration,
+    pub describe_partitions_limit: i32,
+    pub groups: GroupConfig,
+    pub values: Values,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupConfig {
+    pub offsets_partitions: i32,
+    pub offsets_replication_factor: i16,
+    pub offsets_segment_bytes: u64,
+    pub offset_metadata_max_bytes: usize,
+    pub initial_rebalance_delay: Duration,
+    pub min_session_timeout: Duration,
+    pub max_session_timeout: Duration,
+    pub max_size: usize,
+}
+
+impl BrokerConfig {
+    pub(super) fn build(values: Values, cluster_id: Option<String>, host_name: &str) -> Result<Self, ConfigError> {
+        check_order(&values, "group.min.session.timeout.ms", "group.max.session.timeout.ms")?;
+        check_order(&values, "log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms")?;
+        check_retention(&values)?;
+        let positive = |name| values.optional::<usize>(name).filter(|number| *number > 0);
+        Ok(Self {
+            node_id: NodeId(values.typed("node.id")),
+            cluster_id,
+            rack: values.optional("broker.rack"),
+            listeners: listeners::resolve(&values, host_name)?,
+            log_dir: log_dir(&values)?,
+            shards: values.optional("penstock.shards"),
+            pin_cores: values.typed("penstock.pin.cores"),
+            memory_bytes: values.optional("penstock.memory"),
+            http_listener: http_listener(&values)?,
+            num_partitions: values.typed("num.partitions"),
+            default_replication_factor: values.typed("default.replication.factor"),
+            auto_create_topics: values.typed("auto.create.topics.enable"),
+            delete_topics: values.typed("delete.topic.enable"),
+            request_max_bytes: values.typed("socket.request.max.bytes"),
+            fetch_max_bytes: values.typed("fetch.max.bytes"),
+            fetch_session_slots: values.typed("max.incremental.fetch.session.cache.slots"),
+            connections_max_idle: positive("connections.max.idle.ms").map(|ms| Duration::from_millis(ms as u64)),
+            max_connections: values.typed("max.connections"),
+            socket_send_buffer_bytes: positive("socket.send.buffer.bytes"),
+            socket_receive_buffer_bytes: positive("socket.receive.buffer.bytes"),
+            listen_backlog: values.typed("socket.listen.backlog.size"),
+            producer_expiration: values.duration("producer.id.expiration.ms"),
+            describe_partitions_limit: values.typed("max.request.partition.size.limit"),
+            groups: GroupConfig::build(&values),
+            values,
+        })
+    }
+}
+
+impl GroupConfig {
+    fn build(values: &Values) -> Self {
+        Self {
+            offsets_partitions: values.typed("offsets.topic.num.partitions"),
+            offsets_replication_factor: values.typed("offsets.topic.replication.factor"),
+            offsets_segment_bytes: values.typed("offsets.topic.segment.bytes"),
+            offset_metadata_max_bytes: values.typed("offset.metadata.max.bytes"),
+            initial_rebalance_delay: values.duration("group.initial.rebalance.delay.ms"),
+            min_session_timeout: values.duration("group.min.session.timeout.ms"),
+            max_session_timeout: values.duration("group.max.session.timeout.ms"),
+            max_size: values.typed("group.max.size"),
+        }
+    }
+}
+
+impl Default for GroupConfig {
+    fn default() -> Self {
+        BrokerConfig::default().groups
+    }
+}
+
+fn log_dir(values: &Values) -> Result<PathBuf, ConfigError> {
+    let name = if values.explicit("log.dirs").is_some() { "log.dirs" } else { "log.dir" };
+    match values.list(name)[..] {
+        [folder] => Ok(folder.into()),
+        [] => Err(values.error(name, "there is nowhere to keep data; name a folder")),
+        _ => Err(values.error(name, "several data folders are not supported yet; name one")),
+    }
+}
+
+fn http_listener(values: &Values) -> Result<Option<Endpoint>, ConfigError> {
+    const NAME: &str = "penstock.http.listener";
+    let invalid = || values.error(NAME, "not an address; write host:port, or leave it empty to turn HTTP off");
+    values.text(NAME).map(|text| Endpoint::parse(text).ok_or_else(invalid)).transpose()
+}
+
+fn check_order(values: &Values, low: &str, high: &str) -> Result<(), ConfigError> {
+    if values.typed::<i64>(low) > values.typed(high) {
+        return Err(values.error(low, format!("above {}; lower the one or raise the other", values.cite(high))));
+    }
+    Ok(())
+}
+
+fn check_retention(values: &Values) -> Result<(), ConfigError> {
+    let names = ["log.retention.ms", "log.retention.minutes", "log.retention.hours"];
+    match names.into_iter().find(|name| values.get(name).is_some()) {
+        Some(name) if values.get(name) == Some("0") => {
+            Err(values.error(name, "no record would be kept; set it to 1 or more, or to -1 for no limit"))
+        }
+        _ => Ok(()),
+    }
+}

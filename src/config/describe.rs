@@ -1,0 +1,110 @@
+//! A topic's or the broker's keys as DescribeConfigs reports them.
+
+use std::collections::BTreeSet;
+
+use super::broker::BrokerConfig;
+use super::key::{Class, Key, Kind};
+use super::registry;
+use super::topic::{Overrides, own_value};
+use super::values::Values;
+
+/// Where a value comes from, numbered as DescribeConfigs sends it (`source as i8`).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(i8)]
+pub enum Source {
+    Topic = 1,
+    StaticBroker = 4,
+    Default = 5,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Described {
+    pub name: String,
+    /// `None` for a key without a value, and for a secret.
+    pub value: Option<String>,
+    pub source: Source,
+    pub read_only: bool,
+    pub sensitive: bool,
+    pub kind: Kind,
+    pub help: String,
+    /// Every value that could apply, the one that does first.
+    pub synonyms: Vec<Synonym>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Synonym {
+    pub name: String,
+    pub value: Option<String>,
+    pub source: Source,
+}
+
+/// Every topic key, in the order of their names.
+pub fn describe_topic(broker: &BrokerConfig, overrides: &Overrides) -> Vec<Described> {
+    let describe_key = |key: &Key| {
+        let own = own_value(overrides, key);
+        let names: Vec<&str> = key.fallbacks.iter().map(|(name, _)| *name).collect();
+        let mut synonyms = names.first().map(|first| synonyms(&broker.values, first, &names)).unwrap_or_default();
+        if own.is_some() {
+            synonyms.insert(0, Synonym { name: key.name.into(), value: own.clone(), source: Source::Topic });
+        }
+        describe(key.name, key, own.or_else(|| broker.values.inherited(key)), synonyms)
+    };
+    registry::topic_keys()
+        .values()
+        .filter(|key| !key.hidden || overrides.contains_key(key.name))
+        .map(describe_key)
+        .collect()
+}
+
+/// Every broker key, and any other that was set, in the order of their names.
+pub fn describe_broker(broker: &BrokerConfig) -> Vec<Described> {
+    let values = &broker.values;
+    let mut names: BTreeSet<&str> = values.settings().map(|(name, _)| name).collect();
+    names.extend(registry::broker_keys().values().filter(|key| !key.hidden).map(|key| key.name));
+    let describe_key = |name: &str| {
+        let key =
+            registry::find_broker_key(name).unwrap_or(Key { class: Class::NoMeaning, ..Key::new("", Kind::Unknown) });
+        let family = registry::broker_synonyms(name);
+        describe(name, &key, values.get(name).map(str::to_owned), synonyms(values, name, &family))
+    };
+    names.into_iter().map(describe_key).collect()
+}
+
+fn describe(name: &str, key: &Key, value: Option<String>, mut synonyms: Vec<Synonym>) -> Described {
+    // An unknown key may be a misspelt secret.
+    let sensitive = matches!(key.kind, Kind::Password | Kind::Unknown);
+    if sensitive {
+        synonyms.iter_mut().for_each(|synonym| synonym.value = None);
+    }
+    Described {
+        name: name.to_owned(),
+        value: value.filter(|_| !sensitive),
+        source: synonyms.first().map_or(Source::Default, |first| first.source),
+        read_only: !key.dynamic,
+        sensitive,
+        kind: key.kind,
+        help: help(key),
+        synonyms,
+    }
+}
+
+/// Kafka starts the list at the first value under `name` itself. So a topic's `retention.ms` that comes from
+/// `log.retention.hours` has no synonyms and counts as a default, and tools that copy topics leave it behind.
+fn synonyms(values: &Values, name: &str, family: &[&str]) -> Vec<Synonym> {
+    let synonym = |name: &str, value: Option<&str>, source| {
+        value.map(|value| Synonym { name: name.to_owned(), value: Some(value.to_owned()), source })
+    };
+    let set = family.iter().filter_map(|name| synonym(name, values.explicit(name), Source::StaticBroker));
+    let defaults = family.iter().filter_map(|name| synonym(name, values.default_of(name), Source::Default));
+    set.chain(defaults).skip_while(|synonym| synonym.name != name).collect()
+}
+
+fn help(key: &Key) -> String {
+    match key.class {
+        Class::InForce => key.help.to_owned(),
+        Class::NotBuilt(feature) => format!("Checked and stored. Penstock has no {feature} yet."),
+        Class::NoMeaning => "Has no meaning in Penstock.".into(),
+        Class::Security => "Not in force: every listener is PLAINTEXT and there is no authorizer.".into(),
+        Class::Refused(promise) => format!("Only the default is accepted: Penstock does not support {promise}."),
+    }
+}

@@ -1,0 +1,148 @@
+//! Broker keys that are in force.
+
+use super::{CODECS, Table, boolean, int, list, long, short, string};
+use crate::config::key::Allowed::{GzipLevel, Size};
+use crate::config::key::{Class, Key};
+
+pub const TABLES: &[Table] = &[
+    (Class::InForce, NODE),
+    (Class::InForce, PENSTOCK),
+    (Class::InForce, REQUESTS),
+    (Class::InForce, GROUPS),
+    (Class::InForce, TOPICS),
+];
+
+const NODE: &[Key] = &[
+    int("node.id").or("1").min(0).help("This node's id."),
+    int("broker.id").or("-1").min(-1).help("Another name for `node.id`. If both are set they must agree."),
+    string("broker.rack").help("The rack that clients are told this broker is in."),
+    list("process.roles")
+        .or("broker,controller")
+        .one_of(&["broker", "controller"])
+        .help("Both roles are needed, since a cluster is one node."),
+    list("controller.quorum.voters").or("").help("`id@host:port` of this node alone."),
+    list("controller.quorum.bootstrap.servers")
+        .or("")
+        .help("`host:port` of this node alone. Read when there are no voters."),
+    list("controller.listener.names")
+        .help("The listeners that belong to the controller. They are not handed out to clients."),
+    list("listeners")
+        .or("PLAINTEXT://localhost:9092")
+        .dynamic()
+        .help("`NAME://host:port` for each socket. An empty host binds every interface, and port 0 takes a free port."),
+    list("advertised.listeners")
+        .help("The address that clients of each listener are given. Unset, it is the listener's own."),
+    string("listener.security.protocol.map")
+        .or("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT")
+        .dynamic()
+        .help("`NAME:PROTOCOL` for each listener. Those in use must be PLAINTEXT."),
+    list("log.dirs").help("The data folder; one only. It comes before `log.dir`."),
+    list("log.dir").or("./penstock-data").help("The data folder, when `log.dirs` is not set."),
+];
+
+const PENSTOCK: &[Key] = &[
+    int("penstock.shards").between(1, 1024).help("How many shards run, each on a thread of its own. Unset, one for each core that the process may use."),
+    boolean("penstock.pin.cores").or("true").help("Pins each shard to a core. Turn it off on a host that runs several brokers."),
+    long("penstock.memory").only(Size { min_mebibytes: 64 }).help("A ceiling on memory, taken as needed. Unset, 2 GiB a shard, or half of what the host or cgroup has if that is less."),
+    string("penstock.http.listener").or("127.0.0.1:9644").help("`host:port` for health and metrics. Empty turns it off."),
+];
+
+const REQUESTS: &[Key] = &[
+    int("socket.request.max.bytes").or("104857600").min(1).help("A larger request closes its connection."),
+    int("fetch.max.bytes")
+        .or("57671680")
+        .min(1024)
+        .help("Caps the records in one Fetch response. The first batch always fits."),
+    int("max.incremental.fetch.session.cache.slots").or("1000").min(0).help("How many fetch sessions are kept."),
+    long("connections.max.idle.ms")
+        .or("600000")
+        .help("Closes a connection that has been idle this long. 0 or less never does."),
+    int("max.connections").or("2147483647").min(0).dynamic().help("The most client connections open at once."),
+    int("socket.send.buffer.bytes")
+        .or("-1")
+        .min(-1)
+        .help("`SO_SNDBUF` of client sockets. -1 or 0 lets the kernel tune it."),
+    int("socket.receive.buffer.bytes")
+        .or("-1")
+        .min(-1)
+        .help("`SO_RCVBUF` of client sockets. -1 or 0 lets the kernel tune it."),
+    int("socket.listen.backlog.size")
+        .or("50")
+        .min(1)
+        .help("Connections that may wait to be accepted on each listener."),
+    int("producer.id.expiration.ms")
+        .or("86400000")
+        .min(1)
+        .dynamic()
+        .help("How long a partition remembers an idempotent producer that has stopped writing."),
+    int("max.request.partition.size.limit")
+        .or("2000")
+        .min(1)
+        .help("The most partitions in one DescribeTopicPartitions response."),
+];
+
+const GROUPS: &[Key] = &[
+    int("offsets.topic.num.partitions")
+        .or("50")
+        .min(1)
+        .help("Partitions of `__consumer_offsets`, fixed when it is created."),
+    short("offsets.topic.replication.factor")
+        .or("3")
+        .min(1)
+        .help("Replicas of `__consumer_offsets`. The default is 1 when no quorum is configured."),
+    int("offsets.topic.segment.bytes").or("104857600").min(1).help("`segment.bytes` of `__consumer_offsets`."),
+    int("offset.metadata.max.bytes").or("4096").min(0).help("The longest text that may be committed with an offset."),
+    int("group.initial.rebalance.delay.ms")
+        .or("3000")
+        .min(0)
+        .help("How long an empty group waits for more members before its first rebalance."),
+    int("group.min.session.timeout.ms").or("6000").min(0).help("The shortest session that a member may ask for."),
+    int("group.max.session.timeout.ms").or("1800000").min(0).help("The longest session that a member may ask for."),
+    int("group.max.size").or("2147483647").min(1).help("The most members in one group."),
+];
+
+const TOPICS: &[Key] = &[
+    int("num.partitions").or("1").min(1).help("Partitions of a topic that is created without a count."),
+    int("default.replication.factor")
+        .or("1")
+        .between(1, 32_767)
+        .help("Replicas of a topic that is created without a factor."),
+    boolean("auto.create.topics.enable").or("true").help("Lets a Metadata request create a topic that is missing."),
+    boolean("delete.topic.enable").or("true").help("Lets clients delete topics."),
+    int("message.max.bytes").or("1048588").min(0).dynamic().help("For topics that do not set `max.message.bytes`."),
+    string("compression.type")
+        .or("producer")
+        .one_of(CODECS)
+        .dynamic()
+        .help("For topics that do not set `compression.type`."),
+    int("compression.gzip.level")
+        .or("-1")
+        .only(GzipLevel)
+        .dynamic()
+        .help("For topics that do not set `compression.gzip.level`."),
+    int("compression.zstd.level")
+        .or("3")
+        .between(-131_072, 22)
+        .dynamic()
+        .help("For topics that do not set `compression.zstd.level`."),
+    string("log.message.timestamp.type")
+        .or("CreateTime")
+        .one_of(&["CreateTime", "LogAppendTime"])
+        .dynamic()
+        .help("For topics that do not set `message.timestamp.type`."),
+    long("log.message.timestamp.before.max.ms")
+        .or("9223372036854775807")
+        .min(0)
+        .dynamic()
+        .help("For topics that do not set `message.timestamp.before.max.ms`."),
+    long("log.message.timestamp.after.max.ms")
+        .or("3600000")
+        .min(0)
+        .dynamic()
+        .help("For topics that do not set `message.timestamp.after.max.ms`."),
+    int("log.segment.bytes")
+        .or("1073741824")
+        .min(1_048_576)
+        .dynamic()
+        .help("For topics that do not set `segment.bytes`."),
+];

@@ -1,0 +1,168 @@
+//! Broker keys that are checked and stored for a feature that is not built.
+
+use super::{CLEANUP, REPLICATION, Table, boolean, double, int, list, long, short, string};
+use crate::config::key::Allowed::{Fraction, OneOfInAnyCase};
+use crate::config::key::{Class, Key};
+
+pub const TABLES: &[Table] = &[
+    (CLEANUP, CLEANUP_KEYS),
+    (Class::NotBuilt("support for transactions"), TRANSACTION_KEYS),
+    (REPLICATION, REPLICATION_KEYS),
+    (Class::NotBuilt("consumer group protocol (KIP-848)"), CONSUMER_PROTOCOL_KEYS),
+    (Class::NotBuilt("support for share groups"), SHARE_GROUP_KEYS),
+    (Class::NotBuilt("streams group protocol (KIP-1071)"), STREAMS_GROUP_KEYS),
+    (Class::NotBuilt("support for quotas"), QUOTA_KEYS),
+];
+
+/// Kafka's own classes. Any other is a plug-in, which cannot be loaded.
+const SELECTORS: &[&str] = &["", "org.apache.kafka.common.replica.RackAwareReplicaSelector"];
+const ASSIGNORS: &[&str] = &[
+    "uniform",
+    "range",
+    "org.apache.kafka.coordinator.group.assignor.UniformAssignor",
+    "org.apache.kafka.coordinator.group.assignor.RangeAssignor",
+];
+
+const CLEANUP_KEYS: &[Key] = &[
+    long("log.cleaner.backoff.ms").or("15000").min(0).dynamic(),
+    long("log.cleaner.dedupe.buffer.size").or("134217728").dynamic(),
+    long("log.cleaner.delete.retention.ms").or("86400000").min(0).dynamic(),
+    boolean("log.cleaner.enable").or("true"),
+    double("log.cleaner.io.max.bytes.per.second").or("1.7976931348623157E308").dynamic(),
+    long("log.cleaner.max.compaction.lag.ms").or("9223372036854775807").min(1).dynamic(),
+    double("log.cleaner.min.cleanable.ratio").or("0.5").only(Fraction { max: 1.0 }).dynamic(),
+    long("log.cleaner.min.compaction.lag.ms").or("0").min(0).dynamic(),
+    list("log.cleanup.policy").or("delete").one_of(&["compact", "delete"]).dynamic(),
+    long("log.initial.task.delay.ms").or("30000").min(0).hidden(),
+    long("log.retention.bytes").or("-1").dynamic(),
+    long("log.retention.check.interval.ms").or("300000").min(1),
+    int("log.retention.hours").or("168"),
+    int("log.retention.minutes"),
+    long("log.retention.ms").dynamic(),
+    int("log.roll.hours").or("168").min(1),
+    int("log.roll.jitter.hours").or("0").min(0),
+    long("log.roll.jitter.ms").min(0).dynamic(),
+    long("log.roll.ms").min(1).dynamic(),
+    long("log.segment.delete.delay.ms").or("60000").min(0).dynamic(),
+    long("offsets.retention.check.interval.ms").or("600000").min(1),
+    int("offsets.retention.minutes").or("10080").min(1),
+];
+
+const TRANSACTION_KEYS: &[Key] = &[
+    int("transaction.abort.timed.out.transaction.cleanup.interval.ms").or("10000").min(1),
+    int("transaction.max.timeout.ms").or("900000").min(1),
+    boolean("transaction.partition.verification.enable").or("true").dynamic(),
+    int("transaction.remove.expired.transaction.cleanup.interval.ms").or("3600000").min(1),
+    int("transaction.state.log.min.isr").or("2").min(1),
+    int("transaction.state.log.num.partitions").or("50").min(1),
+    short("transaction.state.log.replication.factor").or("3").min(1),
+    int("transaction.state.log.segment.bytes").or("104857600").min(1),
+    boolean("transaction.two.phase.commit.enable").or("false"),
+    int("transactional.id.expiration.ms").or("604800000").min(1),
+];
+
+const REPLICATION_KEYS: &[Key] = &[
+    boolean("auto.leader.rebalance.enable").or("true"),
+    int("broker.heartbeat.interval.ms").or("2000"),
+    int("broker.session.timeout.ms").or("9000"),
+    boolean("controlled.shutdown.enable").or("true"),
+    boolean("controller.quorum.auto.join.enable").or("false"),
+    list("cordoned.log.dirs").or("").dynamic(),
+    long("follower.replication.throttled.rate").min(0).dynamic().hidden(),
+    string("inter.broker.listener.name"),
+    long("leader.imbalance.check.interval.seconds").or("300").min(1),
+    long("leader.replication.throttled.rate").min(0).dynamic().hidden(),
+    int("min.insync.replicas").or("1").min(1).dynamic(),
+    long("replica.lag.time.max.ms").or("30000"),
+    string("replica.selector.class").one_of(SELECTORS),
+    boolean("unclean.leader.election.enable").or("false").dynamic(),
+    long("unclean.leader.election.interval.ms").or("300000").min(1).hidden(),
+];
+
+const CONSUMER_PROTOCOL_KEYS: &[Key] = &[
+    int("group.consumer.assignment.interval.ms").or("1000").min(0).dynamic(),
+    list("group.consumer.assignors").or("uniform,range").one_of(ASSIGNORS),
+    int("group.consumer.heartbeat.interval.ms").or("5000").min(1),
+    int("group.consumer.max.assignment.interval.ms").or("15000").min(0),
+    int("group.consumer.max.heartbeat.interval.ms").or("15000").min(1),
+    int("group.consumer.max.session.timeout.ms").or("60000").min(1),
+    int("group.consumer.max.size").or("2147483647").min(1),
+    string("group.consumer.migration.policy").or("bidirectional").only(OneOfInAnyCase(&[
+        "disabled",
+        "downgrade",
+        "upgrade",
+        "bidirectional",
+    ])),
+    int("group.consumer.min.assignment.interval.ms").or("0").min(0),
+    int("group.consumer.min.heartbeat.interval.ms").or("5000").min(1),
+    int("group.consumer.min.session.timeout.ms").or("45000").min(1),
+    int("group.consumer.regex.refresh.interval.ms").or("600000").min(10_000).hidden(),
+    int("group.consumer.session.timeout.ms").or("45000").min(1),
+    list("group.coordinator.rebalance.protocols")
+        .or("classic,consumer,streams")
+        .one_of(&["consumer", "classic", "share", "streams"]),
+];
+
+const SHARE_GROUP_KEYS: &[Key] = &[
+    int("group.share.assignment.interval.ms").or("1000").min(0).dynamic(),
+    list("group.share.assignors")
+        .or("simple")
+        .one_of(&["simple", "org.apache.kafka.coordinator.group.assignor.SimpleAssignor"]),
+    int("group.share.delivery.count.limit").or("5").between(2, 10),
+    int("group.share.heartbeat.interval.ms").or("5000").min(1),
+    int("group.share.initialize.retry.interval.ms").or("30000").min(1).hidden(),
+    int("group.share.max.assignment.interval.ms").or("15000").min(0),
+    int("group.share.max.delivery.count.limit").or("10").between(5, 25),
+    int("group.share.max.heartbeat.interval.ms").or("15000").min(1),
+    int("group.share.max.partition.max.record.locks").or("4000").between(2000, 10_000),
+    int("group.share.max.record.lock.duration.ms").or("60000").between(30_000, 3_600_000),
+    int("group.share.max.session.timeout.ms").or("60000").min(1),
+    int("group.share.max.share.sessions").or("2000").min(1),
+    int("group.share.max.size").or("200").between(1, 1000),
+    int("group.share.min.assignment.interval.ms").or("0").min(0),
+    int("group.share.min.delivery.count.limit").or("2").between(2, 5),
+    int("group.share.min.heartbeat.interval.ms").or("5000").min(1),
+    int("group.share.min.partition.max.record.locks").or("100").between(100, 2000),
+    int("group.share.min.record.lock.duration.ms").or("15000").between(1000, 30_000),
+    int("group.share.min.session.timeout.ms").or("45000").min(1),
+    int("group.share.partition.max.record.locks").or("2000").between(100, 10_000),
+    int("group.share.record.lock.duration.ms").or("30000").between(1000, 3_600_000),
+    int("group.share.session.timeout.ms").or("45000").min(1),
+    int("share.coordinator.cold.partition.snapshot.interval.ms").or("300000").min(1).hidden(),
+    int("share.coordinator.snapshot.update.records.per.snapshot").or("500").between(0, 500),
+    int("share.coordinator.state.topic.compression.codec").or("0"),
+    short("share.coordinator.state.topic.min.isr").or("2").min(1),
+    int("share.coordinator.state.topic.num.partitions").or("50").min(1),
+    int("share.coordinator.state.topic.prune.interval.ms").or("300000").min(1).hidden(),
+    short("share.coordinator.state.topic.replication.factor").or("3").min(1),
+    int("share.coordinator.state.topic.segment.bytes").or("104857600").min(1),
+    int("share.coordinator.write.timeout.ms").or("5000").min(1),
+];
+
+const STREAMS_GROUP_KEYS: &[Key] = &[
+    int("group.streams.assignment.interval.ms").or("1000").min(0).dynamic(),
+    int("group.streams.heartbeat.interval.ms").or("5000").min(1),
+    int("group.streams.initial.rebalance.delay.ms").or("3000").min(0),
+    int("group.streams.max.assignment.interval.ms").or("15000").min(0),
+    int("group.streams.max.heartbeat.interval.ms").or("15000").min(1),
+    int("group.streams.max.session.timeout.ms").or("60000").min(1),
+    int("group.streams.max.size").or("2147483647").min(1),
+    int("group.streams.max.standby.replicas").or("2").min(0),
+    int("group.streams.min.assignment.interval.ms").or("0").min(0),
+    int("group.streams.min.heartbeat.interval.ms").or("5000").min(1),
+    int("group.streams.min.session.timeout.ms").or("45000").min(1),
+    int("group.streams.num.standby.replicas").or("0").min(0),
+    int("group.streams.session.timeout.ms").or("45000").min(1),
+];
+
+const QUOTA_KEYS: &[Key] = &[
+    int("controller.quota.window.num").or("11").min(1),
+    int("controller.quota.window.size.seconds").or("1").min(1),
+    int("max.connection.creation.rate").or("2147483647").min(0).dynamic(),
+    int("max.connections.per.ip").or("2147483647").min(0).dynamic(),
+    string("max.connections.per.ip.overrides").or("").dynamic(),
+    int("quota.window.num").or("11").min(1),
+    int("quota.window.size.seconds").or("1").min(1),
+    int("replication.quota.window.num").or("11").min(1),
+    int("replication.quota.window.size.seconds").or("1").min(1),
+];

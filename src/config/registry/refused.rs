@@ -1,0 +1,41 @@
+//! Broker keys whose promise cannot be kept: any value but the default, or none, stops the start.
+
+use super::{TIERED_STORAGE, Table, boolean, class, list, string};
+use crate::config::key::{Class, Key};
+
+pub const TABLES: &[Table] = &[
+    (Class::Refused("Java plug-in classes"), PLUG_INS),
+    (Class::Refused("authorizers yet"), AUTHORIZER),
+    (Class::Refused("TLS or SASL yet"), INTER_BROKER_SECURITY),
+    (TIERED_STORAGE, REMOTE_STORAGE),
+    (Class::Refused("ZooKeeper"), ZOOKEEPER),
+];
+
+const PLUG_INS: &[Key] = &[
+    class("alter.config.policy.class.name"),
+    class("client.quota.callback.class"),
+    list("config.providers").or("").dynamic(),
+    class("create.topic.policy.class.name"),
+    string("group.share.persister.class.name")
+        .or("org.apache.kafka.server.share.persister.DefaultStatePersister")
+        .hidden(),
+    list("kafka.metrics.reporters").or(""),
+    list("metric.reporters").or("org.apache.kafka.common.metrics.JmxReporter").dynamic(),
+    class("principal.builder.class")
+        .or("org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder")
+        .dynamic(),
+];
+
+const AUTHORIZER: &[Key] = &[string("authorizer.class.name").or("")];
+
+const INTER_BROKER_SECURITY: &[Key] = &[string("security.inter.broker.protocol").or("PLAINTEXT").one_of(&[
+    "PLAINTEXT",
+    "SSL",
+    "SASL_PLAINTEXT",
+    "SASL_SSL",
+])];
+
+const REMOTE_STORAGE: &[Key] = &[boolean("remote.log.storage.system.enable").or("false")];
+
+const ZOOKEEPER: &[Key] =
+    &[string("zookeeper.connect").hidden(), boolean("zookeeper.metadata.migration.enable").or("false").hidden()];

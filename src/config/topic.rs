@@ -1,0 +1,110 @@
+//! A topic's own keys: checking them, and laying them over the broker's.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use super::broker::BrokerConfig;
+use super::error::Quoted;
+use super::key::{Class, Key, items};
+use super::registry;
+use crate::wire::{BatchRules, Codec, ErrorCode, Refusal, TimestampType};
+
+/// A topic's own keys, as the client sent them.
+pub type Overrides = BTreeMap<String, String>;
+
+/// What a partition runs on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopicConfig {
+    pub batch_rules: BatchRules,
+    pub segment_bytes: u64,
+}
+
+impl TopicConfig {
+    /// An override that `check_topic_overrides` would refuse counts as not set.
+    pub fn resolve(broker: &BrokerConfig, overrides: &Overrides) -> Self {
+        let topic = Topic { broker, overrides };
+        let batch_rules = BatchRules {
+            max_bytes: topic.typed("max.message.bytes"),
+            codec: match topic.text("compression.type").as_str() {
+                "uncompressed" => Some(Codec::None),
+                "gzip" => Some(Codec::Gzip),
+                "snappy" => Some(Codec::Snappy),
+                "lz4" => Some(Codec::Lz4),
+                "zstd" => Some(Codec::Zstd),
+                _ => None,
+            },
+            gzip_level: topic.typed("compression.gzip.level"),
+            zstd_level: topic.typed("compression.zstd.level"),
+            timestamp_type: match topic.text("message.timestamp.type").as_str() {
+                "LogAppendTime" => TimestampType::LogAppendTime,
+                _ => TimestampType::CreateTime,
+            },
+            timestamp_before_max_ms: topic.typed("message.timestamp.before.max.ms"),
+            timestamp_after_max_ms: topic.typed("message.timestamp.after.max.ms"),
+            keys_required: items(&topic.text("cleanup.policy")).any(|policy| policy == "compact"),
+        };
+        Self { batch_rules, segment_bytes: topic.typed("segment.bytes") }
+    }
+}
+
+struct Topic<'a> {
+    broker: &'a BrokerConfig,
+    overrides: &'a Overrides,
+}
+
+impl Topic<'_> {
+    fn text(&self, name: &str) -> String {
+        let key = &registry::topic_keys()[name];
+        own_value(self.overrides, key).or_else(|| self.broker.values.inherited(key)).unwrap_or_default()
+    }
+
+    fn typed<T: FromStr>(&self, name: &str) -> T {
+        self.text(name).parse().unwrap_or_else(|_| panic!("the registry lets {name} hold what its field cannot"))
+    }
+}
+
+pub(super) fn own_value(overrides: &Overrides, key: &Key) -> Option<String> {
+    key.normalise(overrides.get(key.name)?)
+}
+
+/// Refuses an unknown key, a value out of its range, or a feature that cannot be had, with INVALID_CONFIG.
+pub fn check_topic_overrides(overrides: &Overrides) -> Result<(), Refusal> {
+    overrides
+        .iter()
+        .try_for_each(|(name, text)| check_one(name, text))
+        .and_then(|()| check_compaction_lags(overrides))
+        .map_err(|message| Refusal::new(ErrorCode::InvalidConfig, message))
+}
+
+/// Those of a topic's keys that are stored and described, but do not do all that they do in Kafka.
+pub fn topic_keys_not_in_force(overrides: &Overrides) -> Vec<&str> {
+    let in_force = |name: &&str| registry::topic_keys().get(name).is_some_and(|key| key.class == Class::InForce);
+    overrides.keys().map(String::as_str).filter(|name| !in_force(name)).collect()
+}
+
+fn check_one(name: &str, text: &str) -> Result<(), String> {
+    let Some(key) = registry::topic_keys().get(name) else {
+        let suggestion = registry::suggest_topic_key(name).map(|key| format!("did you mean {key}?"));
+        let cure = suggestion.as_deref().unwrap_or("check its spelling, or remove it");
+        return Err(format!("unknown topic config {}; {cure}", Quoted(name)));
+    };
+    let refuse = |problem| Err(format!("topic config {name}={}: {problem}", Quoted(text)));
+    match (key.normalise(text), key.class) {
+        (None, _) => refuse(format!("not a valid value; set it to {}", key.expected())),
+        (value, Class::Refused(promise)) if value.as_deref() != key.default => {
+            refuse(format!("Penstock does not support {promise}; remove this key"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_compaction_lags(overrides: &Overrides) -> Result<(), String> {
+    let (min_name, max_name) = ("min.compaction.lag.ms", "max.compaction.lag.ms");
+    let lag_ms = |name: &str| overrides.get(name)?.trim().parse::<i64>().ok();
+    match lag_ms(min_name).zip(lag_ms(max_name)) {
+        Some((min, max)) if min > max => {
+            Err(format!("topic config {min_name}={min}: above {max_name}={max}; lower the one or raise the other"))
+        }
+        _ => Ok(()),
+    }
+}
