@@ -141,7 +141,7 @@ impl Key {
                 (min, max) => format!("a whole number from {min} to {max}"),
             },
             (Kind::Double, _) => "a number".into(),
-            (Kind::List, _) => "a list with commas and no empty item".into(),
+            (Kind::List, _) => "a list, with single commas between its items".into(),
             _ => "text".into(),
         }
     }

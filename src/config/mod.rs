@@ -58,6 +58,7 @@ pub fn load(
 
 fn settle(settings: Settings, host_name: &str) -> Result<Loaded, ConfigError> {
     let values = Values::check(settings.keys)?;
+    quorum::check_roles(&values)?;
     let config = BrokerConfig::build(values, settings.cluster_id, host_name)?;
     review::refuse_unkept_promises(&config)?;
     let mut notices = review::notices(&config, &settings.other_variables);

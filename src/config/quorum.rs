@@ -6,20 +6,26 @@ use super::broker::BrokerConfig;
 use super::error::{ConfigError, Quoted};
 use super::listeners::Endpoint;
 use super::review::Notice;
+use super::values::Values;
 use crate::wire::NodeId;
 
 const VOTERS: &str = "controller.quorum.voters";
 const BOOTSTRAP: &str = "controller.quorum.bootstrap.servers";
 const ONE_NODE: &str = "a cluster of several nodes is not supported yet";
 
-pub(super) fn check(config: &BrokerConfig, host_name: &str) -> Result<Vec<Notice>, ConfigError> {
-    let values = &config.values;
+/// It goes before the listeners' checks, which would blame a node of one role for lacking the other's listener.
+pub(super) fn check_roles(values: &Values) -> Result<(), ConfigError> {
     if !["broker", "controller"].iter().all(|role| values.list("process.roles").contains(role)) {
         return Err(values.error("process.roles", format!("{ONE_NODE}; set it to broker,controller")));
     }
+    Ok(())
+}
+
+pub(super) fn check(config: &BrokerConfig, host_name: &str) -> Result<Vec<Notice>, ConfigError> {
+    let values = &config.values;
     if values.has_quorum() && !config.listeners.iter().any(|listener| listener.is_controller) {
-        let problem = "the quorum has no listener; name the one of \"listeners\" that is the controller's";
-        return Err(values.error("controller.listener.names", problem));
+        let key = if values.text(VOTERS).is_some() { VOTERS } else { BOOTSTRAP };
+        return Err(values.error(key, "a quorum needs a listener; name one in \"controller.listener.names\""));
     }
     let mut notices = Vec::new();
     match values.text(VOTERS) {

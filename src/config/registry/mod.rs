@@ -26,7 +26,7 @@ const CODECS: &[&str] = &["producer", "uncompressed", "gzip", "snappy", "lz4", "
 type Table = (Class, &'static [Key]);
 pub type Index = BTreeMap<&'static str, Key>;
 
-pub(super) const BROKER_TABLES: [&[Table]; 5] =
+pub const BROKER_TABLES: [&[Table]; 5] =
     [in_force::TABLES, not_built::TABLES, no_meaning::TABLES, security::TABLES, refused::TABLES];
 
 pub fn broker_keys() -> &'static Index {

@@ -1,4 +1,4 @@
-//! Broker keys whose promise cannot be kept: any value but the default, or none, stops the start.
+//! Broker keys whose promise cannot be kept: a value that is neither empty nor the default stops the start.
 
 use super::{TIERED_STORAGE, Table, boolean, class, list, string};
 use crate::config::key::{Class, Key};

@@ -1,0 +1,85 @@
+use super::*;
+use crate::config::key::Class;
+use crate::config::registry::{BROKER_TABLES, broker_keys, topic_keys};
+
+/// Values at the edges of every type.
+const EDGES: [&str; 14] = [
+    "",
+    "x",
+    "false",
+    "-9223372036854775808",
+    "-2",
+    "-1",
+    "0",
+    "1",
+    "7",
+    "32767",
+    "32768",
+    "2147483647",
+    "2147483648",
+    "9223372036854775807",
+];
+
+#[test]
+fn no_key_is_in_two_tables() {
+    let rows: usize = BROKER_TABLES.concat().iter().map(|(_, keys)| keys.len()).sum();
+    assert_eq!(rows, broker_keys().len());
+}
+
+#[test]
+fn every_default_is_valid_and_spelt_as_it_would_be_kept() {
+    for key in broker_keys().values().chain(topic_keys().values()) {
+        assert_eq!(key.default.and_then(|text| key.normalise(text)).as_deref(), key.default, "{}", key.name);
+        assert_eq!(key.class == Class::InForce, !key.help.is_empty(), "help of {}", key.name);
+        assert!(key.fallbacks.iter().all(|(name, _)| broker_keys().contains_key(name)), "{}", key.name);
+    }
+}
+
+#[test]
+fn every_broker_key_that_is_set_is_in_force_or_named_once_or_stops_the_start() {
+    for key in broker_keys().values() {
+        for value in EDGES {
+            let loaded = match load(None, [], &[format!("{}={value}", key.name)], HOST_NAME) {
+                Ok(loaded) => loaded,
+                Err(error) => {
+                    assert_mentions(&error.to_string(), &[key.name]);
+                    continue;
+                }
+            };
+            assert!(TopicConfig::resolve(&loaded.config, &Overrides::new()).segment_bytes >= 1 << 20);
+            if key.class != Class::InForce {
+                notice_about(&loaded, key.name);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_key_is_in_force_only_if_it_changes_a_typed_value() {
+    let checked_at_start = ["process.roles", "controller.quorum.voters", "controller.quorum.bootstrap.servers"];
+    let tested_apart =
+        ["listeners", "advertised.listeners", "controller.listener.names", "listener.security.protocol.map"];
+    let plain = BrokerConfig::default();
+    let typed = |config: BrokerConfig| {
+        (TopicConfig::resolve(&config, &Overrides::new()), BrokerConfig { values: plain.values.clone(), ..config })
+    };
+    let unchanged = typed(plain.clone());
+    for key in
+        broker_keys().values().filter(|key| !checked_at_start.contains(&key.name) && !tested_apart.contains(&key.name))
+    {
+        let values = EDGES.into_iter().chain(["zstd", "LogAppendTime"]);
+        let mut configs = values.filter_map(|value| BrokerConfig::from_pairs(&[(key.name, value)]).ok());
+        assert_eq!(configs.any(|config| typed(config) != unchanged), key.class == Class::InForce, "{}", key.name);
+    }
+}
+
+#[test]
+fn every_topic_value_that_passes_the_check_resolves_and_is_described() {
+    let broker = BrokerConfig::default();
+    for (name, value) in topic_keys().keys().flat_map(|name| EDGES.map(|value| (*name, value))) {
+        let own = overrides(&[(name, value)]);
+        assert!(TopicConfig::resolve(&broker, &own).segment_bytes >= 1 << 20);
+        let is_own = describe_topic(&broker, &own).iter().any(|entry| entry.source == Source::Topic);
+        assert!(is_own || check_topic_overrides(&own).is_err(), "{name}={value}");
+    }
+}

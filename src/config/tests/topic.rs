@@ -1,0 +1,91 @@
+use super::*;
+use crate::wire::{BatchRules, Codec, ErrorCode, TimestampType};
+
+#[test]
+fn topic_without_keys_has_kafkas_defaults() {
+    let config = TopicConfig::resolve(&BrokerConfig::default(), &Overrides::new());
+    assert_eq!(config, TopicConfig { batch_rules: BatchRules::default(), segment_bytes: 1 << 30 });
+}
+
+#[test]
+fn topics_own_keys_beat_the_brokers() {
+    let flags =
+        ["message.max.bytes=7", "compression.type=gzip", "log.segment.bytes=2000000", "log.cleanup.policy=compact"];
+    let broker = with_flags(&flags).config;
+    let inherited = BatchRules { max_bytes: 7, codec: Some(Codec::Gzip), keys_required: true, ..BatchRules::default() };
+    let expected = TopicConfig { batch_rules: inherited, segment_bytes: 2_000_000 };
+    assert_eq!(TopicConfig::resolve(&broker, &Overrides::new()), expected);
+    assert_eq!(TopicConfig::resolve(&broker, &overrides(&[("max.message.bytes", "damaged")])), expected);
+
+    let own = overrides(&[
+        ("max.message.bytes", " 8 "),
+        ("compression.type", "uncompressed"),
+        ("compression.gzip.level", "9"),
+        ("compression.zstd.level", "-5"),
+        ("message.timestamp.type", "LogAppendTime"),
+        ("message.timestamp.before.max.ms", "1"),
+        ("message.timestamp.after.max.ms", "2"),
+        ("cleanup.policy", ""),
+        ("segment.bytes", "3000000"),
+    ]);
+    let batch_rules = BatchRules {
+        max_bytes: 8,
+        codec: Some(Codec::None),
+        gzip_level: 9,
+        zstd_level: -5,
+        timestamp_type: TimestampType::LogAppendTime,
+        timestamp_before_max_ms: 1,
+        timestamp_after_max_ms: 2,
+        keys_required: false,
+    };
+    assert_eq!(check_topic_overrides(&own), Ok(()));
+    assert_eq!(TopicConfig::resolve(&broker, &own), TopicConfig { batch_rules, segment_bytes: 3_000_000 });
+}
+
+#[test]
+fn bad_topic_key_is_refused_with_what_it_may_hold() {
+    for (key, value, cure) in [
+        ("retention.millis", "1", "did you mean retention.ms?"),
+        ("log.retention.hours", "1", "did you mean retention.ms?"),
+        ("retention.ms", "soon", "at least -1"),
+        ("retention.ms", "-2", "at least -1"),
+        ("segment.bytes", "1048575", "from 1048576 to 2147483647"),
+        ("segment.bytes", "2147483648", "from 1048576 to 2147483647"),
+        ("cleanup.policy", "compact,shred", "compact, delete"),
+        ("cleanup.policy", "compact,", "compact, delete"),
+        ("compression.type", "GZIP", "gzip"),
+        ("compression.gzip.level", "0", "1 to 9, or -1"),
+        ("min.cleanable.dirty.ratio", "NaN", "from 0 to 1"),
+        ("leader.replication.throttled.replicas", "0:1,*", "partition:broker"),
+        ("remote.storage.enable", "true", "remote storage"),
+    ] {
+        let refusal = check_topic_overrides(&overrides(&[(key, value)])).unwrap_err();
+        assert_eq!(refusal.code, ErrorCode::InvalidConfig);
+        assert_mentions(&refusal.message, &[key, cure]);
+    }
+    let lags = overrides(&[("min.compaction.lag.ms", "2"), ("max.compaction.lag.ms", "1")]);
+    assert_mentions(&check_topic_overrides(&lags).unwrap_err().message, &["above max.compaction.lag.ms=1"]);
+}
+
+#[test]
+fn refusal_stays_small_whatever_the_client_sent() {
+    let long = "é\n".repeat(100_000);
+    for pair in [(long.as_str(), "1"), ("retention.ms", long.as_str())] {
+        assert!(check_topic_overrides(&overrides(&[pair])).unwrap_err().message.len() < 1000);
+    }
+}
+
+/// Tools that copy a topic send back what they were told.
+#[test]
+fn every_described_value_can_be_set() {
+    let described = describe_topic(&BrokerConfig::default(), &Overrides::new());
+    let all: Overrides = described.into_iter().map(|entry| (entry.name, entry.value.unwrap())).collect();
+    assert_eq!(all.len(), 33);
+    assert_eq!(check_topic_overrides(&all), Ok(()));
+}
+
+#[test]
+fn keys_not_in_force_are_listed() {
+    let own = overrides(&[("retention.ms", "1"), ("segment.bytes", "2000000"), ("flush.ms", "1")]);
+    assert_eq!(topic_keys_not_in_force(&own), ["flush.ms", "retention.ms"]);
+}
