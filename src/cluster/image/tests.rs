@@ -1,0 +1,115 @@
+use std::ops::Range;
+
+use super::*;
+use crate::config::Overrides;
+use crate::wire::ReplicaId;
+
+const ID: TopicId = TopicId(7);
+const NODE: NodeId = NodeId(1);
+
+fn partitions(indexes: Range<u64>) -> Vec<Vec<Replica>> {
+    indexes.map(|index| vec![Replica { id: ReplicaId(2000 + index), node: NODE }]).collect()
+}
+
+fn created(id: TopicId, name: &str, count: u64) -> MetadataRecord {
+    let (name, overrides) = (name.into(), Overrides::from([("max.message.bytes".into(), "500".into())]));
+    MetadataRecord::TopicCreated(TopicCreation { id, name, overrides, partitions: partitions(0..count) })
+}
+
+fn grown(indexes: Range<u64>) -> MetadataRecord {
+    let from = PartitionIndex(indexes.start as i32);
+    MetadataRecord::TopicGrown(TopicGrowth { id: ID, from, partitions: partitions(indexes) })
+}
+
+fn removed() -> MetadataRecord {
+    let replicas = vec![(PartitionIndex(0), partitions(0..1)[0][0])];
+    MetadataRecord::TopicRemoved(TopicRemoval { id: ID, name: "a".into(), replicas })
+}
+
+fn image_of(records: &[MetadataRecord]) -> Image {
+    let mut image = Image::new(Arc::default());
+    for record in records {
+        image.apply(record);
+    }
+    image
+}
+
+fn led(epoch: i32, isr: &[NodeId]) -> Leadership {
+    Leadership { leader: NODE, epoch: LeaderEpoch(epoch), isr: isr.into() }
+}
+
+#[test]
+fn topic_has_its_overrides_in_force() {
+    assert_eq!(image_of(&[created(ID, "a", 1)]).topic("a").unwrap().config.batch_rules.max_bytes, 500);
+}
+
+#[test]
+fn replicas_are_found_across_growths_and_nowhere_else() {
+    let image = image_of(&[created(ID, "a", 2), grown(2..3), grown(3..6)]);
+    let topic = image.topic("a").unwrap();
+    for index in 0..6 {
+        assert_eq!(topic.replica_on(PartitionIndex(index), NODE), Some(ReplicaId(2000 + index as u64)));
+    }
+    for index in [i32::MIN, -1, 6, i32::MAX] {
+        assert_eq!(topic.replicas(PartitionIndex(index)), None);
+    }
+    assert_eq!(topic.replica_on(PartitionIndex(0), NodeId(2)), None);
+    assert_eq!((topic.partition_count(), image.partition_count()), (6, 6));
+}
+
+#[test]
+fn clone_does_not_see_later_changes() {
+    let mut image = image_of(&[created(ID, "a", 1)]);
+    let before = image.clone();
+    let Change::PartitionsAdded { topic, from } = image.apply(&grown(1..3)) else { panic!("nothing was added") };
+    image.announce(ID, PartitionIndex(0), led(1, &[NODE]));
+    assert_eq!((from, topic.partition_count()), (PartitionIndex(1), 3));
+    assert_eq!(before.topic("a").unwrap().partition_count(), 1);
+    assert_eq!(before.leadership(ID, PartitionIndex(0)), None);
+}
+
+#[test]
+fn highest_epoch_wins_and_within_it_the_latest_word() {
+    let mut image = image_of(&[created(ID, "a", 1)]);
+    for leadership in [led(2, &[NODE]), led(2, &[NODE, NodeId(2)]), led(1, &[NODE])] {
+        image.announce(ID, PartitionIndex(0), leadership);
+    }
+    assert_eq!(image.leadership(ID, PartitionIndex(0)), Some(&led(2, &[NODE, NodeId(2)])));
+}
+
+#[test]
+fn topic_is_fully_led_once_each_of_its_partitions_is_announced() {
+    let mut image = image_of(&[created(ID, "a", 2)]);
+    let is_led = |image: &Image| image.is_fully_led(image.topic("a").unwrap());
+    for (topic, index) in [(ID, 0), (ID, 0), (ID, 2), (TopicId(8), 1)] {
+        image.announce(topic, PartitionIndex(index), led(1, &[NODE]));
+        assert!(!is_led(&image));
+    }
+    image.announce(ID, PartitionIndex(1), led(1, &[NODE]));
+    assert!(is_led(&image));
+    image.apply(&grown(2..3));
+    assert!(!is_led(&image));
+}
+
+#[test]
+fn removal_leaves_nothing_of_a_topic() {
+    let mut image = image_of(&[created(ID, "a", 1)]);
+    image.announce(ID, PartitionIndex(0), led(1, &[NODE]));
+    image.apply(&removed());
+    assert!(image.topic("a").is_none() && image.topic_by_id(ID).is_none());
+    assert_eq!((image.leadership(ID, PartitionIndex(0)), image.partition_count()), (None, 0));
+}
+
+#[test]
+fn removal_names_its_replicas_even_when_the_creation_was_compacted_away() {
+    let mut image = image_of(&[grown(1..2)]);
+    let Change::TopicRemoved { replicas, .. } = image.apply(&removed()) else { panic!("nothing was removed") };
+    assert_eq!((replicas[0].1.id, image.partition_count()), (ReplicaId(2000), 0));
+}
+
+#[test]
+fn topics_are_listed_by_name_from_any_point() {
+    let image = image_of(&[created(TopicId(2), "c", 1), created(TopicId(3), "a", 1), created(TopicId(4), "b", 1)]);
+    let from = |name| image.topics_from(name).map(|topic| &*topic.name).collect::<String>();
+    assert_eq!([from(""), from("aa"), from("c"), from("d")], ["abc", "bc", "c", ""]);
+}

@@ -1,0 +1,77 @@
+use super::*;
+use crate::cluster::AdvertisedListener;
+use crate::wire::NodeId;
+
+fn one_of_each_kind() -> Vec<MetadataRecord> {
+    let (id, from, name) = (TopicId(77), PartitionIndex(1), "order-events".to_owned());
+    let replica = Replica { id: ReplicaId(1024), node: NodeId(3) };
+    let listeners = vec![AdvertisedListener { name: "HOST".into(), host: "localhost".into(), port: 9092 }];
+    let overrides = Overrides::from([("retention.ms".into(), "5".into())]);
+    vec![
+        MetadataRecord::Founded { cluster_id: "a-long-cluster-id".into() },
+        MetadataRecord::BrokerRegistered(Broker { id: NodeId(3), rack: Some("east".into()), listeners }),
+        MetadataRecord::TopicCreated(TopicCreation {
+            id,
+            name: name.clone(),
+            overrides,
+            partitions: vec![vec![replica]],
+        }),
+        MetadataRecord::TopicGrown(TopicGrowth { id, from, partitions: vec![vec![replica]] }),
+        MetadataRecord::TopicRemoved(TopicRemoval { id, name, replicas: vec![(from, replica)] }),
+        MetadataRecord::GrowthForgotten { topic: id, from },
+        MetadataRecord::ReplicaIdsTaken { below: ReplicaId(1025) },
+        MetadataRecord::ProducerIdsReserved { below: ProducerId(1000) },
+    ]
+}
+
+#[test]
+fn every_record_reads_back_as_written() {
+    for record in one_of_each_kind() {
+        let (key, value) = record.encode();
+        assert_eq!(MetadataRecord::decode(&key, value.as_deref()).unwrap(), record);
+    }
+}
+
+/// A failure here means that existing data folders would no longer be read.
+#[test]
+fn released_layouts_keep_their_bytes() {
+    let checksum = |record: &MetadataRecord| {
+        let (key, value) = record.encode();
+        crc32c::crc32c(&[key, value.unwrap_or_default()].concat())
+    };
+    let released = [4176802342, 2630525324, 166259518, 1711561838, 4082576616, 578462725, 3563347693, 1303347968];
+    assert_eq!(one_of_each_kind().iter().map(checksum).collect::<Vec<_>>(), released);
+}
+
+#[test]
+fn layout_of_a_newer_release_is_named() {
+    let error = MetadataRecord::decode(&[key::CLUSTER], Some(&[200, 0, 0])).unwrap_err();
+    assert!(matches!(error, BadMetadataRecord::UnknownLayout(200)), "{error}");
+}
+
+#[test]
+fn value_under_another_key_and_missing_value_are_damage() {
+    let (key, value) = MetadataRecord::ReplicaIdsTaken { below: ReplicaId(1) }.encode();
+    for (key, value) in [(&[key::PRODUCER_IDS][..], value.as_deref()), (&key, None), (&key, Some(&[])), (&[], None)] {
+        assert!(matches!(MetadataRecord::decode(key, value), Err(BadMetadataRecord::Damaged(_))));
+    }
+}
+
+#[test]
+fn changed_value_is_refused_or_reads_as_a_whole_record() {
+    let mut refused = 0;
+    for (key, value) in one_of_each_kind().iter().map(MetadataRecord::encode) {
+        let value = value.unwrap_or_default();
+        for at in 0..value.len() {
+            let mut flipped = value.clone();
+            flipped[at] ^= 0xff;
+            for changed in [&flipped[..], &value[..at]] {
+                match MetadataRecord::decode(&key, Some(changed)) {
+                    Ok(record) => assert_eq!(record.encode().0, key),
+                    Err(_) => refused += 1,
+                }
+            }
+        }
+    }
+    assert!(refused > 100);
+}

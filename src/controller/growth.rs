@@ -1,0 +1,79 @@
+//! Adding partitions to topics.
+
+use std::collections::BTreeSet;
+
+use super::limits::{self, REQUEST_MAX_PARTITIONS, REQUEST_MAX_TOPICS};
+use super::placement::{Placement, bad_assignment};
+use super::{Controller, Decision};
+use crate::cluster::{MetadataRecord, OFFSETS_TOPIC, Topic, TopicGrowth};
+use crate::wire::{ErrorCode, NodeId, PartitionIndex, Refusal, TopicId};
+
+#[derive(Clone, Debug)]
+pub struct NewPartitions {
+    pub name: String,
+    /// The topic's partitions afterwards, old and new together.
+    pub count: i32,
+    /// The brokers of each new partition. `None` lets the controller choose.
+    pub assignment: Option<Vec<Vec<NodeId>>>,
+}
+
+impl Controller {
+    /// One result for each topic, in order. They succeed or fail on their own, unless the request is too large.
+    pub fn grow_topics(&self, growths: &[NewPartitions]) -> Decision<Vec<Result<TopicId, Refusal>>> {
+        if let Err(refusal) = self.check_growth_size(growths) {
+            return Decision { records: Vec::new(), reply: vec![Err(refusal); growths.len()] };
+        }
+        let (mut placement, mut seen, mut records) = (Placement::new(self), BTreeSet::new(), Vec::new());
+        let grow = |growth: &NewPartitions| {
+            let topic = self.topic_named(&growth.name)?;
+            if !seen.insert(topic.id) {
+                return Err(Refusal::new(
+                    ErrorCode::InvalidRequest,
+                    "the request names this topic twice; name it once",
+                ));
+            }
+            records.push(MetadataRecord::TopicGrown(plan(topic, growth, &mut placement)?));
+            Ok(topic.id)
+        };
+        let reply = growths.iter().map(grow).collect();
+        Decision { records: placement.finish(records), reply }
+    }
+
+    fn check_growth_size(&self, growths: &[NewPartitions]) -> Result<(), Refusal> {
+        limits::check_request("topics", growths.len(), REQUEST_MAX_TOPICS)?;
+        let added = growths.iter().filter_map(|growth| Some(partitions_added(self.image.topic(&growth.name)?, growth)));
+        limits::check_request("new partitions", added.sum(), REQUEST_MAX_PARTITIONS)
+    }
+}
+
+fn partitions_added(topic: &Topic, growth: &NewPartitions) -> usize {
+    growth.count.saturating_sub(topic.partition_count()).max(0) as usize
+}
+
+fn plan(topic: &Topic, growth: &NewPartitions, placement: &mut Placement) -> Result<TopicGrowth, Refusal> {
+    let (name, existing, added) = (&topic.name, topic.partition_count(), partitions_added(topic, growth));
+    if added == 0 {
+        let message = format!("topic {name:?} already has {existing} partition(s) and can only grow; ask for more");
+        return Err(Refusal::new(ErrorCode::InvalidPartitions, message));
+    }
+    if &**name == OFFSETS_TOPIC {
+        let message = format!(
+            "topic {name:?} cannot grow: groups would lose their offsets; \
+             set \"offsets.topic.num.partitions\" before a cluster's first group"
+        );
+        return Err(Refusal::new(ErrorCode::InvalidRequest, message));
+    }
+    limits::check_cluster(placement.partition_count(), added)?;
+    let replication_factor = topic.replicas(PartitionIndex(0)).map_or(0, <[_]>::len);
+    let partitions = match &growth.assignment {
+        None => placement.spread(added, replication_factor)?,
+        Some(lists) if lists.len() == added => {
+            placement.assign(&lists.iter().map(Vec::as_slice).collect::<Vec<_>>(), replication_factor)?
+        }
+        Some(lists) => {
+            let cause = format!("it has {} list(s) for {added} new partition(s); give one for each", lists.len());
+            return Err(bad_assignment(&cause));
+        }
+    };
+    Ok(TopicGrowth { id: topic.id, from: PartitionIndex(existing), partitions })
+}

@@ -1,0 +1,33 @@
+//! How much one request may add to the metadata, and how large the metadata may get.
+//!
+//! Together they keep the records of one decision to a few megabytes.
+
+use crate::wire::{ErrorCode, Refusal};
+
+/// Topics that one request may create, grow or remove. This is Kafka's limit.
+pub const REQUEST_MAX_TOPICS: usize = 10_000;
+/// Partitions that one request may add. This is Kafka's limit.
+pub const REQUEST_MAX_PARTITIONS: usize = 10_000;
+/// The keys and values of all topics that one request creates.
+pub const REQUEST_MAX_OVERRIDE_BYTES: usize = 1 << 20;
+/// Partitions of all topics together, and so also the most topics.
+pub const CLUSTER_MAX_PARTITIONS: usize = 200_000;
+
+pub fn check_request(what: &str, amount: usize, limit: usize) -> Result<(), Refusal> {
+    if amount <= limit {
+        return Ok(());
+    }
+    let message = format!("the request has {amount} {what}, and one request may have {limit}; ask for fewer at a time");
+    Err(Refusal::new(ErrorCode::PolicyViolation, message))
+}
+
+pub fn check_cluster(existing: usize, added: usize) -> Result<(), Refusal> {
+    if existing + added <= CLUSTER_MAX_PARTITIONS {
+        return Ok(());
+    }
+    let message = format!(
+        "cannot add {added} partitions: the cluster has {existing} and holds at most {CLUSTER_MAX_PARTITIONS}; \
+         delete topics first"
+    );
+    Err(Refusal::new(ErrorCode::PolicyViolation, message))
+}
