@@ -1,0 +1,101 @@
+//! DescribeConfigs: the keys of topics and of this broker, with where each value comes from.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+use kacrab_protocol::generated::{
+    DescribeConfigsRequestData, DescribeConfigsResource, DescribeConfigsResourceResult, DescribeConfigsResponseData,
+    DescribeConfigsResult, DescribeConfigsSynonym,
+};
+
+use super::mentions::{self, READ_MAX_MENTIONS};
+use super::{Context, topic_changes};
+use crate::cluster::{Image, check_topic_name, unknown_topic};
+use crate::config::{BrokerConfig, Described, Synonym, describe_broker, describe_topic};
+use crate::wire::{ErrorCode, Refusal};
+
+pub const VERSIONS: RangeInclusive<i16> = 1..=4;
+
+const TOPIC: i8 = 2;
+const BROKER: i8 = 4;
+const BROKER_LOGGER: i8 = 8;
+const CLIENT_METRICS: i8 = 16;
+const GROUP: i8 = 32;
+
+/// The keys that one request may have looked up: those of about 30,000 topics.
+const REQUEST_MAX_KEYS: usize = 1_000_000;
+
+pub async fn handle(context: &Context, mut request: DescribeConfigsRequestData) -> DescribeConfigsResponseData {
+    let mut allowed = mentions::check_length(&mut request.resources, READ_MAX_MENTIONS);
+    let asked = mentions::distinct(&request.resources, |asked| (asked.resource_type, asked.resource_name.as_str()));
+    let (image, mut key_count, mut results) = (context.image(), 0, Vec::new());
+    for (resource, _) in asked {
+        let described = allowed.clone().and_then(|()| describe(context.config(), &image, resource));
+        key_count += described.as_ref().map_or(0, Vec::len);
+        if key_count >= REQUEST_MAX_KEYS && allowed.is_ok() {
+            let message = format!("the request covers more than {REQUEST_MAX_KEYS} keys; ask about fewer resources");
+            allowed = Err(Refusal::new(ErrorCode::PolicyViolation, message));
+        }
+        results.push(answer(&request, resource, described));
+    }
+    DescribeConfigsResponseData { results, ..Default::default() }
+}
+
+fn describe(config: &BrokerConfig, image: &Image, asked: &DescribeConfigsResource) -> Result<Vec<Described>, Refusal> {
+    let invalid = |message| Err(Refusal::new(ErrorCode::InvalidRequest, message));
+    let (name, node_id) = (asked.resource_name.as_str(), config.node_id);
+    match asked.resource_type {
+        TOPIC => {
+            check_topic_name(name)?;
+            Ok(describe_topic(config, &image.topic(name).ok_or_else(|| unknown_topic(name))?.overrides))
+        }
+        // No name means the cluster-wide defaults that were set at run time, and none can be.
+        BROKER if name.is_empty() => Ok(Vec::new()),
+        BROKER | BROKER_LOGGER if name.parse() != Ok(node_id.0) => {
+            invalid(format!("this is broker {node_id}, and each describes only itself; ask the broker named {name:?}"))
+        }
+        BROKER => Ok(describe_broker(config)),
+        CLIENT_METRICS | GROUP if name.is_empty() => invalid("the resource's name is empty; give one".into()),
+        // These have no keys in Penstock.
+        BROKER_LOGGER | CLIENT_METRICS | GROUP => Ok(Vec::new()),
+        other => invalid(format!("resource type {other} is unknown; use {TOPIC} for a topic or {BROKER} for a broker")),
+    }
+}
+
+fn answer(
+    request: &DescribeConfigsRequestData,
+    resource: &DescribeConfigsResource,
+    described: Result<Vec<Described>, Refusal>,
+) -> DescribeConfigsResult {
+    let (error_code, error_message) = topic_changes::error_fields(&described);
+    let keys: BTreeSet<_> = resource.configuration_keys.iter().flatten().map(|key| key.as_str()).collect();
+    let wanted = described.into_iter().flatten().filter(|key| keys.is_empty() || keys.contains(key.name.as_str()));
+    DescribeConfigsResult {
+        error_code,
+        error_message,
+        resource_type: resource.resource_type,
+        resource_name: resource.resource_name.clone(),
+        configs: wanted.map(|key| entry(request, key)).collect(),
+        ..Default::default()
+    }
+}
+
+fn entry(request: &DescribeConfigsRequestData, key: Described) -> DescribeConfigsResourceResult {
+    let synonym = |synonym: Synonym| DescribeConfigsSynonym {
+        name: synonym.name.into(),
+        value: synonym.value.map(Into::into),
+        source: synonym.source as i8,
+        ..Default::default()
+    };
+    DescribeConfigsResourceResult {
+        name: key.name.into(),
+        value: key.value.map(Into::into),
+        read_only: key.read_only,
+        config_source: key.source as i8,
+        is_sensitive: key.sensitive,
+        synonyms: if request.include_synonyms { key.synonyms.into_iter().map(synonym).collect() } else { Vec::new() },
+        config_type: key.kind as i8,
+        documentation: request.include_documentation.then(|| key.help.into()),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,177 @@
+//! Metadata: the brokers, and who leads each partition of the topics asked for. It may create those topics.
+
+use std::ops::RangeInclusive;
+
+use kacrab_protocol::generated::{
+    MetadataRequestData, MetadataRequestTopic, MetadataResponseBroker, MetadataResponseData, MetadataResponsePartition,
+    MetadataResponseTopic,
+};
+
+use super::mentions::{self, READ_MAX_MENTIONS};
+use super::partition_view::PartitionView;
+use super::{Context, authorized_operations, topic_changes};
+use crate::cluster::{Image, METADATA_TOPIC, OFFSETS_TOPIC, Topic, check_topic_name, is_internal_topic};
+use crate::wire::{ErrorCode, NodeId, PartitionIndex, TopicId};
+
+pub const VERSIONS: RangeInclusive<i16> = 0..=13;
+
+const FIRST_WITH_LISTENER_NOT_FOUND: i16 = 6;
+const FIRST_WITH_LOOKUP_BY_ID: i16 = 12;
+
+pub async fn handle(context: &Context, request: MetadataRequestData) -> MetadataResponseData {
+    // Version 0 has no null, so there an empty list means every topic.
+    let mut asked = request.topics.filter(|topics| context.version > 0 || !topics.is_empty());
+    if let Some(asked) = &mut asked {
+        if let Err(code) = check(asked, context.version) {
+            return refuse(asked, code);
+        }
+        if request.allow_auto_topic_creation && context.config().auto_create_topics && !is_by_id(asked) {
+            create_missing(context, asked).await;
+        }
+    }
+    let image = context.image();
+    let mut topics = match &asked {
+        None => image.topics().map(|topic| describe(context, &image, topic)).collect(),
+        Some(asked) if is_by_id(asked) => describe_by_id(context, &image, asked),
+        Some(asked) => describe_by_name(context, &image, asked),
+    };
+    if request.include_topic_authorized_operations {
+        for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
+            topic.topic_authorized_operations = authorized_operations::ON_TOPIC;
+        }
+    }
+    let brokers = brokers(context, &image);
+    // Clients send admin requests to the "controller", and any broker takes those.
+    let controller = Some(context.config().node_id).filter(|id| brokers.iter().any(|broker| broker.node_id == id.0));
+    MetadataResponseData {
+        brokers,
+        cluster_id: image.cluster_id().map(|id| id.to_owned().into()),
+        controller_id: NodeId::to_wire(controller),
+        topics,
+        cluster_authorized_operations: authorized_operations::if_asked(
+            request.include_cluster_authorized_operations,
+            authorized_operations::ON_CLUSTER,
+        ),
+        ..Default::default()
+    }
+}
+
+fn check(asked: &mut Vec<MetadataRequestTopic>, version: i16) -> Result<(), ErrorCode> {
+    mentions::check_length(asked, READ_MAX_MENTIONS).map_err(|refusal| refusal.code)?;
+    let is_valid = if is_by_id(asked) {
+        version >= FIRST_WITH_LOOKUP_BY_ID
+    } else {
+        asked.iter().all(|topic| topic.name.is_some())
+    };
+    if is_valid { Ok(()) } else { Err(ErrorCode::InvalidRequest) }
+}
+
+/// One id makes it a request by ids, and its names are then passed over.
+fn is_by_id(asked: &[MetadataRequestTopic]) -> bool {
+    asked.iter().any(|topic| !topic.topic_id.is_nil())
+}
+
+fn refuse(asked: &[MetadataRequestTopic], code: ErrorCode) -> MetadataResponseData {
+    let refused = |topic: &MetadataRequestTopic| MetadataResponseTopic {
+        error_code: code.code(),
+        name: Some(topic.name.clone().unwrap_or_default()),
+        topic_id: topic.topic_id,
+        ..Default::default()
+    };
+    MetadataResponseData { topics: asked.iter().map(refused).collect(), error_code: code.code(), ..Default::default() }
+}
+
+fn names(asked: &[MetadataRequestTopic]) -> impl Iterator<Item = &str> {
+    fn name(topic: &MetadataRequestTopic) -> Option<&str> {
+        topic.name.as_ref().map(|name| name.as_str())
+    }
+    mentions::distinct(asked, name).into_iter().filter_map(|(topic, _)| name(topic))
+}
+
+async fn create_missing(context: &Context, asked: &[MetadataRequestTopic]) {
+    // The topics of the transaction and share coordinators need those coordinators' settings, not the defaults.
+    let is_creatable = |name: &str| match name {
+        OFFSETS_TOPIC => true,
+        METADATA_TOPIC => false,
+        _ => !is_internal_topic(name) && check_topic_name(name).is_ok(),
+    };
+    let image = context.image();
+    let missing: Vec<_> = names(asked).filter(|name| image.topic(name).is_none() && is_creatable(name)).collect();
+    if !missing.is_empty() {
+        // As on Kafka, a topic that could not be created is reported as unknown.
+        drop(topic_changes::auto_create(context, &missing).await);
+    }
+}
+
+fn describe_by_name(context: &Context, image: &Image, asked: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
+    let missing = |name: &str| MetadataResponseTopic {
+        error_code: check_topic_name(name).err().map_or(ErrorCode::UnknownTopicOrPartition, |bad| bad.code).code(),
+        name: Some(name.to_owned().into()),
+        is_internal: is_internal_topic(name),
+        ..Default::default()
+    };
+    let answer = |name| image.topic(name).map_or_else(|| missing(name), |topic| describe(context, image, topic));
+    names(asked).map(answer).collect()
+}
+
+fn describe_by_id(context: &Context, image: &Image, asked: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
+    let missing = |id: TopicId| MetadataResponseTopic {
+        error_code: ErrorCode::UnknownTopicId.code(),
+        topic_id: id.to_wire(),
+        ..Default::default()
+    };
+    let answer = |id| image.topic_by_id(id).map_or_else(|| missing(id), |topic| describe(context, image, topic));
+    let distinct = mentions::distinct(asked, |topic| topic.topic_id);
+    distinct.iter().filter_map(|(topic, _)| TopicId::from_wire(topic.topic_id)).map(answer).collect()
+}
+
+fn describe(context: &Context, image: &Image, topic: &Topic) -> MetadataResponseTopic {
+    let partition = |(index, _)| {
+        describe_partition(index, &PartitionView::new(image, &context.listener().name, topic, index), context.version)
+    };
+    MetadataResponseTopic {
+        name: Some(topic.name.to_string().into()),
+        topic_id: topic.id.to_wire(),
+        is_internal: topic.is_internal(),
+        partitions: topic.partitions().map(partition).collect(),
+        ..Default::default()
+    }
+}
+
+fn describe_partition(index: PartitionIndex, view: &PartitionView, version: i16) -> MetadataResponsePartition {
+    let (mut replica_nodes, mut isr_nodes, offline) = (view.replica_nodes(), view.isr_nodes(), view.offline_nodes());
+    // A client of version 0 expects to find each replica among the brokers.
+    let hides_replicas = version == 0 && !offline.is_empty();
+    if hides_replicas {
+        replica_nodes.retain(|node| !offline.contains(node));
+        isr_nodes.retain(|node| !offline.contains(node));
+    }
+    let error = match view.leader() {
+        None if view.has_announced_leader() && version >= FIRST_WITH_LISTENER_NOT_FOUND => ErrorCode::ListenerNotFound,
+        None => ErrorCode::LeaderNotAvailable,
+        Some(_) if hides_replicas => ErrorCode::ReplicaNotAvailable,
+        Some(_) => ErrorCode::None,
+    };
+    MetadataResponsePartition {
+        error_code: error.code(),
+        partition_index: index.0,
+        leader_id: view.leader_id(),
+        leader_epoch: view.leader_epoch(),
+        replica_nodes,
+        isr_nodes,
+        offline_replicas: offline,
+        ..Default::default()
+    }
+}
+
+fn brokers(context: &Context, image: &Image) -> Vec<MetadataResponseBroker> {
+    let reachable = image.brokers().filter_map(|broker| Some((broker, broker.listener(&context.listener().name)?)));
+    let describe = reachable.map(|(broker, address)| MetadataResponseBroker {
+        node_id: broker.id.0,
+        host: address.host.clone().into(),
+        port: address.port.into(),
+        rack: broker.rack.clone().map(Into::into),
+        ..Default::default()
+    });
+    describe.collect()
+}
