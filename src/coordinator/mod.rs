@@ -2,6 +2,7 @@
 //!
 //! It may use `controller` and the folders below. No reply leaves before all that was proposed ahead of it has committed.
 
+pub mod group;
 mod machine;
 
 pub use machine::{Outcome, StateMachine, UnreadableRecord};

@@ -1,0 +1,139 @@
+//! The state machine: its tables, its timers, and how records change it.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+use super::classic::{ClassicGroup, Step};
+use super::codec;
+use super::deadlines::Deadlines;
+use super::ids::GroupId;
+use super::limits::{MAX_GROUPS, TEXT_MAX_BYTES};
+use super::offsets::Offsets;
+use super::record::{GroupRecord, StoredGroup};
+use crate::config::GroupConfig;
+use crate::coordinator::{Outcome, StateMachine, UnreadableRecord};
+use crate::runtime::clock::{Moment, Now};
+use crate::wire::ErrorCode;
+
+/// The groups whose ids hash to one partition of `__consumer_offsets`.
+pub struct Groups {
+    pub(super) config: GroupConfig,
+    /// One that only commits offsets is an Empty classic group, as in Kafka.
+    pub(super) classic: BTreeMap<GroupId, ClassicGroup>,
+    pub(super) offsets: Offsets,
+    /// Each group's earliest timer.
+    deadlines: Deadlines<GroupId>,
+    random: fastrand::Rng,
+    is_loaded: bool,
+}
+
+impl Groups {
+    /// Member ids follow from the seed, so each load needs a new one.
+    pub fn new(config: GroupConfig, seed: u64) -> Self {
+        Self {
+            config,
+            classic: BTreeMap::new(),
+            offsets: Offsets::default(),
+            deadlines: Deadlines::new(),
+            random: fastrand::Rng::with_seed(seed),
+            is_loaded: false,
+        }
+    }
+
+    /// Whether a group with this id exists or may be created.
+    pub(super) fn check_room_for(&self, group_id: &GroupId) -> Result<(), ErrorCode> {
+        if group_id.as_str().len() > TEXT_MAX_BYTES {
+            return Err(ErrorCode::InvalidGroupId);
+        }
+        if self.classic.len() >= MAX_GROUPS && !self.classic.contains_key(group_id) {
+            tracing::warn!(
+                "cannot create group {group_id:?}: its partition of __consumer_offsets has {MAX_GROUPS} groups; \
+                 delete those that are no longer used"
+            );
+            return Err(ErrorCode::GroupMaxSizeReached);
+        }
+        Ok(())
+    }
+
+    /// The one way to change a classic group, which keeps its timers scheduled.
+    ///
+    /// An unknown id is given a blank group, which stays only if the change leaves something in it.
+    pub(super) fn change_classic<T>(
+        &mut self,
+        group_id: &GroupId,
+        now: Now,
+        outcome: &mut Outcome<GroupRecord>,
+        change: impl FnOnce(&mut ClassicGroup, &mut Step) -> T,
+    ) -> T {
+        let group = self.classic.entry(group_id.clone()).or_insert_with(|| ClassicGroup::new(group_id.clone()));
+        let result = change(group, &mut Step { now, config: &self.config, random: &mut self.random, outcome });
+        match group.poll_timeout() {
+            Some(deadline) => self.deadlines.set(group_id.clone(), deadline),
+            None => self.deadlines.cancel(group_id),
+        }
+        if group.is_blank() {
+            self.classic.remove(group_id);
+        }
+        result
+    }
+
+    fn replay_classic(&mut self, group_id: GroupId, stored: Option<StoredGroup>) {
+        match stored {
+            // A running group writes a picture of itself. It knows more than the picture: who waits, and until when.
+            Some(_) if self.is_loaded => {}
+            Some(stored) => {
+                self.classic.insert(group_id.clone(), ClassicGroup::restore(group_id, stored));
+            }
+            None => {
+                self.classic.remove(&group_id);
+                self.deadlines.cancel(&group_id);
+            }
+        }
+    }
+}
+
+impl StateMachine for Groups {
+    type Record = GroupRecord;
+
+    fn encode(record: &GroupRecord) -> (Vec<u8>, Option<Vec<u8>>) {
+        codec::encode(record).expect("what does not fit a record is refused before it is kept")
+    }
+
+    fn decode(key: Bytes, value: Option<Bytes>) -> Result<Option<GroupRecord>, UnreadableRecord> {
+        codec::decode(key, value).map_err(|error| UnreadableRecord(error.to_string()))
+    }
+
+    fn replay(&mut self, record: GroupRecord) {
+        match record {
+            GroupRecord::Offset(key, Some(committed)) => {
+                let blank = |group_id: &GroupId| ClassicGroup::new(group_id.clone());
+                self.classic.entry(key.group_id.clone()).or_insert_with_key(blank).mark_stored();
+                self.offsets.insert(key, committed);
+            }
+            GroupRecord::Offset(key, None) => self.offsets.remove(&key),
+            GroupRecord::ClassicGroup(group_id, stored) => self.replay_classic(group_id, stored),
+        }
+    }
+
+    fn handle_loaded(&mut self, now: Now) {
+        self.is_loaded = true;
+        // Nobody waits for an answer yet and no round can end, so this stays empty.
+        let mut outcome = Outcome::default();
+        for group_id in self.classic.keys().cloned().collect::<Vec<_>>() {
+            self.change_classic(&group_id, now, &mut outcome, ClassicGroup::resume);
+        }
+    }
+
+    fn poll_timeout(&self) -> Option<Moment> {
+        self.deadlines.earliest()
+    }
+
+    fn handle_timeout(&mut self, now: Now) -> Outcome<GroupRecord> {
+        let mut outcome = Outcome::default();
+        while let Some(group_id) = self.deadlines.pop_due(now.moment) {
+            self.change_classic(&group_id, now, &mut outcome, ClassicGroup::handle_timeout);
+        }
+        outcome
+    }
+}

@@ -1,0 +1,29 @@
+//! The group coordinator: the groups and committed offsets of one partition of `__consumer_offsets`.
+//!
+//! It may use `config`, `wire` and `runtime`. Replaying the records that it has emitted gives back every committed
+//! offset, and every group as it last was while Stable or Empty. Offsets are kept apart from membership, so that they
+//! do not depend on the protocol that a group speaks. `limits` bounds what clients can make it hold.
+
+mod admin;
+mod classic;
+mod codec;
+mod commits;
+mod deadlines;
+mod groups;
+mod ids;
+mod limits;
+mod membership;
+mod offsets;
+mod record;
+#[cfg(test)]
+mod tests;
+
+pub use admin::{ListFilter, Listing};
+pub use classic::{
+    Claim, DescribedMember, Description, JoinRefusal, JoinRequest, JoinResult, Joined, JoinedMember, Leaver, Profile,
+    Protocol, State, SyncRequest, SyncResult, Synced,
+};
+pub use commits::{Commit, CommitRequest, FetchedTopic, PartitionCodes, WantedTopic};
+pub use groups::Groups;
+pub use ids::{Generation, GroupId, InstanceId, MemberId, TopicName};
+pub use record::{CommittedOffset, GroupRecord, OffsetKey, StoredGroup, StoredMember};

@@ -1,0 +1,12 @@
+//! The machine driven as its runtime drives it, over a virtual clock and a log in memory.
+
+mod admin;
+mod bounds;
+mod crowd;
+mod formats;
+mod joining;
+mod offsets;
+mod restart;
+mod rig;
+mod static_members;
+mod timeouts;
