@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
+use kacrab_protocol::KafkaString;
 
 use crate::coordinator::group::ids::{Generation, InstanceId, MemberId};
 use crate::wire::ErrorCode;
@@ -86,6 +87,16 @@ pub struct Claim {
     pub member_id: Option<MemberId>,
     pub instance_id: Option<InstanceId>,
     pub generation: Option<Generation>,
+}
+
+impl Claim {
+    pub fn from_wire(member_id: &KafkaString, instance_id: Option<&KafkaString>, generation: i32) -> Self {
+        Self {
+            member_id: MemberId::from_wire(member_id),
+            instance_id: instance_id.map(InstanceId::from),
+            generation: Generation::from_wire(generation),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -1,0 +1,95 @@
+//! OffsetCommit: a group stores how far it has read.
+
+use std::ops::RangeInclusive;
+
+use kacrab_protocol::KafkaString;
+use kacrab_protocol::generated::{
+    OffsetCommitRequestData, OffsetCommitRequestPartition, OffsetCommitRequestTopic, OffsetCommitResponseData,
+    OffsetCommitResponsePartition, OffsetCommitResponseTopic,
+};
+
+use super::Context;
+use crate::cluster::Image;
+use crate::coordinator::group::{Claim, Commit, CommitRequest, GroupId, PartitionCodes, TopicName};
+use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex, TopicId};
+
+pub const VERSIONS: RangeInclusive<i16> = 2..=10;
+
+const FIRST_VERSION_WITH_GROUP_NOT_FOUND: i16 = 9;
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
+
+pub async fn handle(context: &Context, request: OffsetCommitRequestData) -> OffsetCommitResponseData {
+    let (image, mut commits) = (context.image(), Vec::new());
+    let check = |topic| check_topic(&image, context.version, topic, &mut commits);
+    let mut topics: Vec<_> = request.topics.iter().map(check).collect();
+    if !commits.is_empty() {
+        let codes = commit(context, &request, commits).await;
+        let partitions = topics.iter_mut().flat_map(|topic| &mut topic.partitions);
+        let passed_on = partitions.filter(|partition| partition.error_code == ErrorCode::None.code());
+        for (place, partition) in passed_on.enumerate() {
+            partition.error_code = codes.as_ref().map_or_else(|code| *code, |codes| codes[place]).code();
+        }
+    }
+    OffsetCommitResponseData { topics, ..Default::default() }
+}
+
+/// Refuses the partitions that do not exist, and adds the others to `commits`.
+fn check_topic(
+    image: &Image,
+    version: i16,
+    asked: &OffsetCommitRequestTopic,
+    commits: &mut Vec<Commit>,
+) -> OffsetCommitResponseTopic {
+    let topic = if version >= FIRST_VERSION_WITH_TOPIC_IDS {
+        TopicId::from_wire(asked.topic_id).and_then(|id| image.topic_by_id(id)).ok_or(ErrorCode::UnknownTopicId)
+    } else {
+        image.topic(asked.name.as_str()).ok_or(ErrorCode::UnknownTopicOrPartition)
+    };
+    let topic = topic.map(|topic| (topic, TopicName::from(&*topic.name)));
+    let check = |partition: &OffsetCommitRequestPartition| {
+        let code = match &topic {
+            Ok((topic, name)) if topic.replicas(PartitionIndex(partition.partition_index)).is_some() => {
+                commits.push(read(name.clone(), topic.id, partition));
+                ErrorCode::None
+            }
+            Ok(_) => ErrorCode::UnknownTopicOrPartition,
+            Err(code) => *code,
+        };
+        let partition_index = partition.partition_index;
+        OffsetCommitResponsePartition { partition_index, error_code: code.code(), ..Default::default() }
+    };
+    let partitions = asked.partitions.iter().map(check).collect();
+    OffsetCommitResponseTopic { name: asked.name.clone(), topic_id: asked.topic_id, partitions, ..Default::default() }
+}
+
+fn read(topic: TopicName, topic_id: TopicId, partition: &OffsetCommitRequestPartition) -> Commit {
+    Commit {
+        topic,
+        topic_id,
+        partition: PartitionIndex(partition.partition_index),
+        offset: Offset(partition.committed_offset),
+        leader_epoch: LeaderEpoch::from_wire(partition.committed_leader_epoch),
+        metadata: partition.committed_metadata.as_ref().map_or("", KafkaString::as_str).into(),
+    }
+}
+
+async fn commit(context: &Context, request: &OffsetCommitRequestData, commits: Vec<Commit>) -> PartitionCodes {
+    let group_id = GroupId::from(&request.group_id);
+    let instance_id = request.group_instance_id.as_ref();
+    let commit = CommitRequest {
+        claim: Claim::from_wire(&request.member_id, instance_id, request.generation_id_or_member_epoch),
+        retention_ms: Some(request.retention_time_ms).filter(|retention_ms| *retention_ms != -1),
+        commits,
+    };
+    let codes = context
+        .ask_group(request.group_id.as_str(), move |groups, now, reply| {
+            groups.commit_offsets(&group_id, commit, now, reply)
+        })
+        .await?;
+    codes.map_err(|code| match code {
+        ErrorCode::GroupIdNotFound if context.version < FIRST_VERSION_WITH_GROUP_NOT_FOUND => {
+            ErrorCode::IllegalGeneration
+        }
+        code => code,
+    })
+}

@@ -1,0 +1,155 @@
+//! OffsetFetch: where groups have read up to.
+
+use std::ops::RangeInclusive;
+
+use kacrab_protocol::generated::{
+    OffsetFetchRequestData, OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
+    OffsetFetchResponseData, OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+};
+
+use super::{Context, mentions};
+use crate::cluster::Image;
+use crate::coordinator::Outcome;
+use crate::coordinator::group::{CommittedOffset, FetchedTopic, GroupId, WantedTopic};
+use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex, TopicId};
+
+pub const VERSIONS: RangeInclusive<i16> = 1..=10;
+
+const FIRST_VERSION_WITH_GROUP_ERROR: i16 = 2;
+const FIRST_BATCHED_VERSION: i16 = 8;
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
+
+pub async fn handle(context: &Context, mut request: OffsetFetchRequestData) -> OffsetFetchResponseData {
+    if context.version < FIRST_BATCHED_VERSION {
+        let asked = as_batched(request);
+        return as_unbatched(respond(&asked, fetch(context, &asked).await, context.version));
+    }
+    let allowed = mentions::check_length(&mut request.groups, mentions::READ_MAX_MENTIONS);
+    let mut groups = Vec::new();
+    for (asked, _) in mentions::distinct(&request.groups, |group| group.group_id.as_str()) {
+        let topics = match &allowed {
+            Ok(()) => fetch(context, asked).await,
+            Err(refusal) => Err(refusal.code),
+        };
+        groups.push(respond(asked, topics, context.version));
+    }
+    OffsetFetchResponseData { groups, ..Default::default() }
+}
+
+async fn fetch(
+    context: &Context,
+    asked: &OffsetFetchRequestGroup,
+) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
+    let (image, version) = (context.image(), context.version);
+    let mut unknown = Vec::new();
+    let resolve_or_refuse = |topic| {
+        let wanted = resolve(&image, version, topic);
+        unknown.extend(wanted.is_none().then(|| refuse_topic(topic, ErrorCode::UnknownTopicId)));
+        wanted
+    };
+    let wanted = asked.topics.as_ref().map(|topics| topics.iter().filter_map(resolve_or_refuse).collect());
+    let group_id = GroupId::from(&asked.group_id);
+    let fetched = context
+        .ask_group(asked.group_id.as_str(), move |groups, _, reply| {
+            Outcome::answer(reply, groups.fetch_offsets(&group_id, wanted))
+        })
+        .await?;
+    Ok(fetched.into_iter().filter_map(|topic| show_topic(&image, version, topic)).chain(unknown).collect())
+}
+
+/// `None` for an unknown id. A name is not looked up: an unknown one merely has no offsets.
+fn resolve(image: &Image, version: i16, asked: &OffsetFetchRequestTopics) -> Option<WantedTopic> {
+    let (name, id) = if version >= FIRST_VERSION_WITH_TOPIC_IDS {
+        let topic = image.topic_by_id(TopicId::from_wire(asked.topic_id)?)?;
+        (&*topic.name, Some(topic.id))
+    } else {
+        (asked.name.as_str(), None)
+    };
+    let partitions = asked.partition_indexes.iter().copied().map(PartitionIndex).collect();
+    Some(WantedTopic { name: name.into(), id, partitions })
+}
+
+/// `None` for a deleted topic in a version that could name it only by its id.
+fn show_topic(image: &Image, version: i16, fetched: FetchedTopic) -> Option<OffsetFetchResponseTopics> {
+    let partitions = fetched.partitions.iter().map(|(index, found)| show_partition(*index, found.as_ref())).collect();
+    let topic = OffsetFetchResponseTopics { partitions, ..Default::default() };
+    if version < FIRST_VERSION_WITH_TOPIC_IDS {
+        return Some(topic.with_name(fetched.name.to_wire()));
+    }
+    let id = fetched.id.or_else(|| Some(image.topic(fetched.name.as_str())?.id))?;
+    Some(topic.with_topic_id(id.to_wire()))
+}
+
+fn show_partition(index: PartitionIndex, found: Option<&CommittedOffset>) -> OffsetFetchResponsePartitions {
+    OffsetFetchResponsePartitions {
+        partition_index: index.0,
+        committed_offset: Offset::to_wire(found.map(|found| found.offset)),
+        committed_leader_epoch: LeaderEpoch::to_wire(found.and_then(|found| found.leader_epoch)),
+        metadata: Some(found.map(|found| found.metadata.to_string().into()).unwrap_or_default()),
+        ..Default::default()
+    }
+}
+
+fn refuse_topic(asked: &OffsetFetchRequestTopics, code: ErrorCode) -> OffsetFetchResponseTopics {
+    let refuse = |&index| show_partition(PartitionIndex(index), None).with_error_code(code.code());
+    let partitions = asked.partition_indexes.iter().map(refuse).collect();
+    OffsetFetchResponseTopics { name: asked.name.clone(), topic_id: asked.topic_id, partitions, ..Default::default() }
+}
+
+fn respond(
+    asked: &OffsetFetchRequestGroup,
+    topics: Result<Vec<OffsetFetchResponseTopics>, ErrorCode>,
+    version: i16,
+) -> OffsetFetchResponseGroup {
+    let group = OffsetFetchResponseGroup { group_id: asked.group_id.clone(), ..Default::default() };
+    match topics {
+        Ok(topics) => group.with_topics(topics),
+        Err(code) if version >= FIRST_VERSION_WITH_GROUP_ERROR => group.with_error_code(code.code()),
+        Err(code) => group.with_topics(asked.topics.iter().flatten().map(|topic| refuse_topic(topic, code)).collect()),
+    }
+}
+
+fn as_batched(request: OffsetFetchRequestData) -> OffsetFetchRequestGroup {
+    let convert = |topic: OffsetFetchRequestTopic| OffsetFetchRequestTopics {
+        name: topic.name,
+        partition_indexes: topic.partition_indexes,
+        ..Default::default()
+    };
+    let topics = request.topics.map(|topics| topics.into_iter().map(convert).collect());
+    OffsetFetchRequestGroup { group_id: request.group_id, topics, ..Default::default() }
+}
+
+fn as_unbatched(group: OffsetFetchResponseGroup) -> OffsetFetchResponseData {
+    let convert_partition = |partition: OffsetFetchResponsePartitions| OffsetFetchResponsePartition {
+        partition_index: partition.partition_index,
+        committed_offset: partition.committed_offset,
+        committed_leader_epoch: partition.committed_leader_epoch,
+        metadata: partition.metadata,
+        error_code: partition.error_code,
+        ..Default::default()
+    };
+    let convert = |topic: OffsetFetchResponseTopics| OffsetFetchResponseTopic {
+        name: topic.name,
+        partitions: topic.partitions.into_iter().map(convert_partition).collect(),
+        ..Default::default()
+    };
+    let topics = group.topics.into_iter().map(convert).collect();
+    OffsetFetchResponseData { topics, error_code: group.error_code, ..Default::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn first_version_gives_the_groups_error_to_each_partition() {
+        let topic = OffsetFetchRequestTopic { partition_indexes: vec![3], ..Default::default() };
+        let asked = as_batched(OffsetFetchRequestData { topics: Some(vec![topic]), ..Default::default() });
+        let [first, second] =
+            [1, 2].map(|version| as_unbatched(respond(&asked, Err(ErrorCode::NotCoordinator), version)));
+        let partition = &first.topics[0].partitions[0];
+        assert_eq!((partition.partition_index, partition.committed_offset, partition.error_code), (3, -1, 16));
+        assert_eq!((second.error_code, second.topics.len()), (16, 0));
+    }
+}
