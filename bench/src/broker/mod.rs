@@ -1,0 +1,39 @@
+//! Gets Penstock and Kafka ready, and runs them. It may use `host`, `client` and `interrupt`.
+//!
+//! Both start from the same properties, confined to one core from their first instruction, and neither outlives us.
+
+mod kafka;
+mod node;
+mod penstock;
+mod process;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+
+pub use kafka::Kafka;
+pub use node::Node;
+pub use penstock::Penstock;
+pub use process::Process;
+
+use crate::host::Cores;
+
+const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+/// A broker that is ready to run.
+pub trait Program {
+    fn name(&self) -> &'static str;
+
+    /// How long it takes under load to reach a steady speed.
+    fn warm_up(&self) -> Duration;
+
+    /// Does all that it takes to serve from an empty folder, and returns without waiting for the broker to listen.
+    /// Whatever would make the comparison unfair goes into `caveats`.
+    fn launch(&self, node: &Node, cores: Cores, caveats: &mut Vec<String>) -> Result<Process>;
+}
+
+/// Where Cargo builds.
+pub fn target_dir() -> PathBuf {
+    std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| Path::new(REPOSITORY).join("target"), Into::into)
+}

@@ -1,0 +1,92 @@
+//! A child process that is confined to one core and dies with us.
+
+use std::fs::{self, File};
+use std::net::TcpStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::thread::sched_setaffinity;
+
+use crate::client::Backoff;
+use crate::host::cpu_set;
+
+const OUTPUT_FILE: &str = "output.log";
+const OUTPUT_LINES_SHOWN: usize = 20;
+
+pub struct Process {
+    child: Child,
+    output: PathBuf,
+}
+
+impl Process {
+    /// Runs `command` in `folder`, with its output in a file there.
+    pub fn spawn(mut command: Command, folder: &Path, core: usize) -> Result<Self> {
+        let output = folder.join(OUTPUT_FILE);
+        let file = File::create(&output).with_context(|| format!("cannot create {output:?}"))?;
+        command.current_dir(folder).stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
+        // Ctrl-C is for us alone: a broker that shut down by itself would be reported as the cause.
+        command.process_group(0);
+        confine(&mut command, core);
+        let child = command.spawn().with_context(|| format!("cannot run {:?}", command.get_program()))?;
+        Ok(Self { child, output })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
+        Ok(self.child.try_wait()?)
+    }
+
+    pub fn wait_for_success(&mut self) -> Result<()> {
+        let status = self.child.wait()?;
+        ensure!(status.success(), "it ended with {status}");
+        Ok(())
+    }
+
+    pub fn wait_until_listening(&mut self, address: &str) -> Result<()> {
+        let backoff = Backoff::new();
+        while let Err(error) = TcpStream::connect(address) {
+            if let Some(status) = self.exit_status()? {
+                bail!("the broker ended with {status}");
+            }
+            backoff.pause(anyhow!("the broker does not listen on {address}: {error}"))?;
+        }
+        Ok(())
+    }
+
+    /// Adds the end of the process's output to an error, since the file is about to be removed.
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        let output = fs::read(&self.output).unwrap_or_default();
+        let output = String::from_utf8_lossy(&output);
+        let lines: Vec<_> = output.lines().collect();
+        match &lines[lines.len().saturating_sub(OUTPUT_LINES_SHOWN)..] {
+            [] => error,
+            last => anyhow!("{error:#}\nIts last output:\n  {}", last.join("\n  ")),
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Err(error) = self.child.kill().and_then(|()| self.child.wait()) {
+            eprintln!("warning: cannot stop process {}: {error}", self.pid());
+        }
+    }
+}
+
+/// Sets the affinity before the program begins, as both brokers size themselves by the cores they find.
+#[allow(unsafe_code, reason = "the only way to act between fork and exec")]
+fn confine(command: &mut Command, core: usize) {
+    let cores = cpu_set(&[core]);
+    let in_child = move || {
+        sched_setaffinity(None, &cores)?;
+        Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
+    };
+    // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(in_child) };
+}

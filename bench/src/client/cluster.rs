@@ -1,0 +1,148 @@
+//! The calls before and after a load: topics, their leaders and end offsets, and producer ids.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use kacrab_protocol::generated::*;
+use kacrab_protocol::{KafkaString, KafkaUuid};
+
+use super::api::{Request, succeeded};
+use super::{Backoff, Connection};
+
+const TIMEOUT_MS: i32 = 30_000;
+const DEFAULT_REPLICATION_FACTOR: i16 = -1;
+const CONSUMER_REPLICA_ID: i32 = -1;
+const LATEST_TIMESTAMP: i64 = -1;
+const FIRST_DELETE_TOPICS_VERSION_WITH_IDS: i16 = 6;
+
+/// A cluster, reached through its bootstrap broker.
+pub struct Cluster {
+    bootstrap: Connection,
+}
+
+#[derive(Clone)]
+pub struct Topic {
+    pub name: KafkaString,
+    pub id: KafkaUuid,
+}
+
+/// A broker, and the partitions that it leads.
+pub struct Leader {
+    pub address: String,
+    pub partitions: Vec<i32>,
+}
+
+impl Cluster {
+    pub fn connect(address: &str) -> Result<Self> {
+        Ok(Self { bootstrap: Connection::open(address)? })
+    }
+
+    pub fn create_topic(&mut self, name: &KafkaString, partitions: usize) -> Result<()> {
+        let topic = CreatableTopic::default()
+            .with_name(name.clone())
+            .with_num_partitions(partitions.try_into()?)
+            .with_replication_factor(DEFAULT_REPLICATION_FACTOR);
+        let request = CreateTopicsRequestData::default().with_topics(vec![topic]).with_timeout_ms(TIMEOUT_MS);
+        call_until_ready(&mut self.bootstrap, &request, |response| {
+            first_error(response.topics.iter().map(|topic| topic.error_code))
+        })
+        .with_context(|| format!("cannot create topic {name}"))?;
+        Ok(())
+    }
+
+    pub fn delete_topic(&mut self, name: &KafkaString) -> Result<()> {
+        let mut request = DeleteTopicsRequestData::default().with_timeout_ms(TIMEOUT_MS);
+        if self.bootstrap.version(ApiKey::DeleteTopics)? >= FIRST_DELETE_TOPICS_VERSION_WITH_IDS {
+            request.topics.push(DeleteTopicState::default().with_name(Some(name.clone())));
+        } else {
+            request.topic_names.push(name.clone());
+        }
+        call_until_ready(&mut self.bootstrap, &request, |response| {
+            first_error(response.responses.iter().map(|topic| topic.error_code))
+        })
+        .with_context(|| format!("cannot delete topic {name}"))?;
+        Ok(())
+    }
+
+    /// Waits until each of the topic's partitions has a leader.
+    pub fn locate(&mut self, name: &KafkaString, partitions: usize) -> Result<(Topic, Vec<Leader>)> {
+        let wanted = MetadataRequestTopic::default().with_name(Some(name.clone()));
+        let request =
+            MetadataRequestData::default().with_topics(Some(vec![wanted])).with_allow_auto_topic_creation(false);
+        let metadata = call_until_ready(&mut self.bootstrap, &request, |response| {
+            let of_partitions = response.topics.iter().flat_map(|topic| &topic.partitions).map(|one| one.error_code);
+            first_error(response.topics.iter().map(|topic| topic.error_code).chain(of_partitions))
+        })
+        .with_context(|| format!("cannot find the leaders of topic {name}"))?;
+        let topic = metadata.topics.first().context("the broker's metadata leaves out the topic")?;
+        let mut listed: Vec<_> = topic.partitions.iter().map(|partition| partition.partition_index).collect();
+        listed.sort_unstable();
+        ensure!(listed.into_iter().eq(0..partitions.try_into()?), "topic {name} lacks its {partitions} partitions");
+        Ok((Topic { name: name.clone(), id: topic.topic_id }, leaders(topic, &metadata.brokers)?))
+    }
+
+    /// A new producer id, and its epoch.
+    pub fn init_producer(&mut self) -> Result<(i64, i16)> {
+        let request = InitProducerIdRequestData::default().with_transaction_timeout_ms(i32::MAX);
+        let response = call_until_ready(&mut self.bootstrap, &request, |response| response.error_code)
+            .context("cannot get a producer id")?;
+        Ok((response.producer_id, response.producer_epoch))
+    }
+}
+
+impl Leader {
+    /// Each partition with its end offset. Waits until the broker has taken all of them up.
+    pub fn end_offsets(&self, topic: &Topic) -> Result<Vec<(i32, i64)>> {
+        let latest =
+            |&index| ListOffsetsPartition::default().with_partition_index(index).with_timestamp(LATEST_TIMESTAMP);
+        let wanted = ListOffsetsTopic::default()
+            .with_name(topic.name.clone())
+            .with_partitions(self.partitions.iter().map(latest).collect());
+        let request = ListOffsetsRequestData::default()
+            .with_replica_id(CONSUMER_REPLICA_ID)
+            .with_topics(vec![wanted])
+            .with_timeout_ms(TIMEOUT_MS);
+        let response = call_until_ready(&mut Connection::open(&self.address)?, &request, |response| {
+            first_error(response.topics.iter().flat_map(|topic| &topic.partitions).map(|one| one.error_code))
+        })
+        .with_context(|| format!("cannot list the offsets of topic {}", topic.name))?;
+        let partitions = response.topics.iter().flat_map(|topic| &topic.partitions);
+        Ok(partitions.map(|partition| (partition.partition_index, partition.offset)).collect())
+    }
+}
+
+fn leaders(topic: &MetadataResponseTopic, brokers: &[MetadataResponseBroker]) -> Result<Vec<Leader>> {
+    let mut by_node = BTreeMap::<i32, Vec<i32>>::new();
+    for partition in &topic.partitions {
+        by_node.entry(partition.leader_id).or_default().push(partition.partition_index);
+    }
+    let resolve = |(node, partitions)| {
+        let broker = brokers.iter().find(|broker| broker.node_id == node);
+        let MetadataResponseBroker { host, port, .. } =
+            broker.with_context(|| format!("the metadata names node {node} as a leader, but not its address"))?;
+        let address = if host.as_str().contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+        Ok(Leader { address, partitions })
+    };
+    by_node.into_iter().map(resolve).collect()
+}
+
+/// Repeats a request while the error code that `error_code` picks from its response is one that passes with time.
+fn call_until_ready<R: Request>(
+    connection: &mut Connection,
+    request: &R,
+    error_code: impl Fn(&R::Response) -> i16,
+) -> Result<R::Response> {
+    let backoff = Backoff::new();
+    loop {
+        let response = connection.call(request)?;
+        let error = ErrorCode::from(error_code(&response));
+        if !error.is_retriable() {
+            return succeeded(error.code()).map(|()| response);
+        }
+        backoff.pause(anyhow!("the broker answered {error:?}"))?;
+    }
+}
+
+fn first_error(mut error_codes: impl Iterator<Item = i16>) -> i16 {
+    error_codes.find(|&code| code != 0).unwrap_or(0)
+}

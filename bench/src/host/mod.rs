@@ -1,0 +1,13 @@
+//! The machine under the benchmark: cores, disk, page cache and what a process uses. It may use `interrupt`.
+//!
+//! It changes no setting of the machine, and deletes only what it created.
+
+mod cores;
+mod page_cache;
+mod scratch;
+mod usage;
+
+pub use cores::{Cores, cpu_set};
+pub use page_cache::Ballast;
+pub use scratch::Scratch;
+pub use usage::Usage;

@@ -1,0 +1,60 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum, value_parser};
+
+use crate::workload::Workload;
+
+const DAY_S: u64 = 24 * 60 * 60;
+
+/// Runs workloads on Penstock and on Apache Kafka, one core each, and compares them.
+#[derive(Debug, Parser)]
+#[command(name = "bench/run", bin_name = "bench/run")]
+pub struct Options {
+    /// The workloads to run [default: all]
+    pub(crate) workloads: Vec<Workload>,
+
+    /// Measure one of the two brokers
+    #[arg(long, value_name = "BROKER")]
+    pub(crate) only: Option<Contender>,
+
+    /// How long to measure
+    #[arg(long, default_value_t = 15, value_parser = value_parser!(u64).range(1..=DAY_S))]
+    pub(crate) seconds: u64,
+
+    /// How long to load the broker before measuring [default: 5 for Penstock, otherwise 45]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u64).range(0..=DAY_S))]
+    pub(crate) warm_up_seconds: Option<u64>,
+
+    /// Cut a run short when it has written this much
+    #[arg(long, value_name = "GB", default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
+    pub(crate) max_gb: u32,
+
+    /// A folder on the disk to measure [default: target/bench]
+    #[arg(long, value_name = "FOLDER")]
+    pub(crate) data_dir: Option<PathBuf>,
+
+    /// Run this Penstock binary instead of building one
+    #[arg(long, value_name = "FILE")]
+    pub(crate) penstock_binary: Option<PathBuf>,
+
+    /// A setting for Penstock alone; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub(crate) penstock_property: Vec<String>,
+
+    /// Do not fill the page cache before each run: quicker, but unfair to Kafka
+    #[arg(long)]
+    pub(crate) skip_cache_fill: bool,
+
+    /// Load a broker that is already running, through a topic that is deleted afterwards
+    #[arg(long, value_name = "HOST:PORT")]
+    #[arg(conflicts_with_all = ["only", "data_dir", "penstock_binary", "penstock_property", "skip_cache_fill"])]
+    pub(crate) bootstrap_server: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Contender {
+    Penstock,
+    Kafka,
+}
