@@ -2,5 +2,13 @@
 //!
 //! It uses no other folder, and is the only one that names glommio or io_uring. Nothing here blocks a reactor.
 
+pub mod budget;
+pub mod chunk;
 pub mod clock;
+pub mod disk;
+pub mod executor;
+pub mod host;
+pub mod mesh;
 pub mod reply;
+pub mod socket;
+pub mod workers;

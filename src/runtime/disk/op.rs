@@ -1,0 +1,127 @@
+//! The operations that storage may ask of a disk.
+
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+
+/// How a file's bytes reach the device. Direct transfers are whole, aligned blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Direct reads and writes, and a write is durable when it completes.
+    Journal,
+    /// Direct writes, durable after [`DiskOp::Sync`]. Reads go through the page cache.
+    Segment,
+    /// Through the page cache, durable after [`DiskOp::Sync`].
+    Buffered,
+}
+
+/// One file, as opposed to one path: a later file of the same name has another `FileRef`.
+///
+/// It holds no descriptor. Each shard opens the file when it needs to, within its own budget.
+#[derive(Clone, Debug)]
+pub struct FileRef(Arc<Identity>);
+
+#[derive(Debug)]
+struct Identity {
+    path: PathBuf,
+    access: Access,
+    retired: AtomicBool,
+}
+
+impl FileRef {
+    pub fn new(path: PathBuf, access: Access) -> Self {
+        Self(Arc::new(Identity { path, access, retired: AtomicBool::new(false) }))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0.path
+    }
+
+    pub fn access(&self) -> Access {
+        self.0.access
+    }
+
+    /// Must precede the file's removal or renaming. A reader checks it after opening the path, and so can never take
+    /// a recreated topic's segment for this one.
+    pub fn retire(&self) {
+        self.0.retired.store(true, Ordering::SeqCst);
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.0.retired.load(Ordering::SeqCst)
+    }
+
+    /// Distinct among the `FileRef`s that are alive.
+    pub(super) fn key(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+}
+
+/// Bytes of a file whose writes have completed.
+#[derive(Clone, Debug)]
+pub struct FileRange {
+    pub file: FileRef,
+    pub bytes: Range<u64>,
+    /// How far a reader may read ahead. Pages past it may still be written.
+    pub written_end: u64,
+}
+
+#[derive(Clone, Debug)]
+pub enum DiskOp {
+    /// Makes the file, empty, and its folders. Neither name is durable before [`DiskOp::SyncFolder`].
+    Create(FileRef),
+    Write { file: FileRef, position: u64, parts: Vec<Bytes> },
+    /// Gives fewer bytes only at the file's end.
+    Read { file: FileRef, position: u64, size_bytes: usize },
+    SetLength { file: FileRef, size_bytes: u64 },
+    Sync(FileRef),
+    SyncFolder(PathBuf),
+    Rename { from: PathBuf, to: PathBuf },
+    /// Removes a folder and all in it, if it exists.
+    RemoveFolder(PathBuf),
+    /// The names in a folder, sorted.
+    List(PathBuf),
+}
+
+impl DiskOp {
+    /// The error for this operation's failure, which names what was tried.
+    pub fn failed(&self, cause: io::Error) -> DiskError {
+        let (action, path) = match self {
+            Self::Create(file) => ("create", file.path()),
+            Self::Write { file, .. } => ("write", file.path()),
+            Self::Read { file, .. } => ("read", file.path()),
+            Self::SetLength { file, .. } => ("cut", file.path()),
+            Self::Sync(file) => ("flush", file.path()),
+            Self::SyncFolder(path) => ("flush", path.as_path()),
+            Self::Rename { from, .. } => ("rename", from.as_path()),
+            Self::RemoveFolder(path) => ("remove", path.as_path()),
+            Self::List(path) => ("list", path.as_path()),
+        };
+        DiskError { action, path: path.to_owned(), cause }
+    }
+}
+
+/// What an operation gave: bytes for a read, names for a listing, and otherwise nothing.
+#[derive(Debug, Default)]
+pub struct DiskReply {
+    pub bytes: Bytes,
+    pub names: Vec<String>,
+}
+
+impl From<Bytes> for DiskReply {
+    fn from(bytes: Bytes) -> Self {
+        Self { bytes, names: Vec::new() }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action} {}: {cause}", path.display())]
+pub struct DiskError {
+    pub action: &'static str,
+    pub path: PathBuf,
+    pub cause: io::Error,
+}

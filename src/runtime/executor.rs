@@ -1,0 +1,55 @@
+//! One executor on a thread of its own, and its tasks and timers.
+
+use std::time::Duration;
+use std::{io, thread};
+
+use futures_lite::future;
+use glommio::{LocalExecutorBuilder, Placement};
+
+/// How long tasks may run before the reactor looks for I/O and timers.
+const TURN: Duration = Duration::from_millis(1);
+
+/// glommio's least. Files go through our own ring, so its buffers are unused.
+const IO_MEMORY_BYTES: usize = 64 << 10;
+
+/// Timers are capped so that no client's timeout overflows the clock.
+const LONGEST_SLEEP: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// Runs the future to its end on a new thread, pinned to `core` if one is given.
+pub fn start<F: Future<Output = io::Result<()>> + 'static>(
+    name: String,
+    core: Option<usize>,
+    main: impl FnOnce() -> F + Send + 'static,
+    on_failure: impl FnOnce(io::Error) + Send + 'static,
+) -> io::Result<thread::JoinHandle<()>> {
+    thread::Builder::new().name(name).spawn(move || {
+        let builder = LocalExecutorBuilder::new(core.map_or(Placement::Unbound, Placement::Fixed));
+        let executor = builder.io_memory(IO_MEMORY_BYTES).preempt_timer(TURN).make();
+        if let Err(error) = executor.map_err(io::Error::from).and_then(|executor| executor.run(main())) {
+            on_failure(error);
+        }
+    })
+}
+
+/// Runs a task on this executor until it ends or the executor does.
+pub fn spawn(task: impl Future<Output = ()> + 'static) {
+    glommio::spawn_local(task).detach();
+}
+
+/// Lets other tasks and I/O in, if this turn has run long.
+pub async fn yield_if_needed() {
+    glommio::yield_if_needed().await;
+}
+
+pub async fn sleep(duration: Duration) {
+    glommio::timer::sleep(duration.min(LONGEST_SLEEP)).await;
+}
+
+/// `None` if the time passes first. No timer is set for work that is ready at once.
+pub async fn timeout<T>(duration: Duration, work: impl Future<Output = T>) -> Option<T> {
+    let expiry = async {
+        sleep(duration).await;
+        None
+    };
+    future::or(async { Some(work.await) }, expiry).await
+}

@@ -1,0 +1,63 @@
+//! What this machine offers the process: cores, memory, descriptors and io_uring.
+
+use std::io;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::thread::{CpuSet, sched_getaffinity};
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+/// The least that glommio starts with.
+const LOCKED_MEMORY_BYTES: u64 = 512 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum UnfitHost {
+    #[error(
+        "cannot use io_uring: {0}; Penstock needs Linux 5.14 or later with the sysctl kernel.io_uring_disabled=0, \
+         and in a container a seccomp profile that allows io_uring_setup, io_uring_enter and io_uring_register"
+    )]
+    NoIoUring(io::Error),
+    #[error(
+        "cannot use io_uring: only {0} bytes of memory may be locked; raise the limit to at least 512 KiB \
+         with `ulimit -l` or systemd's LimitMEMLOCK"
+    )]
+    LockedMemory(u64),
+}
+
+pub fn check_io_uring() -> Result<(), UnfitHost> {
+    if let Some(limit) = raise_limit(Resource::Memlock).filter(|limit| *limit < LOCKED_MEMORY_BYTES) {
+        return Err(UnfitHost::LockedMemory(limit));
+    }
+    super::disk::probe_ring().map_err(UnfitHost::NoIoUring)
+}
+
+/// How many descriptors the process may open, once its soft limit is raised to the hard one.
+pub fn descriptor_limit() -> usize {
+    raise_limit(Resource::Nofile).map_or(usize::MAX, |limit| limit as usize)
+}
+
+fn raise_limit(resource: Resource) -> Option<u64> {
+    let Rlimit { current, maximum } = getrlimit(resource);
+    setrlimit(resource, Rlimit { current: maximum, maximum }).map_or(current, |()| maximum)
+}
+
+/// The cores that the calling thread may run on.
+pub fn cores() -> io::Result<Vec<usize>> {
+    let allowed = sched_getaffinity(None)?;
+    Ok((0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)).collect())
+}
+
+/// The host's memory, or the cgroup's if that is less.
+pub fn memory_bytes() -> u64 {
+    let system = System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
+    system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory())
+}
+
+pub fn name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+pub fn random<const BYTES: usize>() -> io::Result<[u8; BYTES]> {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).map_err(io::Error::other)?;
+    Ok(bytes)
+}

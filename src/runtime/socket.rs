@@ -1,0 +1,142 @@
+//! Non-blocking TCP on a shard's reactor.
+
+#![allow(unsafe_code)]
+
+use std::io::{self, ErrorKind, IoSlice};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+
+use bytes::{Buf, Bytes, BytesMut};
+use glommio::io::PollableFd;
+use smallvec::SmallVec;
+use socket2::{Domain, SockRef, Type};
+
+use super::disk::{Disk, FileRange};
+use super::executor;
+
+/// Linux's limit on the parts of one vectored write.
+const PARTS_PER_SEND: usize = 1024;
+
+pub struct ListenOptions {
+    pub backlog: i32,
+    pub send_buffer_bytes: Option<usize>,
+    pub receive_buffer_bytes: Option<usize>,
+}
+
+/// Binds a port. There is no `SO_REUSEPORT`, with which a second broker would share it in silence.
+pub fn listen(address: SocketAddr, options: &ListenOptions) -> io::Result<TcpListener> {
+    let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+    socket.set_reuse_address(true)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    if let Some(size) = options.send_buffer_bytes {
+        socket.set_send_buffer_size(size)?;
+    }
+    if let Some(size) = options.receive_buffer_bytes {
+        socket.set_recv_buffer_size(size)?;
+    }
+    socket.bind(&address.into())?;
+    socket.listen(options.backlog)?;
+    Ok(socket.into())
+}
+
+pub struct Acceptor(PollableFd<TcpListener>);
+
+impl Acceptor {
+    pub fn new(listener: TcpListener) -> io::Result<Self> {
+        Ok(Self(PollableFd::new(listener)?))
+    }
+
+    pub async fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
+        loop {
+            match self.0.get_ref().accept() {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.0.readable().await?,
+                accepted => return accepted,
+            }
+        }
+    }
+}
+
+pub struct Socket(PollableFd<TcpStream>);
+
+impl Socket {
+    pub fn new(stream: TcpStream) -> io::Result<Self> {
+        stream.set_nonblocking(true)?;
+        stream.set_nodelay(true)?;
+        SockRef::from(&stream).set_keepalive(true)?;
+        Ok(Self(PollableFd::new(stream)?))
+    }
+
+    pub async fn readable(&self) -> io::Result<()> {
+        Ok(self.0.readable().await?)
+    }
+
+    /// Reads what has arrived into the buffer's spare room. The peer's close is `UnexpectedEof`.
+    pub fn try_receive(&self, buffer: &mut BytesMut) -> io::Result<usize> {
+        match SockRef::from(self.0.get_ref()).recv(buffer.spare_capacity_mut()) {
+            Ok(0) => Err(ErrorKind::UnexpectedEof.into()),
+            Ok(count) => {
+                // SAFETY: the kernel has written that many bytes of the spare room.
+                unsafe { buffer.set_len(buffer.len() + count) }
+                Ok(count)
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Returns when the peer closes the connection. It never returns if the peer sends more first.
+    pub async fn closed(&self) {
+        while self.readable().await.is_ok() {
+            match self.0.get_ref().peek(&mut [0]) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Ok(1) => std::future::pending().await,
+                _ => return,
+            }
+        }
+    }
+
+    /// Sends all the parts with vectored writes. `more_follows` keeps a short last packet back.
+    pub async fn send(&self, mut parts: &mut [Bytes], more_follows: bool) -> io::Result<()> {
+        let flags = libc::MSG_NOSIGNAL | if more_follows { libc::MSG_MORE } else { 0 };
+        while !parts.is_empty() {
+            let (sent, offered) = {
+                let slices: SmallVec<[_; 16]> = parts.iter().take(PARTS_PER_SEND).map(|part| IoSlice::new(part)).collect();
+                (SockRef::from(self.0.get_ref()).send_vectored_with_flags(&slices, flags), slices.len())
+            };
+            let mut sent = match sent {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
+                sent => sent?,
+            };
+            let mut whole = 0;
+            while whole < offered && sent >= parts[whole].len() {
+                sent -= parts[whole].len();
+                whole += 1;
+            }
+            parts = &mut parts[whole..];
+            if whole < offered {
+                parts[0].advance(sent);
+                self.0.writable().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends part of a file without copying it. Only resident pages are handed to `sendfile`, so it never waits for
+    /// the disk, and no descriptor is held while the peer is slow to read.
+    pub async fn send_file(&self, disk: &Disk, range: &FileRange) -> io::Result<()> {
+        let mut position = range.bytes.start;
+        while position < range.bytes.end {
+            let (file, resident_bytes) = disk.load(&range.file, position..range.bytes.end).await?;
+            let sent = rustix::fs::sendfile(self.0.get_ref(), &*file, Some(&mut position), resident_bytes);
+            drop(file);
+            match sent {
+                Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
+                Ok(count) if count == resident_bytes => executor::yield_if_needed().await,
+                Ok(_) | Err(rustix::io::Errno::AGAIN) => self.0.writable().await?,
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+}
