@@ -1,0 +1,232 @@
+//! The steps that move one log's committed bytes into its segments, and make a checkpoint of them.
+//!
+//! A log has one flush at a time, and a flush one step. So no write to a segment falls between the flush of its file
+//! and the checkpoint that counts on it.
+
+use std::collections::VecDeque;
+use std::iter;
+use std::ops::Range;
+use std::path::Path;
+
+use bytes::Bytes;
+
+use super::StorageError;
+use super::io::DiskResult;
+use super::journal::record::{Checkpoint, EntryId, Place, Record, SegmentState};
+use super::journal::{FileNumber, Journal};
+use super::log::Log;
+use super::segment::{Cursor, Segment};
+use crate::runtime::chunk::{BLOCK_BYTES, Chunk, block_start};
+use crate::runtime::disk::DiskOp;
+use crate::wire::{Offset, ReplicaId};
+
+const BLOCK: u64 = BLOCK_BYTES as u64;
+
+pub(super) enum Step {
+    Disk(DiskOp),
+    /// A record was journaled. Go on once its round is durable.
+    AwaitRound,
+    Done,
+}
+
+/// What to do to one segment.
+struct Target {
+    segment: Offset,
+    end: u64,
+    /// Leave the file at its exact length, with its index filed.
+    close: bool,
+}
+
+/// What a checkpoint will record.
+struct Snapshot {
+    applied: EntryId,
+    state: Vec<u8>,
+    ends: Vec<Cursor>,
+    /// Once it is journaled: where, and how large.
+    journaled: Option<(FileNumber, usize)>,
+}
+
+/// What the operation in flight was for, where its result matters.
+enum Awaited {
+    LastBlock,
+    Write { end: u64 },
+    IndexFile { count: usize },
+    IndexEntries { count: usize },
+}
+
+pub(super) struct Flush {
+    replica: ReplicaId,
+    targets: VecDeque<Target>,
+    snapshot: Option<Snapshot>,
+    /// The written part of the file's last block, when the tail no longer holds it.
+    last_block: Option<Bytes>,
+    index_file_exists: bool,
+    awaited: Option<Awaited>,
+}
+
+impl Flush {
+    /// Writes whole blocks and flushes nothing. The journal goes on holding them.
+    pub fn drain(replica: ReplicaId, log: &Log) -> Self {
+        let target =
+            |segment: &Segment| Target { segment: segment.base_offset, end: block_start(segment.committed.position), close: false };
+        Self::new(replica, log.segments.last().map(target).into_iter().collect(), None)
+    }
+
+    /// `state` is the owner's as of `applied`, which is the last committed entry. `closing` also closes the last segment.
+    pub fn checkpoint(replica: ReplicaId, log: &Log, applied: EntryId, state: Vec<u8>, closing: bool) -> Self {
+        let ends: Vec<_> = log.committed_segments().map(|segment| segment.committed).collect();
+        let targets = log.committed_segments().enumerate().filter_map(|(number, segment)| {
+            let (end, close) = (segment.committed.position, closing || number + 1 < ends.len());
+            let settled = segment.on_disk.written == end && segment.on_disk.flushed && (segment.on_disk.exact || !close);
+            (!settled).then_some(Target { segment: segment.base_offset, end, close })
+        });
+        Self::new(replica, targets.collect(), Some(Snapshot { applied, state, ends, journaled: None }))
+    }
+
+    fn new(replica: ReplicaId, targets: VecDeque<Target>, snapshot: Option<Snapshot>) -> Self {
+        Self { replica, targets, snapshot, last_block: None, index_file_exists: false, awaited: None }
+    }
+
+    pub fn step(&mut self, log: &mut Log, journal: &mut Journal, root: &Path, write_bytes: u64) -> Step {
+        while let Some(&Target { segment, end, close }) = self.targets.front() {
+            let segment = log.segment_mut(segment).expect("a committed segment stays in its log");
+            if let Some(step) = self.write_step(segment, journal, end, close, write_bytes) {
+                return step;
+            }
+            if self.snapshot.is_some()
+                && let Some(op) = self.settle_step(segment, end, close)
+            {
+                return Step::Disk(op);
+            }
+            self.targets.pop_front();
+            (self.last_block, self.index_file_exists) = (None, false);
+        }
+        self.checkpoint_step(log, journal, root)
+    }
+
+    /// The next of the steps that change the file.
+    fn write_step(&mut self, segment: &mut Segment, journal: &mut Journal, end: u64, close: bool, write_bytes: u64) -> Option<Step> {
+        let (written, file) = (segment.on_disk.written, segment.file.clone());
+        if written >= end && (segment.on_disk.exact || !close) {
+            return None;
+        }
+        if !std::mem::replace(&mut segment.on_disk.exists, true) {
+            return Some(Step::Disk(DiskOp::Create(file)));
+        }
+        let from = block_start(written);
+        if from < written && self.last_block.is_none() {
+            let Some(tail) = segment.tail.as_ref().filter(|tail| tail.start() <= from) else {
+                self.awaited = Some(Awaited::LastBlock);
+                return Some(Step::Disk(DiskOp::Read { file, position: from, size_bytes: (written - from) as usize }));
+            };
+            self.last_block = Some(tail.slices(from..written).collect::<Vec<_>>().concat().into());
+        }
+        let last_block = self.last_block.as_deref().unwrap_or_default();
+        if from < segment.on_disk.journaled_from {
+            // A power cut during the write could ruin the whole block, and the journal no longer holds its start.
+            let place = Place { segment: segment.base_offset, position: from };
+            journal.push(self.replica, &Record::LastBlock(place), iter::once(last_block));
+            segment.on_disk.journaled_from = from;
+            return Some(Step::AwaitRound);
+        }
+        segment.on_disk.flushed = false;
+        segment.on_disk.exact = written >= end;
+        if written >= end {
+            return Some(Step::Disk(DiskOp::SetLength { file, size_bytes: written }));
+        }
+        let to = end.min(from + write_bytes);
+        self.awaited = Some(Awaited::Write { end: to });
+        Some(Step::Disk(DiskOp::Write { file, position: from, parts: blocks(segment, last_block, written..to) }))
+    }
+
+    /// The next of the steps that make a written file durable, and file its index.
+    fn settle_step(&mut self, segment: &mut Segment, end: u64, close: bool) -> Option<DiskOp> {
+        if !std::mem::replace(&mut segment.on_disk.flushed, true) {
+            return Some(DiskOp::Sync(segment.file.clone()));
+        }
+        if !std::mem::replace(&mut segment.on_disk.named, true) {
+            return segment.file.path().parent().map(|folder| DiskOp::SyncFolder(folder.to_owned()));
+        }
+        let filing = segment.index.filing(end, close, segment.index_seed(self.replica))?;
+        if segment.index.filed_count() == 0 && !self.index_file_exists {
+            self.awaited = Some(Awaited::IndexFile { count: filing.count });
+            return Some(DiskOp::Create(segment.index_file()));
+        }
+        self.awaited = Some(Awaited::IndexEntries { count: filing.count });
+        Some(DiskOp::Write { file: segment.index_file(), position: filing.position, parts: vec![filing.bytes] })
+    }
+
+    fn checkpoint_step(&mut self, log: &mut Log, journal: &mut Journal, root: &Path) -> Step {
+        let Some(snapshot) = &mut self.snapshot else { return Step::Done };
+        if let Some((file, size_bytes)) = snapshot.journaled {
+            journal.unpin(self.replica, log.claim.oldest_file());
+            (log.claim.checkpoint_file, log.claim.checkpoint_bytes) = (file, size_bytes);
+            log.claim.entry_files.retain(|(_, last)| *last > snapshot.applied.index);
+            journal.pin(self.replica, log.claim.oldest_file());
+            return Step::Done;
+        }
+        if !snapshot.ends.is_empty() && !std::mem::replace(&mut log.named, true) {
+            return Step::Disk(DiskOp::SyncFolder(root.to_owned()));
+        }
+        let size_bytes = journal_checkpoint(self.replica, log, snapshot.applied, &snapshot.ends, &snapshot.state, journal);
+        snapshot.journaled = Some((journal.current_file(), size_bytes));
+        Step::AwaitRound
+    }
+
+    pub fn handle_result(&mut self, log: &mut Log, result: DiskResult) -> Result<(), StorageError> {
+        let segment = self.targets.front().and_then(|target| log.segment_mut(target.segment));
+        let (Some(awaited), Some(segment)) = (self.awaited.take(), segment) else {
+            return Ok(result.map(drop)?);
+        };
+        match (awaited, result) {
+            (Awaited::IndexFile { .. }, Ok(_)) => self.index_file_exists = true,
+            (Awaited::IndexEntries { count }, Ok(_)) => segment.index.finish_filing(count, true),
+            (Awaited::IndexFile { count } | Awaited::IndexEntries { count }, Err(error)) => {
+                tracing::warn!("{error}; reads of this segment will scan further");
+                segment.index.finish_filing(count, false);
+            }
+            (_, Err(error)) => return Err(error.into()),
+            (Awaited::Write { end }, Ok(_)) => (segment.on_disk.written, self.last_block) = (end, None),
+            (Awaited::LastBlock, Ok(reply)) => {
+                let end = block_start(segment.on_disk.written) + reply.bytes.len() as u64;
+                if end < segment.on_disk.written {
+                    return Err(StorageError::damaged(segment.file.path(), end, "the file is cut short"));
+                }
+                self.last_block = Some(reply.bytes);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Journals a log's state, whose segments are durable up to `ends`. Returns how many bytes that took.
+pub(super) fn journal_checkpoint(
+    replica: ReplicaId,
+    log: &mut Log,
+    applied: EntryId,
+    ends: &[Cursor],
+    state: &[u8],
+    journal: &mut Journal,
+) -> usize {
+    let segments = log.segments.iter_mut().zip(ends).map(|(segment, end)| {
+        segment.on_disk.journaled_from = end.position;
+        let (exact, filed_index_entries) = (segment.on_disk.exact, segment.index.filed_count());
+        SegmentState { base_offset: segment.base_offset, end: *end, exact, filed_index_entries }
+    });
+    let checkpoint = Checkpoint { segments: segments.collect(), name: log.name.clone(), applied, start_offset: log.start_offset };
+    let before = journal.pending_bytes();
+    journal.push(replica, &Record::Checkpoint(checkpoint), iter::once(state));
+    journal.push(replica, &Record::Vote(log.vote), iter::empty());
+    journal.pending_bytes() - before
+}
+
+/// Whole blocks for a direct write of `new`, which follows `last_block`. Only a partial first or last block is copied.
+fn blocks(segment: &Segment, last_block: &[u8], new: Range<u64>) -> Vec<Bytes> {
+    let tail = segment.tail.as_ref().expect("the tail holds what is not written");
+    let copy = |prefix: &[u8], range: Range<u64>| Chunk::padded_copy(&iter::once(prefix).chain(tail.slices(range)).collect::<Vec<_>>());
+    let whole_start = new.start.next_multiple_of(BLOCK).min(new.end);
+    let whole_end = block_start(new.end).max(whole_start);
+    let first = (new.start < whole_start).then(|| copy(last_block, new.start..whole_start));
+    let last = (whole_end < new.end).then(|| copy(&[], whole_end..new.end));
+    first.into_iter().chain(tail.views(whole_start..whole_end)).chain(last).collect()
+}

@@ -1,0 +1,36 @@
+//! The disk operations that storage has asked for, each with the part of storage that awaits it.
+
+use std::collections::VecDeque;
+
+use super::LookupId;
+use crate::runtime::disk::{DiskError, DiskOp, DiskReply};
+use crate::wire::ReplicaId;
+
+pub(super) type DiskResult = Result<DiskReply, DiskError>;
+
+/// Handed out with an operation, and handed back with its result.
+#[derive(Debug)]
+pub struct Ticket(pub(super) Requester);
+
+#[derive(Debug)]
+pub(super) enum Requester {
+    Round,
+    SpareFile,
+    Flush(ReplicaId),
+    Lookup(LookupId),
+    Removal,
+}
+
+/// Bounded, since each requester has one operation out at a time and the requesters are bounded.
+#[derive(Default)]
+pub(super) struct Outbox(VecDeque<(Ticket, DiskOp)>);
+
+impl Outbox {
+    pub(super) fn push(&mut self, requester: Requester, op: DiskOp) {
+        self.0.push_back((Ticket(requester), op));
+    }
+
+    pub(super) fn pop(&mut self) -> Option<(Ticket, DiskOp)> {
+        self.0.pop_front()
+    }
+}

@@ -1,0 +1,53 @@
+//! A shard's journal: the Raft log of all its replicas, made durable by one write a round.
+
+mod files;
+mod reader;
+pub mod record;
+mod round;
+mod writer;
+
+use std::path::PathBuf;
+
+pub(super) use reader::{JournalEnd, read};
+pub(super) use writer::Journal;
+
+use crate::runtime::disk::{Access, FileRef};
+
+const SUFFIX: &str = ".journal";
+
+/// Rounds are numbered without gaps, across files and restarts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RoundNumber(u64);
+
+impl RoundNumber {
+    fn next(self) -> Self {
+        Self(self.0.wrapping_add(1))
+    }
+}
+
+/// A journal file's name. A file that is used again is renamed to a higher number first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct FileNumber(u64);
+
+impl FileNumber {
+    fn next(self) -> Self {
+        Self(self.0.wrapping_add(1))
+    }
+
+    fn from_name(name: &str) -> Option<Self> {
+        name.strip_suffix(SUFFIX)?.parse().ok().map(Self)
+    }
+}
+
+/// Where one shard's journal is, and how its rounds are recognised.
+#[derive(Clone, Debug)]
+pub(super) struct JournalHome {
+    pub folder: PathBuf,
+    pub salt: u64,
+}
+
+impl JournalHome {
+    fn file(&self, number: FileNumber) -> FileRef {
+        FileRef::new(self.folder.join(format!("{:020}{SUFFIX}", number.0)), Access::Journal)
+    }
+}

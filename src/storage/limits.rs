@@ -1,0 +1,38 @@
+//! The sizes that bound a shard's storage. The simulator shrinks them so that every path runs often.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// A journal file is left for the next once it holds this much. A round may run past it.
+    pub journal_file_bytes: u64,
+    /// Logs are checkpointed to keep the journal at this many files. At twice as many, producers wait.
+    pub journal_files: u64,
+    /// Producers wait while this much is queued for the next round.
+    pub round_bytes: usize,
+    /// A log's tail goes to its segment once this much is committed, and in writes of at most this much.
+    pub segment_write_bytes: u64,
+    pub tail_cache_bytes: usize,
+    /// How long bytes stay in the tail cache, and so the longest that they may take to reach their segment.
+    pub tail_age: Duration,
+    /// The distance between index entries, and so the most that a look-up scans.
+    pub index_interval_bytes: u64,
+    pub index_cache_bytes: usize,
+}
+
+impl Limits {
+    /// Shares of one shard's memory. What the journal holds is also in the tail cache, and is read back at a restart.
+    pub fn for_memory(memory_bytes: usize) -> Self {
+        let journal_files = 8;
+        Self {
+            journal_file_bytes: (memory_bytes as u64 / 8 / journal_files).clamp(1 << 20, 32 << 20),
+            journal_files,
+            round_bytes: (memory_bytes / 64).min(8 << 20),
+            segment_write_bytes: 1 << 20,
+            tail_cache_bytes: memory_bytes / 2,
+            tail_age: Duration::from_secs(60),
+            index_interval_bytes: 64 << 10,
+            index_cache_bytes: memory_bytes / 32,
+        }
+    }
+}

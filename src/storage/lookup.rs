@@ -1,0 +1,237 @@
+//! Finds committed batches in one segment: at once in its tail, or through its index and a short scan of its file.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use smallvec::{SmallVec, smallvec};
+
+use super::io::DiskResult;
+use super::segment::{Cursor, Segment};
+use super::tail::Tail;
+use super::{Limits, StorageError};
+use crate::runtime::disk::{DiskOp, FileRange};
+use crate::wire::{BATCH_HEADER_BYTES, BatchHeader, Offset, ReplicaId};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Seek {
+    /// The batch that holds this offset, or the first after it.
+    Offset(Offset),
+    /// The first batch with a timestamp at or after this one.
+    Time(i64),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Query {
+    pub seek: Seek,
+    pub max_bytes: usize,
+    /// Give the first batch even if it is larger than `max_bytes`.
+    pub at_least_one: bool,
+    /// Give bytes, never a range of a file.
+    pub in_memory: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Payload {
+    Memory(SmallVec<[Bytes; 2]>),
+    File(FileRange),
+}
+
+/// Whole batches of one segment.
+#[derive(Clone, Debug)]
+pub struct Records {
+    pub payload: Payload,
+    /// Committed batches follow these.
+    pub more: bool,
+}
+
+impl Default for Records {
+    fn default() -> Self {
+        Self { payload: Payload::Memory(SmallVec::new()), more: false }
+    }
+}
+
+impl Records {
+    pub fn size_bytes(&self) -> usize {
+        match &self.payload {
+            Payload::Memory(parts) => parts.iter().map(Bytes::len).sum(),
+            Payload::File(range) => (range.bytes.end - range.bytes.start) as usize,
+        }
+    }
+
+    /// The answer to a query that was `in_memory`, in one piece.
+    pub fn into_bytes(self) -> Bytes {
+        match self.payload {
+            Payload::Memory(mut parts) if parts.len() == 1 => parts.remove(0),
+            Payload::Memory(parts) => parts.concat().into(),
+            Payload::File(_) => unreachable!("the query asked for bytes"),
+        }
+    }
+}
+
+pub(super) enum Progress {
+    Found(Records),
+    Needs(DiskOp),
+}
+
+/// What the read in flight is of.
+enum Stage {
+    Start,
+    Index,
+    Window(Cursor),
+    Batches(Range<u64>),
+}
+
+pub(super) struct Lookup {
+    pub replica: ReplicaId,
+    pub segment: Offset,
+    query: Query,
+    stage: Stage,
+    /// Later segments hold committed batches.
+    more_segments: bool,
+}
+
+impl Lookup {
+    pub fn new(replica: ReplicaId, segment: &Segment, high_watermark: Offset, query: Query) -> Self {
+        let more_segments = segment.committed.next_offset < high_watermark;
+        Self { replica, segment: segment.base_offset, query, stage: Stage::Start, more_segments }
+    }
+
+    /// The answer, if the tail has it.
+    pub fn try_tail(&self, segment: &Segment) -> Option<Records> {
+        let (Seek::Offset(offset), Some(tail)) = (self.query.seek, &segment.tail) else { return None };
+        Some(self.take_from_tail(segment, tail, tail.locate(offset)?))
+    }
+
+    /// Takes the result of the last read, or none at the start.
+    pub fn step(&mut self, segment: &mut Segment, result: Option<DiskResult>, limits: &Limits) -> Result<Progress, StorageError> {
+        let bytes = result.transpose().map(|reply| reply.unwrap_or_default().bytes);
+        match std::mem::replace(&mut self.stage, Stage::Start) {
+            Stage::Start if segment.index.is_loaded() => self.seek(segment, limits),
+            Stage::Start if segment.index.filed_count() > 0 => {
+                self.stage = Stage::Index;
+                Ok(Progress::Needs(DiskOp::Read { file: segment.index_file(), position: 0, size_bytes: segment.index.file_bytes() }))
+            }
+            Stage::Start | Stage::Index => {
+                // An index that cannot be read is an empty one.
+                segment.index.load(&bytes.unwrap_or_default(), segment.index_seed(self.replica), segment.committed.position);
+                self.seek(segment, limits)
+            }
+            Stage::Window(cursor) => self.scan(segment, cursor, &bytes?, limits),
+            Stage::Batches(range) => match bytes? {
+                bytes if bytes.len() as u64 == range.end - range.start => Ok(self.found(segment, Payload::Memory(smallvec![bytes]), range.end)),
+                _ => Err(damaged(segment, range.start)),
+            },
+        }
+    }
+
+    fn seek(&mut self, segment: &Segment, limits: &Limits) -> Result<Progress, StorageError> {
+        let cursor = segment.index.floor(self.query.seek).unwrap_or(Cursor::start(segment.base_offset));
+        // Ranges end on index entries, so a consumer's next fetch starts on one and needs no scan.
+        if matches!(self.query.seek, Seek::Offset(offset) if offset == cursor.next_offset)
+            && let Some(range) = self.indexed_range(segment, cursor.position, limits)
+        {
+            return Ok(self.take_from_file(segment, range));
+        }
+        self.continue_at(segment, cursor, limits)
+    }
+
+    fn continue_at(&mut self, segment: &Segment, mut cursor: Cursor, limits: &Limits) -> Result<Progress, StorageError> {
+        let cold_bytes = segment.cold_end().saturating_sub(cursor.position);
+        if cold_bytes > 0 {
+            self.stage = Stage::Window(cursor);
+            let size_bytes = cold_bytes.min(2 * limits.index_interval_bytes + BATCH_HEADER_BYTES as u64) as usize;
+            return Ok(Progress::Needs(DiskOp::Read { file: segment.file.clone(), position: cursor.position, size_bytes }));
+        }
+        while let Some(tail) = segment.tail.as_ref().filter(|_| cursor.position < segment.committed.position) {
+            let header = tail.slices(cursor.position..cursor.position + BATCH_HEADER_BYTES as u64).collect::<Vec<_>>().concat();
+            let batch = BatchHeader::parse(&header).ok_or_else(|| damaged(segment, cursor.position))?;
+            if self.is_sought(&batch) {
+                return Ok(Progress::Found(self.take_from_tail(segment, tail, cursor.position)));
+            }
+            cursor = cursor.past(&batch);
+        }
+        Err(damaged(segment, cursor.position))
+    }
+
+    fn scan(&mut self, segment: &mut Segment, from: Cursor, window: &[u8], limits: &Limits) -> Result<Progress, StorageError> {
+        let mut cursor = from;
+        while let Some(rest) = window.get((cursor.position - from.position) as usize..).filter(|rest| rest.len() >= BATCH_HEADER_BYTES) {
+            let batch = BatchHeader::parse(rest)
+                .filter(|batch| batch.base_offset >= cursor.next_offset && cursor.past(batch).position <= segment.cold_end())
+                .ok_or_else(|| damaged(segment, cursor.position))?;
+            segment.index.note_scanned(cursor, limits.index_interval_bytes);
+            if self.is_sought(&batch) {
+                return Ok(self.take_from_window(segment, cursor.position, &batch, rest, limits));
+            }
+            cursor = cursor.past(&batch);
+        }
+        if cursor == from {
+            return Err(damaged(segment, cursor.position));
+        }
+        self.continue_at(segment, cursor, limits)
+    }
+
+    fn is_sought(&self, batch: &BatchHeader) -> bool {
+        match self.query.seek {
+            Seek::Offset(offset) => batch.next_offset() > offset,
+            Seek::Time(timestamp_ms) => batch.max_timestamp_ms >= timestamp_ms,
+        }
+    }
+
+    /// The longest range from `start` that fits and ends on a known boundary, unless it is small enough to copy.
+    fn indexed_range(&self, segment: &Segment, start: u64, limits: &Limits) -> Option<Range<u64>> {
+        let (limit, cold_end) = (start.saturating_add(self.query.max_bytes as u64), segment.cold_end());
+        let end = if cold_end <= limit { cold_end } else { segment.index.boundary_before(limit) };
+        (end > start + limits.index_interval_bytes / 4).then_some(start..end)
+    }
+
+    /// `window` begins with the batch that was sought.
+    fn take_from_window(&mut self, segment: &Segment, start: u64, first: &BatchHeader, window: &[u8], limits: &Limits) -> Progress {
+        if let Some(range) = self.indexed_range(segment, start, limits) {
+            return self.take_from_file(segment, range);
+        }
+        let room_bytes = match self.query.max_bytes {
+            max_bytes if max_bytes < first.size_bytes && self.query.at_least_one => first.size_bytes,
+            max_bytes => max_bytes,
+        };
+        let (window, mut size_bytes) = (&window[..window.len().min(room_bytes)], 0);
+        while let Some(batch) = BatchHeader::parse(&window[size_bytes..]).filter(|batch| size_bytes + batch.size_bytes <= window.len()) {
+            size_bytes += batch.size_bytes;
+        }
+        if size_bytes == 0 && first.size_bytes <= room_bytes {
+            return self.take_from_file(segment, start..start + first.size_bytes as u64);
+        }
+        let bytes = Bytes::copy_from_slice(&window[..size_bytes]);
+        self.found(segment, Payload::Memory(smallvec![bytes]), start + size_bytes as u64)
+    }
+
+    fn take_from_file(&mut self, segment: &Segment, bytes: Range<u64>) -> Progress {
+        let (file, end) = (segment.file.clone(), bytes.end);
+        if self.query.in_memory {
+            self.stage = Stage::Batches(bytes.clone());
+            return Progress::Needs(DiskOp::Read { file, position: bytes.start, size_bytes: (end - bytes.start) as usize });
+        }
+        self.found(segment, Payload::File(FileRange { file, bytes, written_end: segment.cold_end() }), end)
+    }
+
+    fn take_from_tail(&self, segment: &Segment, tail: &Tail, start: u64) -> Records {
+        let (limit, committed) = (start.saturating_add(self.query.max_bytes as u64), segment.committed.position);
+        let mut end = if committed <= limit { committed } else { tail.boundary_before(limit).unwrap_or(start) };
+        if end == start && self.query.at_least_one {
+            end = tail.boundary_after(start);
+        }
+        self.records(segment, Payload::Memory(tail.views(start..end).collect()), end)
+    }
+
+    fn found(&self, segment: &Segment, payload: Payload, end: u64) -> Progress {
+        Progress::Found(self.records(segment, payload, end))
+    }
+
+    fn records(&self, segment: &Segment, payload: Payload, end: u64) -> Records {
+        Records { payload, more: self.more_segments || end < segment.committed.position }
+    }
+}
+
+fn damaged(segment: &Segment, position: u64) -> StorageError {
+    StorageError::damaged(segment.file.path(), position, "no whole batch starts there")
+}

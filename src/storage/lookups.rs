@@ -1,0 +1,100 @@
+//! The look-ups that wait for the disk, a bounded number at a time, and the indexes that they have loaded.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+use super::io::{DiskResult, Outbox, Requester};
+use super::log::Logs;
+use super::lookup::{Lookup, Progress, Query, Records};
+use super::{Limits, StorageError};
+use crate::wire::{Offset, ReplicaId};
+
+const READS_IN_FLIGHT: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LookupId(u64);
+
+pub enum Read {
+    Done(Records),
+    /// The result comes from `Store::poll_lookup`.
+    Pending(LookupId),
+}
+
+#[derive(Default)]
+pub(super) struct Lookups {
+    last_id: u64,
+    /// At most one for each request in progress.
+    waiting: VecDeque<(LookupId, Lookup)>,
+    in_flight: FxHashMap<LookupId, Lookup>,
+    finished: VecDeque<(LookupId, Result<Records, StorageError>)>,
+    loaded_indexes: VecDeque<(ReplicaId, Offset, usize)>,
+    loaded_bytes: usize,
+}
+
+impl Lookups {
+    pub fn begin(&mut self, logs: &Logs, replica: ReplicaId, query: Query) -> Read {
+        let Some((log, segment)) = logs.get(&replica).and_then(|log| Some((log, log.find(query.seek)?))) else {
+            return Read::Done(Records::default());
+        };
+        let lookup = Lookup::new(replica, segment, log.high_watermark, query);
+        if let Some(records) = lookup.try_tail(segment) {
+            return Read::Done(records);
+        }
+        self.last_id += 1;
+        self.waiting.push_back((LookupId(self.last_id), lookup));
+        Read::Pending(LookupId(self.last_id))
+    }
+
+    pub fn poll_finished(&mut self, logs: &mut Logs, limits: &Limits, outbox: &mut Outbox) -> Option<(LookupId, Result<Records, StorageError>)> {
+        while self.finished.is_empty()
+            && self.in_flight.len() < READS_IN_FLIGHT
+            && let Some((id, lookup)) = self.waiting.pop_front()
+        {
+            self.step(id, lookup, None, logs, limits, outbox);
+        }
+        self.finished.pop_front()
+    }
+
+    pub fn handle_result(&mut self, id: LookupId, result: DiskResult, logs: &mut Logs, limits: &Limits, outbox: &mut Outbox) {
+        if let Some(lookup) = self.in_flight.remove(&id) {
+            self.step(id, lookup, Some(result), logs, limits, outbox);
+        }
+    }
+
+    fn step(&mut self, id: LookupId, mut lookup: Lookup, result: Option<DiskResult>, logs: &mut Logs, limits: &Limits, outbox: &mut Outbox) {
+        let Some(segment) = logs.get_mut(&lookup.replica).and_then(|log| log.segment_mut(lookup.segment)) else {
+            // The log was removed meanwhile, which the asker will see.
+            self.finished.push_back((id, Ok(Records::default())));
+            return;
+        };
+        let was_loaded = segment.index.is_loaded();
+        let progress = lookup.step(segment, result, limits);
+        if !was_loaded && segment.index.is_loaded() {
+            // Scans may fill it, so it is charged as if it were full.
+            let size_bytes = 64 + (segment.committed.position / limits.index_interval_bytes) as usize * size_of_val(&segment.end);
+            self.make_room_for_index(size_bytes, logs, limits);
+            self.loaded_indexes.push_back((lookup.replica, lookup.segment, size_bytes));
+        }
+        match progress {
+            Ok(Progress::Needs(op)) => {
+                outbox.push(Requester::Lookup(id), op);
+                self.in_flight.insert(id, lookup);
+            }
+            Ok(Progress::Found(records)) => self.finished.push_back((id, Ok(records))),
+            Err(error) => self.finished.push_back((id, Err(error))),
+        }
+    }
+
+    fn make_room_for_index(&mut self, size_bytes: usize, logs: &mut Logs, limits: &Limits) {
+        self.loaded_bytes += size_bytes;
+        while self.loaded_bytes > limits.index_cache_bytes
+            && let Some((replica, base_offset, size_bytes)) = self.loaded_indexes.pop_front()
+        {
+            self.loaded_bytes -= size_bytes;
+            if let Some(segment) = logs.get_mut(&replica).and_then(|log| log.segment_mut(base_offset)) {
+                segment.index.unload();
+            }
+        }
+    }
+}

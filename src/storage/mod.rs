@@ -1,0 +1,37 @@
+//! One shard's data on disk: the journal, segments, indexes and the tail cache.
+//!
+//! It may use `wire` and `runtime`. Every byte that has been reported durable is in a flushed journal round, or in a
+//! flushed segment below a durable checkpoint. Only committed bytes are written to a segment.
+
+mod cache;
+mod error;
+mod flush;
+mod flusher;
+mod folder;
+mod index;
+mod io;
+mod journal;
+mod limits;
+mod log;
+mod lookup;
+mod lookups;
+mod manifest;
+mod recovery;
+mod removal;
+mod replay;
+mod segment;
+mod store;
+mod tail;
+
+pub use error::StorageError;
+pub use folder::{DataFolder, Sharding};
+pub use manifest::Identity;
+pub use io::Ticket;
+pub use journal::RoundNumber;
+pub use journal::record::{EntryId, LogName, Vote};
+pub use limits::Limits;
+pub use log::{Log, Span};
+pub use lookup::{Payload, Query, Records, Seek};
+pub use lookups::{LookupId, Read};
+pub use recovery::{RecoveredEntry, RecoveredLog};
+pub use store::Store;

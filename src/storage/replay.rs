@@ -1,0 +1,104 @@
+//! Folds a journal's records into what still counts for each replica.
+
+use std::collections::BTreeMap;
+use std::iter;
+
+use bytes::Bytes;
+
+use super::StorageError;
+use super::journal::record::{Checkpoint, Entry, Framed, LogName, Place, Record, Vote};
+use super::journal::{self, FileNumber, Journal, JournalEnd, JournalHome};
+use crate::runtime::disk::BlockingDisk;
+use crate::wire::ReplicaId;
+
+pub(super) struct Held<T> {
+    pub file: FileNumber,
+    pub fields: T,
+    pub payload: Bytes,
+}
+
+#[derive(Default)]
+pub(super) struct History {
+    pub checkpoint: Option<Held<Checkpoint>>,
+    pub vote: Vote,
+    /// The entries after the checkpoint that no later entry has cancelled.
+    pub entries: Vec<Held<Entry>>,
+    pub last_block: Option<Held<Place>>,
+    pub removing: Option<Held<LogName>>,
+}
+
+pub(super) type Histories = BTreeMap<ReplicaId, History>;
+
+pub(super) fn replay(disk: &mut dyn BlockingDisk, home: &JournalHome) -> Result<(Histories, JournalEnd), StorageError> {
+    let (mut histories, mut has_direct_entries) = (Histories::new(), false);
+    let end = journal::read(disk, home, |file, Framed { replica, record, payload }| match record {
+        Record::Removed(_) => drop(histories.remove(&replica)),
+        Record::DirectEntry(_) => has_direct_entries = true,
+        record => histories.entry(replica).or_default().apply(file, record, payload),
+    })?;
+    if has_direct_entries {
+        return Err(StorageError::TooNew { path: home.folder.clone(), what: "entries written straight to segments".into() });
+    }
+    Ok((histories, end))
+}
+
+impl History {
+    fn apply(&mut self, file: FileNumber, record: Record, payload: Bytes) {
+        match record {
+            Record::Entry(fields) => {
+                while self.entries.pop_if(|earlier| earlier.fields.id.index >= fields.id.index).is_some() {}
+                self.entries.push(Held { file, fields, payload });
+            }
+            Record::Vote(vote) => self.vote = vote,
+            Record::Checkpoint(fields) => {
+                self.entries.retain(|entry| entry.fields.id.index > fields.applied.index);
+                (self.checkpoint, self.last_block) = (Some(Held { file, fields, payload }), None);
+            }
+            Record::LastBlock(fields) => self.last_block = Some(Held { file, fields, payload }),
+            Record::Removing(fields) => *self = Self { removing: Some(Held { file, fields, payload }), ..Self::default() },
+            Record::DirectEntry(_) | Record::Removed(_) => {}
+        }
+    }
+
+    pub fn name(&self) -> Option<&LogName> {
+        let checkpointed = self.checkpoint.as_ref().map(|checkpoint| &checkpoint.fields.name);
+        checkpointed.or(self.removing.as_ref().map(|removing| &removing.fields))
+    }
+
+    /// Journals records that replay to this history again.
+    pub fn copy_to(self, replica: ReplicaId, journal: &mut Journal) {
+        journal.pin(replica, journal.current_file());
+        let mut push = |record: Record, payload: &[u8]| journal.push(replica, &record, iter::once(payload));
+        if let Some(removing) = self.removing {
+            return push(Record::Removing(removing.fields), &[]);
+        }
+        if let Some(checkpoint) = self.checkpoint {
+            push(Record::Checkpoint(checkpoint.fields), &checkpoint.payload);
+        }
+        push(Record::Vote(self.vote), &[]);
+        if let Some(last_block) = self.last_block {
+            push(Record::LastBlock(last_block.fields), &last_block.payload);
+        }
+        for entry in self.entries {
+            push(Record::Entry(entry.fields), &entry.payload);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::EntryId;
+    use crate::wire::{RaftIndex, Term};
+
+    #[test]
+    fn entry_cancels_the_earlier_ones_from_its_index_on() {
+        let mut history = History::default();
+        for (index, term) in [(1, 1), (2, 1), (3, 1), (2, 2)] {
+            let id = EntryId { index: RaftIndex(index), term: Term(term) };
+            history.apply(FileNumber::default(), Record::Entry(Entry { id, time_ms: 0, place: None }), Bytes::new());
+        }
+        let kept: Vec<_> = history.entries.iter().map(|entry| (entry.fields.id.index.0, entry.fields.id.term.0)).collect();
+        assert_eq!(kept, [(1, 1), (2, 2)]);
+    }
+}

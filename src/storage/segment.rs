@@ -1,0 +1,108 @@
+//! One file of a log, and how far its bytes have come: appended, committed, written, flushed.
+
+use std::path::Path;
+
+use super::index::Index;
+use super::journal::record::SegmentState;
+use super::tail::Tail;
+use crate::runtime::disk::{Access, FileRef};
+use crate::wire::{BatchHeader, Offset, ReplicaId};
+
+/// A batch boundary in a segment, with what lies before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
+pub struct Cursor {
+    pub next_offset: Offset,
+    pub position: u64,
+    /// The greatest timestamp before this point.
+    pub max_timestamp_ms: i64,
+}
+
+impl Cursor {
+    pub(super) fn start(base_offset: Offset) -> Self {
+        Self { next_offset: base_offset, position: 0, max_timestamp_ms: i64::MIN }
+    }
+
+    pub(super) fn past(self, batch: &BatchHeader) -> Self {
+        Self {
+            next_offset: batch.next_offset(),
+            position: self.position + batch.size_bytes as u64,
+            max_timestamp_ms: self.max_timestamp_ms.max(batch.max_timestamp_ms),
+        }
+    }
+}
+
+/// What is known of a segment's file.
+#[derive(Default)]
+pub(super) struct FileState {
+    pub exists: bool,
+    /// Its name is durable.
+    pub named: bool,
+    /// Writes have completed up to here.
+    pub written: u64,
+    pub flushed: bool,
+    /// It ends at `written`, with no padding.
+    pub exact: bool,
+    /// The journal holds every byte from here on, so the blocks from here on may be torn without loss.
+    pub journaled_from: u64,
+}
+
+pub(super) struct Segment {
+    pub base_offset: Offset,
+    pub file: FileRef,
+    pub end: Cursor,
+    pub committed: Cursor,
+    pub on_disk: FileState,
+    pub index: Index,
+    /// Holds at least every byte that is not written.
+    pub tail: Option<Box<Tail>>,
+}
+
+impl Segment {
+    pub fn new(folder: &Path, base_offset: Offset) -> Self {
+        let file = FileRef::new(folder.join(format!("{:020}.log", base_offset.0)), Access::Segment);
+        let start = Cursor::start(base_offset);
+        Self { base_offset, file, end: start, committed: start, on_disk: FileState::default(), index: Index::default(), tail: None }
+    }
+
+    pub fn recovered(folder: &Path, state: &SegmentState) -> Self {
+        let written = state.end.position;
+        Self {
+            end: state.end,
+            committed: state.end,
+            on_disk: FileState { exists: true, named: true, written, flushed: true, exact: state.exact, journaled_from: written },
+            index: Index::recovered(state.filed_index_entries),
+            ..Self::new(folder, state.base_offset)
+        }
+    }
+
+    pub fn append(&mut self, batch: &BatchHeader, pieces: [&[u8]; 2], index_interval_bytes: u64) {
+        self.index.note_appended(self.end, index_interval_bytes);
+        self.tail.get_or_insert_with(|| Box::new(Tail::new(self.end.position))).append(batch.base_offset, pieces);
+        self.end = self.end.past(batch);
+    }
+
+    /// Batches before this position are wholly in the file, and are read from there.
+    pub fn cold_end(&self) -> u64 {
+        self.tail.as_ref().map_or(self.end.position, |tail| tail.first_batch())
+    }
+
+    /// The memory that the tail holds, and in how many chunks.
+    pub fn tail_size(&self) -> (usize, usize) {
+        self.tail.as_ref().map_or((0, 0), |tail| (tail.held_bytes(), tail.chunk_count()))
+    }
+
+    /// Drops the tail's oldest chunk, unless it is yet to be written.
+    pub fn evict(&mut self) -> bool {
+        let evicted = self.tail.as_mut().is_none_or(|tail| tail.evict(self.on_disk.written));
+        self.tail.take_if(|tail| tail.chunk_count() == 0);
+        evicted
+    }
+
+    pub fn index_file(&self) -> FileRef {
+        FileRef::new(self.file.path().with_extension("marks"), Access::Buffered)
+    }
+
+    pub fn index_seed(&self, replica: ReplicaId) -> u32 {
+        crc32c::crc32c_append(crc32c::crc32c(&replica.0.to_le_bytes()), &self.base_offset.0.to_le_bytes())
+    }
+}

@@ -1,0 +1,232 @@
+//! A shard's storage as one state machine: it is handed calls, the time and disk results, and emits disk operations.
+
+use std::iter;
+use std::path::PathBuf;
+
+use super::cache::TailCache;
+use super::flush::{Flush, journal_checkpoint};
+use super::flusher::{Flusher, Surroundings};
+use super::io::{Outbox, Requester, Ticket};
+use super::journal::record::{Entry, EntryId, LogName, Place, Record, Vote};
+use super::journal::{FileNumber, Journal, RoundNumber};
+use super::log::{Log, Logs, Span};
+use super::lookups::{LookupId, Lookups, Read};
+use super::removal::{Removal, Removals};
+use super::{Limits, Query, Records, StorageError};
+use crate::runtime::clock::Moment;
+use crate::runtime::disk::{DiskError, DiskOp, DiskReply};
+use crate::wire::{BatchHeader, LeaderEpoch, Offset, ReplicaId, ValidBatch};
+
+pub struct Store {
+    pub(super) root: PathBuf,
+    pub(super) limits: Limits,
+    pub(super) logs: Logs,
+    pub(super) journal: Journal,
+    pub(super) cache: TailCache,
+    pub(super) flusher: Flusher,
+    pub(super) removals: Removals,
+    lookups: Lookups,
+    outbox: Outbox,
+    /// Appended to a tail and not yet journaled.
+    unjournaled_bytes: usize,
+    /// Logs that pin a file before this one have been asked for a checkpoint.
+    horizon: FileNumber,
+    closing: bool,
+}
+
+impl Store {
+    pub(super) fn new(root: PathBuf, limits: Limits, journal: Journal) -> Self {
+        Self {
+            root,
+            limits,
+            logs: Logs::default(),
+            journal,
+            cache: TailCache::default(),
+            flusher: Flusher::default(),
+            removals: Removals::default(),
+            lookups: Lookups::default(),
+            outbox: Outbox::default(),
+            unjournaled_bytes: 0,
+            horizon: FileNumber::default(),
+            closing: false,
+        }
+    }
+
+    /// # Panics
+    /// If the replica was never created, or has been removed. So do the other calls that name one.
+    pub fn log(&self, replica: ReplicaId) -> &Log {
+        &self.logs[&replica]
+    }
+
+    /// An empty log, with its owner's first state. It has no folder until a segment is written.
+    pub fn create(&mut self, replica: ReplicaId, name: LogName, state: &[u8]) {
+        let mut log = Log::new(name, Offset(0), self.journal.current_file());
+        log.claim.checkpoint_bytes = journal_checkpoint(replica, &mut log, EntryId::default(), &[], state, &mut self.journal);
+        self.adopt(replica, log);
+    }
+
+    pub(super) fn adopt(&mut self, replica: ReplicaId, log: Log) {
+        self.journal.pin(replica, log.claim.oldest_file());
+        self.flusher.note_checkpoint_size(0, log.claim.checkpoint_bytes);
+        self.logs.insert(replica, Box::new(log));
+    }
+
+    /// `unjournaled_bytes` is how much the owner had appended and will now never journal.
+    pub fn remove(&mut self, replica: ReplicaId, unjournaled_bytes: u64) {
+        let log = self.logs.remove(&replica).expect("the replica has a log");
+        for segment in &log.segments {
+            segment.file.retire();
+            self.cache.forget(segment);
+        }
+        self.unjournaled_bytes -= unjournaled_bytes as usize;
+        self.flusher.note_checkpoint_size(log.claim.checkpoint_bytes, 0);
+        let (folder, pin, round) = (log.name.folder(), log.claim.oldest_file(), self.journal.pending_round());
+        self.journal.push(replica, &Record::Removing(log.name), iter::empty());
+        self.removals.push(Removal { replica, folder, pin, round });
+    }
+
+    /// Stamps a batch with the next offset and copies it to the log's tail. It is not durable until it is journaled.
+    pub fn append(&mut self, replica: ReplicaId, batch: &ValidBatch, epoch: LeaderEpoch, segment_bytes: u64, now: Moment) -> Span {
+        let log = self.logs.get_mut(&replica).expect("the replica has a log");
+        let header = BatchHeader { base_offset: log.end_offset(), ..*batch.header() };
+        if log.must_roll(header.size_bytes, header.next_offset(), segment_bytes) {
+            log.roll(&self.root, header.base_offset);
+        }
+        let segment = log.segments.last_mut().expect("a log rolls to its first segment");
+        let (start, stamp) = (segment.end.position, batch.stamp(header.base_offset, epoch));
+        self.cache.append((replica, segment), &header, [&stamp, &batch.bytes()[stamp.len()..]], &self.limits, now);
+        self.unjournaled_bytes += header.size_bytes;
+        Span { segment: segment.base_offset, start, end: segment.end }
+    }
+
+    /// Puts a Raft entry in the pending round.
+    pub fn journal_entry(&mut self, replica: ReplicaId, id: EntryId, time_ms: i64, span: Option<Span>) {
+        let log = self.logs.get_mut(&replica).expect("the replica has a log");
+        log.claim.note_entry(self.journal.current_file(), id.index);
+        let place = span.map(|span| Place { segment: span.segment, position: span.start });
+        let record = Record::Entry(Entry { id, time_ms, place });
+        let Some(span) = span else { return self.journal.push(replica, &record, iter::empty()) };
+        let tail = log.segment(span.segment).and_then(|segment| segment.tail.as_ref()).expect("a tail holds what is not committed");
+        self.journal.push(replica, &record, tail.slices(span.start..span.end.position));
+        self.unjournaled_bytes -= span.size_bytes() as usize;
+    }
+
+    /// Puts a term and vote in the pending round.
+    pub fn journal_vote(&mut self, replica: ReplicaId, vote: Vote) {
+        self.logs.get_mut(&replica).expect("the replica has a log").vote = vote;
+        self.journal.push(replica, &Record::Vote(vote), iter::empty());
+    }
+
+    /// Lets readers see a span, and lets it go to its segment.
+    pub fn commit(&mut self, replica: ReplicaId, span: Span) {
+        let log = self.logs.get_mut(&replica).expect("the replica has a log");
+        log.high_watermark = span.next_offset();
+        let closes_a_segment = span.start == 0 && log.segments.first().is_some_and(|first| first.base_offset != span.segment);
+        let segment = log.segment_mut(span.segment).expect("a span lies in its log");
+        assert_eq!(segment.committed.position, span.start, "spans are committed in order");
+        segment.committed = span.end;
+        if closes_a_segment {
+            self.flusher.request_checkpoint(replica);
+        } else if span.end.position - segment.on_disk.written >= self.limits.segment_write_bytes {
+            self.flusher.request_drain(replica);
+        }
+    }
+
+    pub fn read(&mut self, replica: ReplicaId, query: Query) -> Read {
+        self.lookups.begin(&self.logs, replica, query)
+    }
+
+    pub fn poll_lookup(&mut self) -> Option<(LookupId, Result<Records, StorageError>)> {
+        self.lookups.poll_finished(&mut self.logs, &self.limits, &mut self.outbox)
+    }
+
+    /// The round that will hold what is journaled now.
+    pub fn pending_round(&self) -> RoundNumber {
+        self.journal.pending_round()
+    }
+
+    pub fn durable_round(&self) -> RoundNumber {
+        self.journal.durable_round()
+    }
+
+    /// Whether what is journaled now would be written at once.
+    pub fn can_start_round(&self) -> bool {
+        self.journal.can_start_round()
+    }
+
+    /// Whether producers must wait for the disk to catch up.
+    pub fn is_congested(&self) -> bool {
+        self.unjournaled_bytes >= self.limits.round_bytes
+            || self.cache.held_bytes() > self.limits.tail_cache_bytes
+            || self.journal.live_files() >= 2 * self.flusher.journal_files_to_keep(&self.limits)
+    }
+
+    pub fn cached_bytes(&self) -> usize {
+        self.cache.held_bytes()
+    }
+
+    pub fn journal_files(&self) -> u64 {
+        self.journal.live_files()
+    }
+
+    /// Does the background work that is due, up to the next log that needs [`Self::checkpoint`], which must follow.
+    pub fn poll_checkpoint(&mut self, now: Moment) -> Option<ReplicaId> {
+        if !self.removals.is_idle() {
+            let quiet = !self.flusher.has_orphans(&self.logs);
+            if self.removals.advance(&mut self.journal, &self.root, quiet, &mut self.outbox) {
+                self.flusher.unpark();
+            }
+        }
+        let horizon = self.journal.horizon(self.flusher.journal_files_to_keep(&self.limits));
+        if let Some(horizon) = horizon.filter(|horizon| *horizon > self.horizon) {
+            self.horizon = horizon;
+            self.journal.pinning_before(horizon).for_each(|replica| self.flusher.request_checkpoint(replica));
+        }
+        if !self.closing {
+            self.cache.evict(&mut self.logs, &mut self.flusher, &self.limits, now);
+        }
+        let Self { logs, journal, removals, outbox, root, limits, .. } = self;
+        self.flusher.advance(&mut Surroundings { logs, journal, removals, outbox, root, limits })
+    }
+
+    /// `state` is the owner's as of `applied`, the last entry that it has committed here.
+    pub fn checkpoint(&mut self, replica: ReplicaId, applied: EntryId, state: Vec<u8>) {
+        self.flusher.begin(replica, Flush::checkpoint(replica, &self.logs[&replica], applied, state, self.closing));
+    }
+
+    /// Starts the pending round, if it has work and the last has completed.
+    pub fn advance_journal(&mut self, now: Moment) {
+        self.journal.advance(now, self.closing, &mut self.outbox);
+    }
+
+    pub fn poll_op(&mut self) -> Option<(Ticket, DiskOp)> {
+        self.outbox.pop()
+    }
+
+    pub fn poll_timeout(&self) -> Option<Moment> {
+        self.journal.poll_timeout().into_iter().chain(self.cache.poll_timeout().filter(|_| !self.closing)).min()
+    }
+
+    /// After an error the store must be dropped. A flush that failed may have lost anything that it covered, and
+    /// trying it again would report success all the same.
+    pub fn handle_result(&mut self, ticket: Ticket, result: Result<DiskReply, DiskError>, now: Moment) -> Result<(), StorageError> {
+        match ticket.0 {
+            Requester::Flush(replica) => self.flusher.handle_result(replica, &mut self.logs, result)?,
+            Requester::Lookup(id) => self.lookups.handle_result(id, result, &mut self.logs, &self.limits, &mut self.outbox),
+            Requester::Round => result.map(|_| self.journal.handle_round_written(now))?,
+            Requester::SpareFile => result.map(|_| self.journal.handle_spare_step_done())?,
+            Requester::Removal => result.map(|_| self.removals.handle_step_done())?,
+        }
+        Ok(())
+    }
+
+    /// Checkpoints every log and cuts its last segment to its exact length. Nothing may be appended afterwards.
+    pub fn close(&mut self) {
+        self.closing = true;
+        self.logs.keys().for_each(|replica| self.flusher.request_checkpoint(*replica));
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closing && self.flusher.is_idle() && self.removals.is_idle() && self.journal.is_settled()
+    }
+}
