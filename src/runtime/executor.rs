@@ -41,6 +41,11 @@ pub async fn yield_if_needed() {
     glommio::yield_if_needed().await;
 }
 
+/// Lets other tasks and I/O in.
+pub async fn yield_now() {
+    glommio::executor().yield_task_queue_now().await;
+}
+
 pub async fn sleep(duration: Duration) {
     glommio::timer::sleep(duration.min(LONGEST_SLEEP)).await;
 }

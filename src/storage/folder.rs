@@ -7,6 +7,7 @@ use super::journal::{Journal, JournalEnd, JournalHome};
 use super::manifest::{self, Identity, Manifest};
 use super::replay::replay;
 use super::{Limits, StorageError};
+use crate::cluster::METADATA_TOPIC;
 use crate::runtime::clock::Moment;
 use crate::runtime::disk::{BlockingDisk, DiskOp};
 use crate::runtime::mesh::ShardId;
@@ -23,10 +24,10 @@ pub struct Sharding {
 
 impl Sharding {
     /// It goes by name, so a recreated topic's folder stays with one shard. Each run of `shard_count` partitions
-    /// covers every shard, and the runs are rotated so that every n-th partition does too.
+    /// covers every shard, and the runs are rotated so that every n-th partition does too. The metadata log is on the first.
     pub fn owner(self, topic: &str, partition: PartitionIndex) -> ShardId {
         let (count, partition) = (u32::from(self.shard_count), partition.0.unsigned_abs());
-        if count == 1 {
+        if count == 1 || topic == METADATA_TOPIC {
             return ShardId::FIRST;
         }
         let run = crc32c::crc32c_append(partition / count, topic.as_bytes());

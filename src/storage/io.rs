@@ -12,6 +12,13 @@ pub(super) type DiskResult = Result<DiskReply, DiskError>;
 #[derive(Debug)]
 pub struct Ticket(pub(super) Requester);
 
+impl Ticket {
+    /// Whether the operation writes a journal round.
+    pub fn is_round(&self) -> bool {
+        matches!(self.0, Requester::Round)
+    }
+}
+
 #[derive(Debug)]
 pub(super) enum Requester {
     Round,

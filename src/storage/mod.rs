@@ -1,6 +1,6 @@
 //! One shard's data on disk: the journal, segments, indexes and the tail cache.
 //!
-//! It may use `wire` and `runtime`. Every byte that has been reported durable is in a flushed journal round, or in a
+//! It may use `cluster` and the folders below. Every byte that has been reported durable is in a flushed journal round, or in a
 //! flushed segment below a durable checkpoint. Only committed bytes are written to a segment.
 
 mod cache;

@@ -222,8 +222,9 @@ impl Store {
 
     /// Checkpoints every log and cuts its last segment to its exact length. Nothing may be appended afterwards.
     pub fn close(&mut self) {
-        self.closing = true;
-        self.logs.keys().for_each(|replica| self.flusher.request_checkpoint(*replica));
+        if !std::mem::replace(&mut self.closing, true) {
+            self.logs.keys().for_each(|replica| self.flusher.request_checkpoint(*replica));
+        }
     }
 
     pub fn is_closed(&self) -> bool {

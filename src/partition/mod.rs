@@ -1,0 +1,11 @@
+//! Kafka's rules for one replica: appending, producers' sequences and leader epochs.
+//!
+//! It may use `replication` and the folders below. A leader shows no offset until its term's first entry is applied,
+//! and an idempotent producer's batches are stored once and in order.
+
+mod epochs;
+mod producers;
+mod replica;
+mod state;
+
+pub use replica::{Appended, AppendRules, Partition, UnreadableState};

@@ -1,0 +1,31 @@
+//! A replica's state at one applied entry, as a checkpoint stores it.
+
+use rkyv::rancor::Error;
+use rkyv::{Archive, Deserialize, Serialize};
+
+use super::epochs::Epochs;
+use super::producers::Producer;
+use crate::wire::{ProducerId, ReplicaId};
+
+const VERSION: u8 = 1;
+
+#[derive(Default, Archive, Serialize, Deserialize)]
+pub(super) struct State {
+    pub voters: Vec<ReplicaId>,
+    pub epochs: Epochs,
+    pub producers: Vec<(ProducerId, Producer)>,
+}
+
+impl State {
+    pub fn encode(&self) -> Vec<u8> {
+        [&[VERSION], &rkyv::to_bytes::<Error>(self).expect("writing to memory cannot fail")[..]].concat()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, String> {
+        match bytes {
+            [VERSION, fields @ ..] => rkyv::from_bytes::<Self, Error>(fields).map_err(|error| error.to_string()),
+            [version, ..] => Err(format!("its format version {version} needs a newer Penstock")),
+            [] => Err("it is empty".into()),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Drives a [`Shard`] on its reactor, and is how that reactor's tasks reach any shard.
+
+use std::cell::{Cell, RefCell};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use futures_lite::future;
+
+use super::{Message, Published, Shard, ShardError, ShardMetrics};
+use crate::controller::{Controller, Decision};
+use crate::runtime::clock::{Moment, Now};
+use crate::runtime::disk::{Disk, DiskOp};
+use crate::runtime::executor;
+use crate::runtime::mesh::{Inbox, Mesh, ShardId};
+use crate::runtime::reply::{Answer, Reply};
+use crate::storage::{Sharding, Ticket};
+
+/// Work for another shard.
+pub type Job = Box<dyn FnOnce(&LocalShard) + Send>;
+
+/// Wakes one task. A ring that nobody awaits yet is kept.
+#[derive(Default)]
+struct Bell {
+    rung: Cell<bool>,
+    waker: Cell<Option<Waker>>,
+}
+
+impl Bell {
+    fn ring(&self) {
+        self.rung.set(true);
+        self.waker.take().into_iter().for_each(Waker::wake);
+    }
+
+    async fn wait(&self) {
+        future::poll_fn(|context| {
+            if self.rung.take() {
+                return Poll::Ready(());
+            }
+            self.waker.set(Some(context.waker().clone()));
+            Poll::Pending
+        })
+        .await;
+    }
+}
+
+pub struct LocalShard {
+    pub id: ShardId,
+    pub sharding: Sharding,
+    pub disk: Rc<Disk>,
+    pub published: Arc<Published>,
+    shard: RefCell<Shard>,
+    mesh: Mesh<Job>,
+    metrics: ShardMetrics,
+    turn_due: Bell,
+    messages_due: Bell,
+    failure: Cell<Option<ShardError>>,
+    on_closed: RefCell<Option<Reply<()>>>,
+}
+
+impl LocalShard {
+    pub fn new(shard: Shard, disk: Rc<Disk>, mesh: Mesh<Job>, published: Arc<Published>, metrics: ShardMetrics) -> Rc<Self> {
+        Rc::new(Self {
+            id: shard.id,
+            sharding: shard.sharding,
+            disk,
+            published,
+            shard: RefCell::new(shard),
+            mesh,
+            metrics,
+            turn_due: Bell::default(),
+            messages_due: Bell::default(),
+            failure: Cell::new(None),
+            on_closed: RefCell::new(None),
+        })
+    }
+
+    /// Has a shard do some work, and gives the place where its answer will arrive. Work that one task gives one shard
+    /// is done in order.
+    pub async fn ask<T: Send + 'static>(&self, shard: ShardId, work: impl FnOnce(&mut Shard, Reply<T>, Now) + Send + 'static) -> Answer<T> {
+        let (reply, answer) = Reply::pair();
+        self.tell(shard, move |shard, now| work(shard, reply, now)).await;
+        answer
+    }
+
+    /// Returns once the decision's records have committed and the published image shows them. `None` if unknown.
+    pub async fn ask_controller<T: Send + 'static>(&self, decide: impl FnOnce(&mut Controller) -> Decision<T> + Send + 'static) -> Option<T> {
+        let decided = self.ask(ShardId::FIRST, |shard, reply, now| shard.decide(decide, reply, now)).await.await.ok()?;
+        let end = self.ask(ShardId::FIRST, |shard, reply, _| reply.send(shard.metadata_end())).await.await.ok()??;
+        self.published.wait_until(|_, published_end| published_end >= end).await;
+        Some(decided)
+    }
+
+    async fn tell(&self, shard: ShardId, work: impl FnOnce(&mut Shard, Now) + Send + 'static) {
+        if shard == self.id {
+            self.enter(work);
+        } else {
+            self.mesh.send(shard, Box::new(|local| local.enter(work))).await;
+        }
+    }
+
+    fn enter(&self, work: impl FnOnce(&mut Shard, Now)) {
+        work(&mut self.shard.borrow_mut(), Now::read());
+        self.turn_due.ring();
+    }
+
+    /// Answers once everything is on disk.
+    pub fn close(&self, reply: Reply<()>) {
+        self.on_closed.replace(Some(reply));
+        self.enter(|shard, _| shard.close());
+    }
+
+    /// Returns only if the shard fails.
+    pub async fn run(self: Rc<Self>, inbox: Inbox<Job>) -> ShardError {
+        executor::spawn(Rc::clone(&self).receive(inbox));
+        executor::spawn(Rc::clone(&self).pass_messages_on());
+        let mut timer: Option<(Moment, Pin<Box<dyn Future<Output = ()>>>)> = None;
+        loop {
+            let now = Now::read();
+            if let Err(error) = self.failure.take().map_or_else(|| self.turn(now), Err) {
+                return error;
+            }
+            // A timer that is too early costs one idle turn, which is less than setting a new one on every turn.
+            if let Some(due) = self.shard.borrow().poll_timeout().filter(|due| timer.as_ref().is_none_or(|(set, _)| due < set)) {
+                timer = Some((due, Box::pin(executor::sleep(due.since(now.moment)))));
+            }
+            if self.shard.borrow().has_work() {
+                self.turn_due.ring();
+                executor::yield_now().await;
+            }
+            let expiry = async {
+                match &mut timer {
+                    Some((_, sleep)) => sleep.await,
+                    None => future::pending().await,
+                }
+                timer = None;
+            };
+            future::or(self.turn_due.wait(), expiry).await;
+        }
+    }
+
+    fn turn(self: &Rc<Self>, now: Now) -> Result<(), ShardError> {
+        let mut shard = self.shard.borrow_mut();
+        shard.advance(now)?;
+        let ops: Vec<_> = std::iter::from_fn(|| shard.poll_op()).collect();
+        if !shard.messages.is_empty() {
+            self.messages_due.ring();
+        }
+        if let Some(reply) = self.on_closed.borrow_mut().take_if(|_| shard.is_closed()) {
+            reply.send(());
+        }
+        drop(shard);
+        ops.into_iter().for_each(|(ticket, op)| executor::spawn(Rc::clone(self).carry_out(ticket, op)));
+        Ok(())
+    }
+
+    async fn carry_out(self: Rc<Self>, ticket: Ticket, op: DiskOp) {
+        let round_bytes = match &op {
+            DiskOp::Write { parts, .. } if ticket.is_round() => Some(parts.iter().map(|part| part.len() as u64).sum()),
+            _ => None,
+        };
+        let start = Now::read();
+        let result = self.disk.run(op).await;
+        self.enter(|shard, now| {
+            if let Some(size_bytes) = round_bytes {
+                self.metrics.journal_written_bytes.inc_by(size_bytes);
+                self.metrics.journal_flush_seconds.observe(now.moment.since(start.moment).as_secs_f64());
+            }
+            if let Err(error) = shard.handle_result(ticket, result, now) {
+                self.failure.set(Some(error));
+            }
+        });
+    }
+
+    async fn receive(self: Rc<Self>, inbox: Inbox<Job>) {
+        while let Ok(job) = inbox.recv().await {
+            job(&self);
+            executor::yield_if_needed().await;
+        }
+    }
+
+    async fn pass_messages_on(self: Rc<Self>) {
+        loop {
+            let message = self.shard.borrow_mut().poll_message();
+            match message {
+                None => self.messages_due.wait().await,
+                Some(Message::Publish(image, end)) => self.published.replace(image, end),
+                Some(Message::Announce(leaders)) => self.tell(ShardId::FIRST, |shard, _| shard.handle_announcements(leaders)).await,
+                Some(Message::Place(image, changes)) => {
+                    for shard in ShardId::all(self.mesh.shard_count()) {
+                        let (image, changes) = (Arc::clone(&image), Arc::clone(&changes));
+                        self.tell(shard, move |shard, now| shard.place(&image, &changes, now)).await;
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! What a shard counts. Its own core writes the values, and the HTTP thread reads them.
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Registry, Unit};
+
+use crate::storage::Store;
+
+#[derive(Clone)]
+pub struct ShardMetrics {
+    pub(super) read_errors: Counter,
+    pub(super) journal_written_bytes: Counter,
+    pub(super) journal_flush_seconds: Histogram,
+    replicas: Gauge,
+    journal_files: Gauge,
+    tail_cache_bytes: Gauge,
+}
+
+impl ShardMetrics {
+    pub fn register(registry: &mut Registry) -> Self {
+        let metrics = Self {
+            read_errors: Counter::default(),
+            journal_written_bytes: Counter::default(),
+            journal_flush_seconds: Histogram::new(exponential_buckets(0.000_05, 2.0, 16)),
+            replicas: Gauge::default(),
+            journal_files: Gauge::default(),
+            tail_cache_bytes: Gauge::default(),
+        };
+        let Self { read_errors, journal_written_bytes, journal_flush_seconds, replicas, journal_files, tail_cache_bytes } = metrics.clone();
+        registry.register("read_errors", "Reads that met a failed disk or damaged data", read_errors);
+        registry.register_with_unit("journal_written", "Journal rounds, with their padding", Unit::Bytes, journal_written_bytes);
+        registry.register_with_unit("journal_flush", "Time to write and flush one round", Unit::Seconds, journal_flush_seconds);
+        registry.register("replicas", "Replicas on the shard, the metadata log's included", replicas);
+        registry.register("journal_files", "Journal files that a restart would read", journal_files);
+        registry.register_with_unit("tail_cache", "Memory that holds the newest batches", Unit::Bytes, tail_cache_bytes);
+        metrics
+    }
+
+    pub(super) fn observe(&self, store: &Store, replica_count: usize) {
+        self.replicas.set(replica_count as i64);
+        self.journal_files.set(store.journal_files() as i64);
+        self.tail_cache_bytes.set(store.cached_bytes() as i64);
+    }
+}
