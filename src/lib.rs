@@ -5,9 +5,17 @@
 //!
 //! `docs/architecture.md` gives the order of the folders. Each uses only those below it.
 
+pub mod api;
+pub mod cli;
 pub mod cluster;
 pub mod config;
 pub mod controller;
 pub mod coordinator;
+pub mod http;
+pub mod partition;
+pub mod replication;
 pub mod runtime;
+pub mod server;
+pub mod shard;
+pub mod storage;
 pub mod wire;

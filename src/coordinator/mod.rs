@@ -4,5 +4,8 @@
 
 pub mod group;
 mod machine;
+mod metadata;
+mod runtime;
 
 pub use machine::{Outcome, StateMachine, UnreadableRecord};
+pub use runtime::{Backing, Coordinator, Handler};

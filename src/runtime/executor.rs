@@ -16,16 +16,16 @@ const IO_MEMORY_BYTES: usize = 64 << 10;
 const LONGEST_SLEEP: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Runs the future to its end on a new thread, pinned to `core` if one is given.
-pub fn start<F: Future<Output = io::Result<()>> + 'static>(
+pub fn start<E: From<io::Error>, F: Future<Output = Result<(), E>> + 'static>(
     name: String,
     core: Option<usize>,
     main: impl FnOnce() -> F + Send + 'static,
-    on_failure: impl FnOnce(io::Error) + Send + 'static,
+    on_failure: impl FnOnce(E) + Send + 'static,
 ) -> io::Result<thread::JoinHandle<()>> {
     thread::Builder::new().name(name).spawn(move || {
         let builder = LocalExecutorBuilder::new(core.map_or(Placement::Unbound, Placement::Fixed));
         let executor = builder.io_memory(IO_MEMORY_BYTES).preempt_timer(TURN).make();
-        if let Err(error) = executor.map_err(io::Error::from).and_then(|executor| executor.run(main())) {
+        if let Err(error) = executor.map_err(|error| io::Error::from(error).into()).and_then(|executor| executor.run(main())) {
             on_failure(error);
         }
     })

@@ -85,17 +85,6 @@ impl Socket {
         }
     }
 
-    /// Returns when the peer closes the connection. It never returns if the peer sends more first.
-    pub async fn closed(&self) {
-        while self.readable().await.is_ok() {
-            match self.0.get_ref().peek(&mut [0]) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                Ok(1) => std::future::pending().await,
-                _ => return,
-            }
-        }
-    }
-
     /// Sends all the parts with vectored writes. `more_follows` keeps a short last packet back.
     pub async fn send(&self, mut parts: &mut [Bytes], more_follows: bool) -> io::Result<()> {
         let flags = libc::MSG_NOSIGNAL | if more_follows { libc::MSG_MORE } else { 0 };

@@ -20,6 +20,22 @@ use crate::storage::{Sharding, Ticket};
 /// Work for another shard.
 pub type Job = Box<dyn FnOnce(&LocalShard) + Send>;
 
+/// For threads that are not shards. Returns whether every shard answered.
+pub async fn ask_every_shard(mesh: &Mesh<Job>, work: fn(&LocalShard, Reply<()>)) -> bool {
+    let mut answers = Vec::new();
+    for shard in ShardId::all(mesh.shard_count()) {
+        let (reply, answer) = Reply::pair();
+        mesh.send(shard, Box::new(move |local| work(local, reply))).await;
+        answers.push(answer);
+    }
+    for answer in answers {
+        if answer.await.is_err() {
+            return false;
+        }
+    }
+    true
+}
+
 /// Wakes one task. A ring that nobody awaits yet is kept.
 #[derive(Default)]
 struct Bell {

@@ -16,10 +16,10 @@ mod produce;
 mod published;
 mod watch;
 
-pub use driver::{Job, LocalShard};
+pub use driver::{Job, LocalShard, ask_every_shard};
 pub use fetch::{Fetch, Fetched, Want};
 pub use machine::{Shard, ShardError, ShardSetup};
-pub use metadata::Message;
+pub use metadata::{Changes, Message};
 pub use metrics::ShardMetrics;
 pub use offsets::{EpochQuery, Listed, OffsetQuery, Sought};
 pub use produce::{Append, Stored};

@@ -91,7 +91,7 @@ impl Disk {
 
     /// Starts bringing a range, and what its reader will want next, into the page cache. A busy disk skips it.
     pub fn read_ahead(self: &Rc<Self>, ranges: Vec<FileRange>) {
-        let Some(slot) = self.read_aheads.try_acquire_arc() else { return };
+        let Some(slot) = ranges.first().and_then(|_| self.read_aheads.try_acquire_arc()) else { return };
         let disk = Rc::clone(self);
         executor::spawn(async move {
             for range in ranges {

@@ -1,0 +1,47 @@
+//! ApiVersions: what this listener serves.
+
+use std::ops::RangeInclusive;
+
+use kacrab_protocol::generated::{ApiKey, ApiVersion, ApiVersionsRequestData, ApiVersionsResponseData};
+
+use super::table::{APIS, Api};
+use super::{Hangup, Request, Response};
+use crate::config::Listener;
+use crate::wire::ErrorCode;
+
+pub const VERSIONS: RangeInclusive<i16> = 0..=4;
+
+pub fn handle(listener: &Listener, mut request: Request) -> Result<Response, Hangup> {
+    let header = request.response_header();
+    if !VERSIONS.contains(&request.version) {
+        // Every client can read the oldest layout.
+        let response = listing(ErrorCode::UnsupportedVersion, |api| api.key == ApiKey::ApiVersions);
+        return header.respond(|frame| response.write(frame, 0));
+    }
+    let client = ApiVersionsRequestData::read(&mut request.body, request.version)?;
+    let is_named = [client.client_software_name, client.client_software_version].iter().all(|name| is_plain(name.as_bytes()));
+    let response = if request.version < 3 || is_named {
+        listing(ErrorCode::None, |api| api.is_on(listener))
+    } else {
+        listing(ErrorCode::InvalidRequest, |_| false)
+    };
+    header.respond(|frame| response.write(frame, request.version))
+}
+
+/// Kafka's rule for a client's name and version: letters and digits, with dots and dashes between.
+fn is_plain(name: &[u8]) -> bool {
+    [name.first(), name.last()].iter().all(|end| end.is_some_and(u8::is_ascii_alphanumeric))
+        && name.iter().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(byte))
+}
+
+fn listing(error: ErrorCode, is_listed: impl Fn(&Api) -> bool) -> ApiVersionsResponseData {
+    let describe = |api: &Api| ApiVersion {
+        api_key: api.key as i16,
+        min_version: *api.versions.start(),
+        max_version: *api.versions.end(),
+        ..ApiVersion::default()
+    };
+    let mut api_keys: Vec<_> = APIS.iter().filter(|api| is_listed(api)).map(describe).collect();
+    api_keys.sort_by_key(|api| api.api_key);
+    ApiVersionsResponseData { error_code: error.code(), api_keys, ..ApiVersionsResponseData::default() }
+}

@@ -1,0 +1,95 @@
+//! What a handler knows of its request, and how it reaches the metadata and the coordinators.
+
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Broker;
+use super::routing::route;
+use crate::cluster::{Image, OFFSETS_TOPIC, Topic, group_partition};
+use crate::config::{BrokerConfig, Listener};
+use crate::controller::{Controller, Decision};
+use crate::coordinator::Outcome;
+use crate::coordinator::group::{GroupRecord, Groups};
+use crate::runtime::clock::Now;
+use crate::runtime::executor;
+use crate::runtime::reply::Reply;
+use crate::wire::{ErrorCode, PartitionIndex};
+
+pub(super) struct Context {
+    pub broker: Rc<Broker>,
+    listener: usize,
+    pub version: i16,
+    pub client_id: String,
+    pub client_host: IpAddr,
+}
+
+impl Context {
+    pub fn new(broker: Rc<Broker>, listener: usize, version: i16, client_id: String, client_host: IpAddr) -> Self {
+        Self { broker, listener, version, client_id, client_host }
+    }
+
+    /// The one that the request came in on.
+    pub fn listener(&self) -> &Listener {
+        &self.broker.config.listeners[self.listener]
+    }
+
+    pub fn config(&self) -> &Arc<BrokerConfig> {
+        &self.broker.config
+    }
+
+    pub fn image(&self) -> Arc<Image> {
+        self.broker.shard.published.image()
+    }
+
+    /// Returns false if the time passes first.
+    pub async fn wait_for_image(&self, timeout: Duration, is_ready: impl Fn(&Image) -> bool) -> bool {
+        executor::timeout(timeout, self.broker.shard.published.wait_until(|image, _| is_ready(image))).await.is_some()
+    }
+
+    /// Returns once the decision has committed and [`Self::image`] shows it. An unknown outcome is a timeout.
+    pub async fn ask_controller<T: Send + 'static>(
+        &self,
+        decide: impl FnOnce(&mut Controller) -> Decision<T> + Send + 'static,
+    ) -> Result<T, ErrorCode> {
+        self.broker.shard.ask_controller(decide).await.ok_or(ErrorCode::RequestTimedOut)
+    }
+
+    pub async fn ask_group<T: Send + 'static>(
+        &self,
+        group_id: &str,
+        handler: impl FnOnce(&mut Groups, Now, Reply<T>) -> Outcome<GroupRecord> + Send + 'static,
+    ) -> Result<T, ErrorCode> {
+        let topic = self.image().topic(OFFSETS_TOPIC).cloned().ok_or(ErrorCode::NotCoordinator)?;
+        self.ask_groups_of(&topic, group_partition(group_id, topic.partition_count()), handler).await
+    }
+
+    /// Asks the coordinator of each partition of `__consumer_offsets` that is led here.
+    pub async fn ask_all_groups<T: Send + 'static>(
+        &self,
+        handler: impl FnOnce(&mut Groups, Now, Reply<T>) -> Outcome<GroupRecord> + Clone + Send + 'static,
+    ) -> Vec<Result<T, ErrorCode>> {
+        let (image, mut answers) = (self.image(), Vec::new());
+        let Some(topic) = image.topic(OFFSETS_TOPIC) else { return answers };
+        for partition in (0..topic.partition_count()).map(PartitionIndex) {
+            if image.leadership(topic.id, partition).is_some_and(|led| led.leader == self.config().node_id) {
+                answers.push(self.ask_groups_of(topic, partition, handler.clone()).await);
+            }
+        }
+        answers
+    }
+
+    async fn ask_groups_of<T: Send + 'static>(
+        &self,
+        topic: &Topic,
+        partition: PartitionIndex,
+        handler: impl FnOnce(&mut Groups, Now, Reply<T>) -> Outcome<GroupRecord> + Send + 'static,
+    ) -> Result<T, ErrorCode> {
+        let (owner, replica) = route(&self.broker, topic, partition).map_err(|_| ErrorCode::NotCoordinator)?;
+        let asking = self.broker.shard.ask(owner, move |shard, reply, now| {
+            shard.coordinate(replica, Box::new(move |groups, now| handler(groups, now, reply)), now);
+        });
+        asking.await.await.map_err(|_| ErrorCode::NotCoordinator)
+    }
+}

@@ -1,0 +1,56 @@
+//! Fetch: the session says what to read, the plan reads it, and the response carries the batches without a copy.
+
+mod plan;
+mod response;
+mod sessions;
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use kacrab_protocol::generated::FetchRequestData;
+use plan::Plan;
+pub(super) use sessions::Sessions;
+
+use super::routing::TopicKey;
+use super::{Broker, Hangup, Request, Response};
+use crate::runtime::clock::Now;
+use crate::shard::Fetched;
+use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex};
+
+pub const VERSIONS: RangeInclusive<i16> = 4..=18;
+const FIRST_VERSION_BY_ID: i16 = 13;
+
+type PartitionKey = (TopicKey, PartitionIndex);
+type Outcome = Result<Fetched, ErrorCode>;
+
+/// Where and how a client reads one partition.
+#[derive(Clone, Copy, Debug)]
+struct Position {
+    offset: Offset,
+    max_bytes: usize,
+    leader_epoch: Option<LeaderEpoch>,
+    last_fetched_epoch: Option<LeaderEpoch>,
+}
+
+pub async fn handle(broker: &Broker, mut request: Request) -> Result<Response, Hangup> {
+    let (header, version) = (request.response_header(), request.version);
+    let fetch = FetchRequestData::read(&mut request.body, version)?;
+    let reply = response::Builder { header, version, read_committed: fetch.isolation_level == 1 };
+    let begun = broker.sessions.borrow_mut().begin(&fetch, version >= FIRST_VERSION_BY_ID, Now::read().moment);
+    let (session, positions) = match begun {
+        Ok(begun) => begun,
+        Err(code) => return Ok(reply.build(broker, code, None, Vec::new())),
+    };
+    let max_bytes = size(fetch.max_bytes).min(broker.config.fetch_max_bytes);
+    let plan = Plan { broker, version, positions: &positions, max_bytes };
+    let outcomes = plan.read_or_wait(size(fetch.min_bytes).min(max_bytes), Duration::from_millis(size(fetch.max_wait_ms) as u64)).await;
+    let mut answers: Vec<_> = positions.into_iter().map(|(key, _)| key).zip(outcomes).collect();
+    if let Some(session) = session {
+        broker.sessions.borrow_mut().finish(session, &mut answers);
+    }
+    Ok(reply.build(broker, ErrorCode::None, session, answers))
+}
+
+fn size(on_the_wire: i32) -> usize {
+    on_the_wire.max(0) as usize
+}

@@ -1,0 +1,72 @@
+//! Lays a Fetch response out as encoded fields with the stored batches between them.
+
+use smallvec::SmallVec;
+
+use super::sessions::SessionTurn;
+use super::{Outcome, PartitionKey};
+use crate::api::frame::ResponseHeader;
+use crate::api::routing::TopicKey;
+use crate::api::{Broker, Part, Response};
+use crate::storage::Payload;
+use crate::wire::{ErrorCode, FetchEncoder, FetchedPartition, PartitionIndex};
+
+pub(super) struct Builder {
+    pub header: ResponseHeader,
+    pub version: i16,
+    pub read_committed: bool,
+}
+
+impl Builder {
+    pub fn build(&self, broker: &Broker, error: ErrorCode, session: Option<SessionTurn>, answers: Vec<(PartitionKey, Outcome)>) -> Response {
+        let topics = || answers.chunk_by(|((first, _), _), ((second, _), _)| first == second);
+        let mut encoder = FetchEncoder::new(self.version, error, session.map_or(0, |session| session.id), topics().count());
+        let (mut gaps, mut records_bytes) = (Vec::with_capacity(answers.len()), 0);
+        for run in topics() {
+            match &run[0].0.0 {
+                TopicKey::Name(name) => encoder.topic(name, None, run.len()),
+                TopicKey::Id(id) => encoder.topic("", *id, run.len()),
+            }
+            for ((_, partition), outcome) in run {
+                let described = self.describe(*partition, outcome);
+                records_bytes += described.records_bytes;
+                gaps.push(encoder.partition(&described));
+            }
+        }
+        let mut fields = encoder.finish();
+        let mut parts = SmallVec::with_capacity(2 + 3 * answers.len());
+        parts.push(Part::Memory(self.header.encode(fields.len() + records_bytes, 16).freeze()));
+        let (mut laid_bytes, mut memory_bytes) = (0, 0);
+        for ((_, outcome), gap) in answers.into_iter().zip(gaps) {
+            let Some(records) = outcome.ok().map(|fetched| fetched.records).filter(|records| records.size_bytes() > 0) else { continue };
+            parts.push(Part::Memory(fields.split_to(gap - std::mem::replace(&mut laid_bytes, gap))));
+            let size_bytes = records.size_bytes();
+            match records.payload {
+                Payload::File(range) => parts.push(Part::File(range)),
+                Payload::Memory(pieces) => {
+                    memory_bytes += size_bytes;
+                    parts.extend(pieces.into_iter().map(Part::Memory));
+                }
+            }
+        }
+        parts.push(Part::Memory(fields));
+        broker.metrics.fetched_bytes.inc_by(records_bytes as u64);
+        Response { parts, claim: Some(broker.responses.charge(memory_bytes)) }
+    }
+
+    fn describe(&self, partition: PartitionIndex, outcome: &Outcome) -> FetchedPartition {
+        let fetched = outcome.as_ref().ok();
+        let high_watermark = fetched.map(|fetched| fetched.high_watermark);
+        FetchedPartition {
+            partition,
+            error: outcome.as_ref().err().copied().unwrap_or(ErrorCode::None),
+            high_watermark,
+            // No transaction is ever open.
+            last_stable_offset: high_watermark,
+            log_start_offset: fetched.map(|fetched| fetched.log_start_offset),
+            read_committed: self.read_committed,
+            diverging_epoch: fetched.and_then(|fetched| fetched.diverging_epoch),
+            current_leader: None,
+            records_bytes: fetched.map_or(0, |fetched| fetched.records.size_bytes()),
+        }
+    }
+}

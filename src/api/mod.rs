@@ -1,0 +1,47 @@
+//! One file for each Kafka API: request in, calls down, response out.
+//!
+//! It may use `shard` and the folders below. An API is served over its whole version range or not advertised, and
+//! `table.rs` drives both dispatch and ApiVersions.
+
+mod api_versions;
+mod authorized_operations;
+mod client;
+mod context;
+mod create_partitions;
+mod create_topics;
+mod delete_groups;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
+mod describe_groups;
+mod describe_topic_partitions;
+mod fetch;
+mod find_coordinator;
+mod frame;
+mod heartbeat;
+mod init_producer_id;
+mod join_group;
+mod leave_group;
+mod list_groups;
+mod list_offsets;
+mod list_partition_reassignments;
+mod mentions;
+mod metadata;
+mod metrics;
+mod offset_commit;
+mod offset_delete;
+mod offset_fetch;
+mod offset_for_leader_epoch;
+mod partition_view;
+mod produce;
+mod refusals;
+mod routing;
+mod sync_group;
+mod table;
+mod topic_changes;
+
+pub use client::{Broker, Client};
+use context::Context;
+pub use frame::{Hangup, Part, Request, Response};
+pub use metrics::ApiMetrics;
+pub use produce::PendingProduce;

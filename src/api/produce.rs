@@ -1,0 +1,178 @@
+//! Produce, in two stages: validated and queued in order, then answered once committed.
+
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use kacrab_protocol::generated::produce_response::{BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse};
+use kacrab_protocol::generated::{ProduceRequestData, ProduceResponseData, TopicProduceData};
+
+use super::frame::ResponseHeader;
+use super::routing::{Gather, Scatter, TopicKey, route};
+use super::{Client, Hangup, Request, Response};
+use crate::cluster::{Image, Topic};
+use crate::runtime::clock::Now;
+use crate::runtime::executor;
+use crate::runtime::mesh::ShardId;
+use crate::shard::{Append, Stored};
+use crate::wire::{self, BatchHeader, BatchRefusal, ErrorCode, PartitionIndex, ProducerStamp, Refusal};
+
+/// Versions below 3 close the connection, as in Kafka. Older librdkafka stops compressing unless they are listed.
+pub const VERSIONS: RangeInclusive<i16> = 0..=13;
+const FIRST_VERSION_BY_ID: i16 = 13;
+
+/// Where a batch's outcome goes, and whose batch it is.
+struct Place {
+    topic: u32,
+    partition: u32,
+    producer: Option<ProducerStamp>,
+}
+
+pub struct PendingProduce {
+    header: ResponseHeader,
+    version: i16,
+    wants_response: bool,
+    response: ProduceResponseData,
+    topics: Vec<TopicKey>,
+    outcomes: Gather<Place, Result<Stored, Refusal>>,
+}
+
+/// One request on its way through validation.
+struct Intake<'a> {
+    client: &'a Client,
+    image: &'a Image,
+    version: i16,
+    acks: i16,
+    now: Now,
+    /// How much recompression may still add, so that a request cannot grow without bound.
+    growth_room_bytes: usize,
+    appends: Scatter<Place, Append>,
+}
+
+pub async fn start(client: &Client, mut request: Request) -> Result<PendingProduce, Hangup> {
+    let (broker, version) = (&client.broker, request.version);
+    let ProduceRequestData { acks, topic_data, .. } = ProduceRequestData::read(&mut request.body, version)?;
+    let (image, growth_room_bytes) = (broker.shard.published.image(), broker.config.request_max_bytes);
+    let mut intake = Intake { client, image: &image, version, acks, now: Now::read(), growth_room_bytes, appends: Scatter::new() };
+    let (mut topics, mut responses) = (Vec::with_capacity(topic_data.len()), Vec::with_capacity(topic_data.len()));
+    for data in topic_data {
+        let key = TopicKey::new(version >= FIRST_VERSION_BY_ID, &data.name, data.topic_id);
+        responses.push(intake.take_topic(topics.len() as u32, &key, data).await?);
+        topics.push(key);
+    }
+    let outcomes = intake.appends.send(broker, |shard, appends, reply, now| shard.produce(appends, reply, now)).await;
+    let response = ProduceResponseData { responses, ..ProduceResponseData::default() };
+    Ok(PendingProduce { header: request.response_header(), version, wants_response: acks != 0, response, topics, outcomes })
+}
+
+impl Intake<'_> {
+    async fn take_topic(&mut self, number: u32, key: &TopicKey, data: TopicProduceData) -> Result<TopicProduceResponse, Hangup> {
+        let (topic, count) = (key.find(self.image), data.partition_data.len());
+        let mut partition_responses = Vec::with_capacity(count);
+        for data in data.partition_data {
+            let (partition, records) = (PartitionIndex(data.index), data.records.unwrap_or_default());
+            let producer = BatchHeader::parse(&records).and_then(|header| header.producer);
+            let mut response = PartitionProduceResponse {
+                index: data.index,
+                error_code: ErrorCode::RequestTimedOut.code(),
+                base_offset: -1,
+                ..PartitionProduceResponse::default()
+            };
+            match topic.map_err(bare).and_then(|topic| self.take_batch(key, topic, partition, records)) {
+                Ok((shard, append)) => {
+                    let place = Place { topic: number, partition: partition_responses.len() as u32, producer };
+                    self.appends.push(shard, place, append, count.div_ceil(self.client.broker.shard.sharding.shard_count.into()));
+                }
+                Err(refused) => {
+                    if let Some(stamp) = producer {
+                        self.client.refusals.borrow_mut().note(key, partition, stamp, refused.refusal.code, self.now.moment)?;
+                    }
+                    refuse(&mut response, *refused);
+                }
+            }
+            partition_responses.push(response);
+            executor::yield_if_needed().await;
+        }
+        // The name is copied, so that the frame is freed as soon as its batches are stored.
+        let name = data.name.to_string().into();
+        Ok(TopicProduceResponse { name, topic_id: data.topic_id, partition_responses, ..TopicProduceResponse::default() })
+    }
+
+    fn take_batch(&mut self, key: &TopicKey, topic: &Topic, partition: PartitionIndex, records: Bytes) -> Result<(ShardId, Append), Box<BatchRefusal>> {
+        let broker = &self.client.broker;
+        let (shard, replica) = route(broker, topic, partition).map_err(bare)?;
+        if !(-1..=1).contains(&self.acks) {
+            return Err(bare(ErrorCode::InvalidRequiredAcks));
+        }
+        if topic.is_internal() {
+            return Err(explained(ErrorCode::InvalidTopicException, "only the broker writes to an internal topic"));
+        }
+        // A leader is announced after its election, so from then on its shard will not turn the batch away.
+        if !self.image.is_fully_led(topic) && self.image.leadership(topic.id, partition).is_none() {
+            return Err(bare(ErrorCode::NotLeaderOrFollower));
+        }
+        let sent_bytes = records.len();
+        let batch = wire::validate(records, &topic.config.batch_rules, self.version, self.now.wall_ms)?;
+        let header = batch.header();
+        self.growth_room_bytes = self.growth_room_bytes.checked_sub(header.size_bytes.saturating_sub(sent_bytes)).ok_or_else(|| {
+            explained(ErrorCode::MessageTooLarge, "in the topic's codec, the request's batches exceed socket.request.max.bytes")
+        })?;
+        broker.metrics.produced_records.inc_by(header.last_offset_delta as u64 + 1);
+        broker.metrics.produced_bytes.inc_by(header.size_bytes as u64);
+        let after_refusal = header.producer.and_then(|stamp| self.client.refusals.borrow_mut().ahead_of(key, partition, stamp, self.now.moment));
+        Ok((shard, Append { replica, batch, after_refusal }))
+    }
+}
+
+impl PendingProduce {
+    /// Waits until every batch has committed or was refused. It may be dropped and called again.
+    pub async fn wait(&mut self, client: &Client) -> Result<(), Hangup> {
+        let mut noted = Ok(());
+        let take = |place: Place, outcome: Result<Stored, Refusal>| {
+            let response = &mut self.response.responses[place.topic as usize].partition_responses[place.partition as usize];
+            match outcome {
+                Ok(Stored { appended, log_start_offset }) => {
+                    response.error_code = ErrorCode::None.code();
+                    (response.base_offset, response.log_start_offset) = (appended.base_offset.0, log_start_offset.0);
+                    response.log_append_time_ms = appended.log_append_time_ms.unwrap_or(-1);
+                }
+                Err(refusal) => {
+                    if let Some(stamp) = place.producer.filter(|_| noted.is_ok()) {
+                        let (topic, partition) = (&self.topics[place.topic as usize], PartitionIndex(response.index));
+                        noted = client.refusals.borrow_mut().note(topic, partition, stamp, refusal.code, Now::read().moment);
+                    }
+                    refuse(response, BatchRefusal { refusal, record_errors: Vec::new() });
+                }
+            }
+        };
+        self.outcomes.collect(take).await;
+        noted
+    }
+
+    /// After [`Self::wait`]. With acks=0 there is none, and a closed connection is all that can report a refusal.
+    pub fn into_response(self) -> Result<Option<Response>, Hangup> {
+        if self.wants_response {
+            return self.header.respond(|frame| self.response.write(frame, self.version)).map(Some);
+        }
+        let mut partitions = self.response.responses.iter().flat_map(|topic| &topic.partition_responses);
+        if partitions.any(|partition| partition.error_code != ErrorCode::None.code()) { Err(Hangup::RefusedWithoutAcks) } else { Ok(None) }
+    }
+}
+
+fn bare(code: ErrorCode) -> Box<BatchRefusal> {
+    explained(code, "")
+}
+
+fn explained(code: ErrorCode, message: &str) -> Box<BatchRefusal> {
+    Box::new(BatchRefusal { refusal: Refusal::new(code, message), record_errors: Vec::new() })
+}
+
+fn refuse(response: &mut PartitionProduceResponse, BatchRefusal { refusal, record_errors }: BatchRefusal) {
+    let record_error = |(batch_index, message): (i32, String)| BatchIndexAndErrorMessage {
+        batch_index,
+        batch_index_error_message: Some(message.into()),
+        ..BatchIndexAndErrorMessage::default()
+    };
+    response.error_code = refusal.code.code();
+    response.error_message = (!refusal.message.is_empty()).then(|| refusal.message.into());
+    response.record_errors = record_errors.into_iter().map(record_error).collect();
+}

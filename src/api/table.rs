@@ -1,0 +1,90 @@
+//! The APIs that are served, and on which listeners.
+
+use std::ops::RangeInclusive;
+
+use kacrab_protocol::generated::{self as messages, ApiKey};
+
+use super::{Context, Hangup, Request, Response};
+use crate::config::Listener;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Listeners {
+    Broker,
+    /// A controller's too.
+    All,
+}
+
+pub(super) struct Api {
+    pub key: ApiKey,
+    pub versions: RangeInclusive<i16>,
+    listeners: Listeners,
+}
+
+macro_rules! apis {
+    (
+        own_framing { $($own_key:ident, $own_listeners:ident => $own_module:ident;)* }
+        generated { $($key:ident, $listeners:ident => $module:ident($request:ident);)* }
+    ) => {
+        pub(super) const APIS: &[Api] = &[
+            $(Api { key: ApiKey::$own_key, versions: super::$own_module::VERSIONS, listeners: Listeners::$own_listeners },)*
+            $(Api { key: ApiKey::$key, versions: super::$module::VERSIONS, listeners: Listeners::$listeners },)*
+        ];
+
+        /// Answers a request whose messages the protocol library reads and writes.
+        pub(super) async fn answer(context: &Context, mut request: Request) -> Result<Response, Hangup> {
+            let (header, version) = (request.response_header(), request.version);
+            match request.key {
+                $(ApiKey::$key => {
+                    let decoded = messages::$request::read(&mut request.body, version)?;
+                    let response = super::$module::handle(context, decoded).await;
+                    header.respond(|frame| response.write(frame, version))
+                })*
+                _ => Err(request.unsupported()),
+            }
+        }
+    };
+}
+
+apis! {
+    own_framing {
+        Produce, Broker => produce;
+        Fetch, Broker => fetch;
+        ApiVersions, All => api_versions;
+    }
+    generated {
+        ListOffsets, Broker => list_offsets(ListOffsetsRequestData);
+        Metadata, Broker => metadata(MetadataRequestData);
+        OffsetCommit, Broker => offset_commit(OffsetCommitRequestData);
+        OffsetFetch, Broker => offset_fetch(OffsetFetchRequestData);
+        FindCoordinator, Broker => find_coordinator(FindCoordinatorRequestData);
+        JoinGroup, Broker => join_group(JoinGroupRequestData);
+        Heartbeat, Broker => heartbeat(HeartbeatRequestData);
+        LeaveGroup, Broker => leave_group(LeaveGroupRequestData);
+        SyncGroup, Broker => sync_group(SyncGroupRequestData);
+        DescribeGroups, Broker => describe_groups(DescribeGroupsRequestData);
+        ListGroups, Broker => list_groups(ListGroupsRequestData);
+        CreateTopics, All => create_topics(CreateTopicsRequestData);
+        DeleteTopics, All => delete_topics(DeleteTopicsRequestData);
+        InitProducerId, Broker => init_producer_id(InitProducerIdRequestData);
+        OffsetForLeaderEpoch, Broker => offset_for_leader_epoch(OffsetForLeaderEpochRequestData);
+        DescribeConfigs, All => describe_configs(DescribeConfigsRequestData);
+        CreatePartitions, All => create_partitions(CreatePartitionsRequestData);
+        DeleteGroups, Broker => delete_groups(DeleteGroupsRequestData);
+        ListPartitionReassignments, All => list_partition_reassignments(ListPartitionReassignmentsRequestData);
+        OffsetDelete, Broker => offset_delete(OffsetDeleteRequestData);
+        DescribeCluster, All => describe_cluster(DescribeClusterRequestData);
+        DescribeTopicPartitions, Broker => describe_topic_partitions(DescribeTopicPartitionsRequestData);
+    }
+}
+
+impl Api {
+    pub fn is_on(&self, listener: &Listener) -> bool {
+        self.listeners == Listeners::All || !listener.is_controller
+    }
+}
+
+/// The request's row in [`APIS`]. ApiVersions is answered at any version, so that a client can learn which to use.
+pub(super) fn row(request: &Request, listener: &Listener) -> Result<usize, Hangup> {
+    let serves = |api: &Api| api.is_on(listener) && (api.versions.contains(&request.version) || api.key == ApiKey::ApiVersions);
+    APIS.iter().position(|api| api.key == request.key && serves(api)).ok_or_else(|| request.unsupported())
+}

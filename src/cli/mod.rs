@@ -1,0 +1,35 @@
+//! The command line, one file for each command.
+//!
+//! It may use every other folder. A command that fails prints one line to standard error and exits with 1.
+
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A drop-in replacement for Apache Kafka that flushes every acknowledged write.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(serve::Arguments),
+}
+
+pub fn run() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Serve(arguments) => serve::run(&arguments),
+    };
+    result.map_or_else(
+        |error| {
+            eprintln!("penstock: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

@@ -1,0 +1,200 @@
+//! One client's connection. Produce requests overlap and are answered in order; any other request runs alone.
+
+use std::cell::Cell;
+use std::io::{self, ErrorKind};
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_channel::{Receiver, Sender};
+use bytes::Bytes;
+use futures_lite::future;
+
+use super::acceptor::Accepted;
+use super::frames::{Frames, RequestBudgets};
+use crate::api::{Broker, Client, Hangup, Part, PendingProduce, Request, Response};
+use crate::runtime::budget::Claim;
+use crate::runtime::disk::Disk;
+use crate::runtime::executor;
+use crate::runtime::reply::{Answer, Reply};
+use crate::runtime::socket::Socket;
+
+/// Requests of one connection that may await their responses.
+const PIPELINE_DEPTH: usize = 64;
+/// Idleness is checked this many times in `connections.max.idle.ms`, which spares a timer for each request.
+const IDLE_CHECKS: u32 = 4;
+
+/// What the connections on one shard share.
+pub(super) struct Services {
+    pub broker: Rc<Broker>,
+    pub disk: Rc<Disk>,
+    pub budgets: RequestBudgets,
+    pub max_idle: Option<Duration>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Closed {
+    #[error(transparent)]
+    Socket(#[from] io::Error),
+    #[error(transparent)]
+    Protocol(#[from] Hangup),
+}
+
+enum Work {
+    Produce(PendingProduce),
+    /// The reply lets the next request start.
+    Other(Request, Reply<()>),
+}
+
+type Queued = Box<(Work, Claim)>;
+
+struct Connection<'a> {
+    services: &'a Services,
+    socket: Socket,
+    client: Client,
+    /// Checks for idleness since a request arrived or was answered. `None` while one is being handled.
+    quiet_checks: Cell<Option<u32>>,
+}
+
+pub(super) async fn serve(services: Rc<Services>, accepted: Accepted) {
+    let Accepted { stream, peer, listener, seat: _seat } = accepted;
+    let Ok(socket) = Socket::new(stream) else { return };
+    let client = Client::new(Rc::clone(&services.broker), listener, peer.ip().to_canonical());
+    let connection = Connection { services: &services, socket, client, quiet_checks: Cell::new(Some(0)) };
+    let (sender, queue) = async_channel::bounded(PIPELINE_DEPTH);
+    match connection.run(sender, &queue).await {
+        Err(Closed::Socket(error)) if error.kind() != ErrorKind::InvalidData => tracing::debug!("{peer} is gone: {error}"),
+        Err(cause) => tracing::warn!("closing the connection of {peer}: {cause}"),
+        Ok(()) => {}
+    }
+    // Batches that a shard still holds go on counting against the budget.
+    let Connection { socket, client, .. } = connection;
+    drop(socket);
+    while let Ok(mut queued) = queue.try_recv() {
+        if let Work::Produce(pending) = &mut queued.0 {
+            drop(pending.wait(&client).await);
+        }
+    }
+}
+
+impl Connection<'_> {
+    /// When reading ends, the writes that came before are still answered.
+    async fn run(&self, sender: Sender<Queued>, queue: &Receiver<Queued>) -> Result<(), Closed> {
+        let read_error = Cell::new(None);
+        let reading = async {
+            read_error.set(self.read_requests(sender).await.err());
+            future::pending().await
+        };
+        future::or(future::or(reading, self.write_responses(queue)), self.await_idleness()).await?;
+        read_error.take().map_or(Ok(()), Err)
+    }
+
+    async fn read_requests(&self, queue: Sender<Queued>) -> Result<(), Closed> {
+        let (mut frames, mut running) = (Frames::new(&self.socket, &self.services.budgets), None::<Answer<()>>);
+        loop {
+            // Reading on during a long poll is what notices that the client has gone.
+            let (frame, claim) = frames.next().await?;
+            self.quiet_checks.update(|checks| checks.map(|_| 0));
+            if let Some(running) = running.take() {
+                let _ = running.await;
+            }
+            let request = Request::parse(frame)?;
+            let work = if request.is_produce() {
+                Work::Produce(self.client.start_produce(request).await?)
+            } else {
+                let (reply, finished) = Reply::pair();
+                running = Some(finished);
+                Work::Other(request, reply)
+            };
+            if queue.send(Box::new((work, claim))).await.is_err() {
+                return Ok(());
+            }
+            executor::yield_if_needed().await;
+        }
+    }
+
+    async fn write_responses(&self, queue: &Receiver<Queued>) -> Result<(), Closed> {
+        let mut unsent = Vec::new();
+        let written = self.answer_in_order(queue, &mut unsent).await;
+        if !matches!(written, Err(Closed::Socket(_))) {
+            self.flush(&mut unsent, false).await?;
+        }
+        written
+    }
+
+    /// Responses that are ready together leave in one write.
+    async fn answer_in_order(&self, queue: &Receiver<Queued>, unsent: &mut Vec<Bytes>) -> Result<(), Closed> {
+        loop {
+            if queue.is_empty() || unsent.len() >= PIPELINE_DEPTH {
+                self.flush(unsent, false).await?;
+            }
+            let Ok(queued) = queue.recv().await else { return Ok(()) };
+            let (work, claim) = *queued;
+            match work {
+                Work::Produce(mut pending) => {
+                    if let Some(waited) = future::poll_once(pending.wait(&self.client)).await {
+                        waited?;
+                    } else {
+                        self.flush(unsent, false).await?;
+                        self.handle(pending.wait(&self.client)).await?;
+                    }
+                    if let Some(response) = pending.into_response()? {
+                        self.write(response, unsent).await?;
+                    }
+                }
+                Work::Other(request, _finished) => {
+                    self.flush(unsent, false).await?;
+                    let abandoned = async {
+                        queue.closed().await;
+                        None
+                    };
+                    let answering = async { Some(self.client.answer(request).await) };
+                    let Some(response) = self.handle(future::or(answering, abandoned)).await else { return Ok(()) };
+                    drop(claim);
+                    self.write(response?, unsent).await?;
+                }
+            }
+        }
+    }
+
+    /// The broker's own delay is not the client's idleness.
+    async fn handle<T>(&self, work: impl Future<Output = T>) -> T {
+        self.quiet_checks.set(None);
+        let result = work.await;
+        self.quiet_checks.set(Some(0));
+        result
+    }
+
+    async fn write(&self, response: Response, unsent: &mut Vec<Bytes>) -> io::Result<()> {
+        let ranges = response.parts.iter().filter_map(|part| if let Part::File(range) = part { Some(range.clone()) } else { None });
+        self.services.disk.read_ahead(ranges.collect());
+        for part in response.parts {
+            match part {
+                Part::Memory(bytes) => unsent.push(bytes),
+                Part::File(range) => {
+                    self.flush(unsent, true).await?;
+                    self.socket.send_file(&self.services.disk, &range).await?;
+                }
+            }
+        }
+        if response.claim.is_some() {
+            self.flush(unsent, false).await?;
+        }
+        Ok(())
+    }
+
+    async fn flush(&self, unsent: &mut Vec<Bytes>, more_follows: bool) -> io::Result<()> {
+        self.socket.send(unsent, more_follows).await?;
+        unsent.clear();
+        unsent.shrink_to(PIPELINE_DEPTH);
+        Ok(())
+    }
+
+    async fn await_idleness(&self) -> Result<(), Closed> {
+        let Some(max_idle) = self.services.max_idle else { return future::pending().await };
+        while self.quiet_checks.get().is_none_or(|checks| checks <= IDLE_CHECKS) {
+            executor::sleep(max_idle / IDLE_CHECKS).await;
+            self.quiet_checks.update(|checks| checks.map(|checks| checks + 1));
+        }
+        Err(io::Error::from(ErrorKind::TimedOut).into())
+    }
+}

@@ -1,0 +1,179 @@
+//! The main thread: it claims the data folder and the ports, starts the shards, and waits for the end.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+
+use async_lock::Semaphore;
+use futures_lite::future;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::ServeError;
+use super::acceptor::Usher;
+use super::listeners;
+use super::resources::Resources;
+use super::shard_thread::{Door, ShardThread};
+use crate::api::ApiMetrics;
+use crate::cluster::Image;
+use crate::config::{BrokerConfig, Loaded, Notice};
+use crate::http;
+use crate::runtime::disk::{DiskSetup, FolderLock, HostDisk};
+use crate::runtime::mesh::{Mesh, ShardId};
+use crate::runtime::workers::Workers;
+use crate::runtime::{executor, host};
+use crate::shard::{self, Job, Published, ShardMetrics, ShardSetup};
+use crate::storage::{DataFolder, Identity, Limits, Sharding};
+use crate::wire::TopicId;
+
+pub(super) enum Event {
+    Serving,
+    Signal,
+    Closed,
+    Failed(ServeError),
+}
+
+struct Node {
+    config: Arc<BrokerConfig>,
+    resources: Resources,
+    folder: Arc<DataFolder>,
+    disk: DiskSetup,
+    events: Sender<Event>,
+}
+
+/// Runs a broker until a signal stops it. The caller must then end the process, and with it the shards' threads.
+pub fn serve(Loaded { mut config, notices }: Loaded) -> Result<(), ServeError> {
+    host::check_io_uring()?;
+    let cores = host::cores()?;
+    let resources = Resources::plan(&config, &cores, host::memory_bytes(), host::descriptor_limit())?;
+    let unusable = |cause| ServeError::Folder { path: config.log_dir.clone(), cause };
+    let root = std::path::absolute(&config.log_dir).map_err(unusable)?;
+    let lock = Arc::new(FolderLock::acquire(&root).map_err(unusable)?.ok_or_else(|| ServeError::Locked(root.clone()))?);
+    let bound = listeners::bind_all(&mut config)?;
+
+    let folder = DataFolder::open(&mut { HostDisk::BUFFERED }, root, new_identity(&config)?)?;
+    check_identity(&folder, &config)?;
+    let mut host_disk = HostDisk::probe(&folder.manifest_path()).map_err(|cause| ServeError::Folder { path: folder.root().into(), cause })?;
+    let (sharding, limits) = (Sharding { shard_count: resources.shard_cores.len() as u16 }, Limits::for_memory(resources.shard_memory_bytes));
+    let folder = Arc::new(folder.arrange(&mut host_disk, sharding, u64::from_le_bytes(host::random()?), &limits)?);
+
+    let (sender, events) = mpsc::channel();
+    forward_signals(sender.clone())?;
+    let disk = DiskSetup { host: host_disk, lock, workers: Workers::start()?, cores, open_files_per_shard: resources.open_files_per_shard };
+    let node = Node { config: Arc::new(config), resources, folder, disk, events: sender };
+    let mut registry = Registry::with_prefix("penstock");
+    let mesh = node.start_shards(bound.kafka, limits, &mut registry)?;
+    if let Some(listener) = bound.http {
+        http::start(listener, registry, mesh.clone())?;
+    }
+    node.await_the_end(&events, &mesh, &notices)
+}
+
+fn new_identity(config: &BrokerConfig) -> Result<Identity, ServeError> {
+    let random_id = TopicId(u128::from_le_bytes(host::random()?) >> 1);
+    let cluster_id = config.cluster_id.clone().unwrap_or_else(|| random_id.to_string());
+    Ok(Identity { cluster_id, node_id: config.node_id, directory_id: u128::from_le_bytes(host::random()?) })
+}
+
+fn check_identity(folder: &DataFolder, config: &BrokerConfig) -> Result<(), ServeError> {
+    let (identity, path) = (folder.identity(), folder.root().to_owned());
+    let (key, stored, given) = match &config.cluster_id {
+        Some(given) if *given != identity.cluster_id => ("CLUSTER_ID", format!("{:?}", identity.cluster_id), format!("{given:?}")),
+        _ if config.node_id != identity.node_id => ("node.id", identity.node_id.to_string(), config.node_id.to_string()),
+        _ => return Ok(()),
+    };
+    Err(ServeError::OtherIdentity { path, key, stored, given })
+}
+
+fn forward_signals(events: Sender<Event>) -> Result<(), ServeError> {
+    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    thread::Builder::new().name("signals".into()).spawn(move || signals.forever().try_for_each(|_| events.send(Event::Signal)).is_ok())?;
+    Ok(())
+}
+
+impl Node {
+    fn start_shards(&self, listeners: Vec<std::net::TcpListener>, limits: Limits, registry: &mut Registry) -> Result<Mesh<Job>, ServeError> {
+        let count = self.resources.shard_cores.len();
+        let ((mesh, jobs), (shards, connections)) = (Mesh::new(count), Mesh::new(count));
+        let gauges: Vec<Gauge> = (0..count).map(|_| Gauge::default()).collect();
+        let usher = Usher { shards, connections: gauges.clone(), slots: Semaphore::new(self.resources.max_connections).into() };
+        let mut door = Some(Door { listeners, usher, events: self.events.clone() });
+        let published = Arc::new(Published::new(Image::new(Arc::clone(&self.config))));
+        for (id, (jobs, connections)) in ShardId::all(count).zip(jobs.into_iter().zip(connections)) {
+            let registry = registry.sub_registry_with_label((Cow::from("shard"), Cow::from(id.to_string())));
+            registry.register("connections", "Open client connections", gauges[id.index()].clone());
+            let thread = ShardThread {
+                setup: ShardSetup { id, config: Arc::clone(&self.config), limits, metrics: ShardMetrics::register(registry), seed: host::random()? },
+                memory_bytes: self.resources.shard_memory_bytes,
+                folder: Arc::clone(&self.folder),
+                disk: self.disk.clone(),
+                mesh: mesh.clone(),
+                jobs,
+                connections,
+                published: Arc::clone(&published),
+                api_metrics: ApiMetrics::register(registry),
+                door: door.take(),
+            };
+            let events = self.events.clone();
+            let on_failure = move |error| drop(events.send(Event::Failed(error)));
+            executor::start(format!("shard-{id}"), self.resources.shard_cores[id.index()], || thread.run(), on_failure)?;
+        }
+        Ok(mesh)
+    }
+
+    fn await_the_end(&self, events: &Receiver<Event>, mesh: &Mesh<Job>, notices: &[Notice]) -> Result<(), ServeError> {
+        let mut is_closing = false;
+        for event in events {
+            match event {
+                Event::Serving => self.announce(notices),
+                Event::Failed(error) => return Err(error),
+                Event::Signal if is_closing => return Err(ServeError::Interrupted),
+                Event::Signal => {
+                    tracing::info!("shutting down");
+                    is_closing = true;
+                    let (mesh, events) = (mesh.clone(), self.events.clone());
+                    thread::Builder::new().name("shutdown".into()).spawn(move || {
+                        if future::block_on(shard::ask_every_shard(&mesh, shard::LocalShard::close)) {
+                            drop(events.send(Event::Closed));
+                        }
+                    })?;
+                }
+                Event::Closed => break,
+            }
+        }
+        self.disk.lock.release()?;
+        tracing::info!("stopped");
+        Ok(())
+    }
+
+    /// Only once the start has succeeded, so that a refusal is the one line there is to read.
+    fn announce(&self, notices: &[Notice]) {
+        for notice in notices {
+            match notice {
+                Notice::Info(text) => tracing::info!("{text}"),
+                Notice::Warning(text) => tracing::warn!("{text}"),
+            }
+        }
+        let (root, config, resources) = (self.folder.root(), &self.config, &self.resources);
+        if !self.disk.host.is_direct() {
+            tracing::warn!("the file system of {root:?} refuses O_DIRECT; writes go through the page cache, with the same flushes");
+        }
+        tracing::info!(
+            "node {} of cluster {:?}: data in {root:?}, {} shards, {} MiB of memory each, at most {} connections",
+            config.node_id,
+            self.folder.identity().cluster_id,
+            resources.shard_cores.len(),
+            resources.shard_memory_bytes >> 20,
+            resources.max_connections,
+        );
+        if let Some(endpoint) = &config.http_listener {
+            tracing::info!("health and metrics on http://{endpoint}");
+        }
+        for listener in &config.listeners {
+            tracing::info!("serving {} on {}, advertised as {}", listener.name, listener.bind, listener.advertised);
+        }
+    }
+}
