@@ -1,0 +1,38 @@
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use crate::rig::requests::batch;
+use crate::rig::{Broker, PATIENCE, wait_for, wait_until};
+
+/// The status and the body.
+fn get(broker: &Broker, path: &str) -> (u16, String) {
+    let mut stream = wait_for("the HTTP listener", || TcpStream::connect(broker.http_port.address).ok());
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+    let mut response = String::new();
+    stream.read_to_string(&mut response).unwrap();
+    let (head, body) = response.split_once("\r\n\r\n").unwrap();
+    (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
+}
+
+#[test]
+fn serving_broker_is_healthy_and_other_paths_are_not_found() {
+    let broker = Broker::running();
+    wait_until("good health", || get(&broker, "/health").0 == 200);
+    assert_eq!(get(&broker, "/nothing").0, 404);
+}
+
+#[test]
+fn metrics_show_the_bytes_that_were_produced() {
+    let broker = Broker::running();
+    broker.create_topic("counted", 1, &[]);
+    let byte_totals = || {
+        let (status, body) = get(&broker, "/metrics");
+        assert_eq!(status, 200);
+        let series = body.lines().filter(|line| line.starts_with("penstock_") && line.contains("bytes_total"));
+        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum::<f64>()
+    };
+    let before = byte_totals();
+    broker.connect().produce("counted", 0, batch(&[vec![0; 100_000]])).unwrap();
+    wait_until("a penstock_*_bytes_total series to rise", || byte_totals() >= before + 100_000.0);
+}

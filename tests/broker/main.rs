@@ -1,0 +1,11 @@
+//! The real binary, driven as its users drive it. Each test has its own broker, data folder and ports.
+
+mod bad_input;
+mod durability;
+mod fetch;
+mod groups;
+mod http;
+mod produce;
+mod rig;
+mod start;
+mod topics;

@@ -1,0 +1,119 @@
+//! A bare socket that speaks one fixed version of each API.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use kacrab_protocol::frame::{RequestFrameSpec, decode_response_envelope, encode_request_frame_body};
+use kacrab_protocol::generated::{self, ApiKey};
+
+use super::PATIENCE;
+
+pub trait Request {
+    const KEY: ApiKey;
+    const VERSION: i16;
+    type Response;
+
+    fn encode(&self) -> BytesMut;
+    fn decode(body: &mut Bytes) -> Self::Response;
+}
+
+macro_rules! requests {
+    ($($key:ident $version:literal: $request:ident => $response:ident,)*) => {$(
+        impl Request for generated::$request {
+            const KEY: ApiKey = ApiKey::$key;
+            const VERSION: i16 = $version;
+            type Response = generated::$response;
+
+            fn encode(&self) -> BytesMut {
+                let mut body = BytesMut::new();
+                self.write(&mut body, $version).unwrap();
+                body
+            }
+
+            fn decode(body: &mut Bytes) -> Self::Response {
+                generated::$response::read(body, $version).unwrap()
+            }
+        }
+    )*};
+}
+
+// Versions that name a topic by its name, not by its id.
+requests! {
+    Produce 12: ProduceRequestData => ProduceResponseData,
+    Fetch 12: FetchRequestData => FetchResponseData,
+    ListOffsets 7: ListOffsetsRequestData => ListOffsetsResponseData,
+    Metadata 12: MetadataRequestData => MetadataResponseData,
+    InitProducerId 5: InitProducerIdRequestData => InitProducerIdResponseData,
+}
+
+pub struct Connection {
+    stream: TcpStream,
+    last_correlation_id: i32,
+}
+
+impl Connection {
+    pub fn open(address: SocketAddr) -> io::Result<Self> {
+        let stream = TcpStream::connect(address)?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_write_timeout(Some(PATIENCE))?;
+        Ok(Self { stream, last_correlation_id: 0 })
+    }
+
+    pub fn call<R: Request>(&mut self, request: &R) -> R::Response {
+        let correlation_id = self.send(request);
+        self.receive::<R>(correlation_id)
+    }
+
+    /// Returns the request's correlation id.
+    pub fn send<R: Request>(&mut self, request: &R) -> i32 {
+        let frame = self.frame(request);
+        self.send_bytes(&frame);
+        self.last_correlation_id
+    }
+
+    /// The request as `send` would write it, behind its length.
+    pub fn frame<R: Request>(&mut self, request: &R) -> Vec<u8> {
+        self.last_correlation_id += 1;
+        let spec = RequestFrameSpec {
+            api_key: R::KEY,
+            api_version: R::VERSION,
+            correlation_id: self.last_correlation_id,
+            client_id: "tests",
+            capacity_hint: 0,
+        };
+        encode_request_frame_body(spec, &request.encode()).unwrap().into()
+    }
+
+    pub fn send_bytes(&mut self, bytes: &[u8]) {
+        self.stream.write_all(bytes).unwrap();
+    }
+
+    /// Reads the next response, which must answer `correlation_id`.
+    pub fn receive<R: Request>(&mut self, correlation_id: i32) -> R::Response {
+        let mut length = [0; 4];
+        self.stream.read_exact(&mut length).expect("a response");
+        let mut frame = vec![0; u32::from_be_bytes(length) as usize];
+        self.stream.read_exact(&mut frame).expect("the rest of a response");
+        let mut envelope = decode_response_envelope(R::KEY, R::VERSION, frame.into()).unwrap();
+        assert_eq!(envelope.correlation_id, correlation_id, "responses are out of order");
+        let response = R::decode(&mut envelope.body);
+        assert!(envelope.body.is_empty(), "bytes follow the response");
+        response
+    }
+
+    /// Whether the broker neither answers nor closes for a moment. A slow machine can only make this true.
+    pub fn stays_silent(&mut self) -> bool {
+        self.stream.set_read_timeout(Some(Duration::from_millis(200))).unwrap();
+        let silent = self.stream.peek(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        self.stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        silent
+    }
+
+    /// Whether the broker closes the connection without another byte.
+    pub fn gets_closed(&mut self) -> bool {
+        self.stream.read(&mut [0]).map_or_else(|error| error.kind() == ErrorKind::ConnectionReset, |count| count == 0)
+    }
+}

@@ -1,0 +1,85 @@
+use std::fs;
+use std::net::TcpListener;
+
+use crate::rig::requests::batch;
+use crate::rig::{Broker, Connection, Port, wait_for};
+
+#[track_caller]
+fn assert_names(line: &str, thing: impl ToString) {
+    assert!(line.contains(&thing.to_string()), "{line:?} does not name {:?}", thing.to_string());
+}
+
+#[test]
+fn container_variables_alone_start_a_broker_whose_listeners_each_advertise_their_own_address() {
+    let (mut broker, host_port) = (Broker::prepare(), Port::reserve());
+    let [inner, controller, host] = [&broker.port, &broker.controller_port, &host_port].map(|port| port.address.port());
+    let mut command = broker.bare_command();
+    command.envs([
+        ("KAFKA_NODE_ID", "7"),
+        ("KAFKA_PROCESS_ROLES", "broker,controller"),
+        ("KAFKA_LISTENERS", &format!("PLAINTEXT://:{inner},CONTROLLER://:{controller},HOST://:{host}")),
+        ("KAFKA_ADVERTISED_LISTENERS", &format!("PLAINTEXT://127.0.0.1:{inner},HOST://localhost:{host}")),
+        ("KAFKA_CONTROLLER_LISTENER_NAMES", "CONTROLLER"),
+        ("KAFKA_LISTENER_SECURITY_PROTOCOL_MAP", "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,HOST:PLAINTEXT"),
+        ("KAFKA_CONTROLLER_QUORUM_VOTERS", &format!("7@localhost:{controller}")),
+        ("KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR", "1"),
+        ("KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR", "1"),
+        ("KAFKA_TRANSACTION_STATE_LOG_MIN_ISR", "1"),
+        ("KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS", "0"),
+        ("KAFKA_HEAP_OPTS", "-Xmx512m -Xms512m"),
+        // These three only let it share the machine with the other tests.
+        ("KAFKA_PENSTOCK_HTTP_LISTENER", ""),
+        ("KAFKA_PENSTOCK_PIN_CORES", "false"),
+        ("KAFKA_PENSTOCK_SHARDS", "2"),
+    ]);
+    broker.start_with(command);
+
+    for (port, name) in [(&broker.port, "127.0.0.1"), (&host_port, "localhost")] {
+        let metadata = wait_for("the listener", || Connection::open(port.address).ok()).metadata();
+        let advertised: Vec<_> = metadata.brokers.iter().map(|at| (at.node_id, at.host.as_str(), at.port)).collect();
+        assert_eq!(advertised, [(7, name, port.address.port().into())]);
+    }
+    let writer = broker.writer(&[]);
+    writer.send_keyed("hello", 0, "world");
+    let written = writer.flush();
+    assert_eq!(broker.read_all("hello"), written);
+}
+
+#[test]
+fn bad_value_stops_the_start() {
+    let line = Broker::prepare().set("num.partitions", "plenty").refusal();
+    assert_names(&line, "num.partitions");
+    assert_names(&line, "plenty");
+}
+
+#[test]
+fn port_in_use_stops_the_start() {
+    let (mut broker, taken) = (Broker::prepare(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (taken_address, controller) = (taken.local_addr().unwrap(), broker.controller_port.address);
+    let line = broker.set("listeners", format!("PLAINTEXT://{taken_address},CONTROLLER://{controller}")).refusal();
+    assert_names(&line, taken_address);
+    assert_names(&line, "listeners");
+}
+
+#[test]
+fn folder_of_a_running_broker_stops_the_start_and_that_broker_goes_on() {
+    let first = Broker::running();
+    first.create_topic("mine", 1, &[]);
+    let line = Broker::prepare().set("log.dirs", first.data_folder().display()).refusal();
+    assert_names(&line, first.data_folder().display());
+    assert_eq!(first.connect().produce("mine", 0, batch(&["still here"])), Ok(0));
+}
+
+#[test]
+fn kafkas_folder_stops_the_start_and_is_left_as_it_was() {
+    let mut broker = Broker::prepare();
+    let (folder, records) = (broker.data_folder(), batch(&["theirs"]));
+    let segment = folder.join("orders-0/00000000000000000000.log");
+    fs::create_dir_all(segment.parent().unwrap()).unwrap();
+    fs::write(&segment, &records).unwrap();
+    fs::write(folder.join("meta.properties"), "version=1\nnode.id=1\n").unwrap();
+
+    assert_names(&broker.refusal(), "penstock-data");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+    assert_eq!(fs::read(&segment).unwrap(), records);
+}
