@@ -19,7 +19,8 @@ pub fn handle(listener: &Listener, mut request: Request) -> Result<Response, Han
         return header.respond(|frame| response.write(frame, 0));
     }
     let client = ApiVersionsRequestData::read(&mut request.body, request.version)?;
-    let is_named = [client.client_software_name, client.client_software_version].iter().all(|name| is_plain(name.as_bytes()));
+    let is_named =
+        [client.client_software_name, client.client_software_version].iter().all(|name| is_plain(name.as_bytes()));
     let response = if request.version < 3 || is_named {
         listing(ErrorCode::None, |api| api.is_on(listener))
     } else {

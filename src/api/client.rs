@@ -26,7 +26,13 @@ pub struct Broker {
 
 impl Broker {
     /// `memory_bytes` is the shard's whole share. `seed` must be random.
-    pub fn new(config: Arc<BrokerConfig>, shard: Rc<LocalShard>, metrics: ApiMetrics, memory_bytes: usize, seed: u64) -> Rc<Self> {
+    pub fn new(
+        config: Arc<BrokerConfig>,
+        shard: Rc<LocalShard>,
+        metrics: ApiMetrics,
+        memory_bytes: usize,
+        seed: u64,
+    ) -> Rc<Self> {
         let slots = config.fetch_session_slots.div_ceil(shard.sharding.shard_count.into());
         let sessions = RefCell::new(Sessions::new(slots, memory_bytes / 32, seed));
         Rc::new(Self { config, shard, metrics, sessions, responses: Budget::new(memory_bytes / 8) })
@@ -60,7 +66,8 @@ impl Client {
             ApiKey::ApiVersions => api_versions::handle(self.listener(), request),
             _ => {
                 let client_id = String::from_utf8_lossy(&request.client_id).into_owned();
-                let context = Context::new(Rc::clone(&self.broker), self.listener, request.version, client_id, self.host);
+                let context =
+                    Context::new(Rc::clone(&self.broker), self.listener, request.version, client_id, self.host);
                 // Boxed, or every connection would carry room for the largest handler.
                 Box::pin(table::answer(&context, request)).await
             }

@@ -57,7 +57,10 @@ impl Request {
     }
 
     pub(super) fn response_header(&self) -> ResponseHeader {
-        ResponseHeader { correlation_id: self.correlation_id, has_tags: response_header_version(self.key as i16, self.version) > 0 }
+        ResponseHeader {
+            correlation_id: self.correlation_id,
+            has_tags: response_header_version(self.key as i16, self.version) > 0,
+        }
     }
 }
 
@@ -77,7 +80,10 @@ impl ResponseHeader {
         frame
     }
 
-    pub fn respond(self, write_body: impl FnOnce(&mut BytesMut) -> Result<(), ProtocolError>) -> Result<Response, Hangup> {
+    pub fn respond(
+        self,
+        write_body: impl FnOnce(&mut BytesMut) -> Result<(), ProtocolError>,
+    ) -> Result<Response, Hangup> {
         let mut frame = self.encode(0, 1024);
         write_body(&mut frame).map_err(Hangup::Unencodable)?;
         let length = (frame.len() as u32 - 4).to_be_bytes();

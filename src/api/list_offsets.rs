@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use kacrab_protocol::generated::{ListOffsetsPartitionResponse, ListOffsetsRequestData, ListOffsetsResponseData, ListOffsetsTopicResponse};
+use kacrab_protocol::generated::{
+    ListOffsetsPartitionResponse, ListOffsetsRequestData, ListOffsetsResponseData, ListOffsetsTopicResponse,
+};
 
 use super::Context;
 use super::routing::{Scatter, route_by_name};
@@ -16,7 +18,10 @@ const FIRST_VERSION_WITH_EPOCHS: i16 = 4;
 pub async fn handle(context: &Context, request: ListOffsetsRequestData) -> ListOffsetsResponseData {
     let mut mentions = BTreeMap::<_, usize>::new();
     for topic in &request.topics {
-        topic.partitions.iter().for_each(|asked| *mentions.entry((topic.name.as_bytes(), asked.partition_index)).or_default() += 1);
+        topic
+            .partitions
+            .iter()
+            .for_each(|asked| *mentions.entry((topic.name.as_bytes(), asked.partition_index)).or_default() += 1);
     }
     let (image, mut queries, mut topics) = (context.image(), Scatter::new(), Vec::new());
     for topic in &request.topics {
@@ -25,26 +30,34 @@ pub async fn handle(context: &Context, request: ListOffsetsRequestData) -> ListO
             let routed = if mentions[&(topic.name.as_bytes(), asked.partition_index)] > 1 {
                 Err(ErrorCode::InvalidRequest)
             } else {
-                sought(asked.timestamp, context.version)
-                    .and_then(|sought| Ok((sought, route_by_name(&context.broker, &image, topic.name.as_str(), asked.partition_index)?)))
+                sought(asked.timestamp, context.version).and_then(|sought| {
+                    Ok((sought, route_by_name(&context.broker, &image, topic.name.as_str(), asked.partition_index)?))
+                })
             };
             if let Ok((sought, (shard, replica))) = routed {
-                let query = OffsetQuery { replica, leader_epoch: LeaderEpoch::from_wire(asked.current_leader_epoch), sought };
+                let query =
+                    OffsetQuery { replica, leader_epoch: LeaderEpoch::from_wire(asked.current_leader_epoch), sought };
                 queries.push(shard, (topics.len(), partitions.len()), query, 0);
             }
             let error_code = routed.err().unwrap_or(ErrorCode::RequestTimedOut).code();
-            partitions.push(ListOffsetsPartitionResponse { partition_index: asked.partition_index, error_code, ..Default::default() });
+            partitions.push(ListOffsetsPartitionResponse {
+                partition_index: asked.partition_index,
+                error_code,
+                ..Default::default()
+            });
         }
         topics.push(ListOffsetsTopicResponse { name: topic.name.clone(), partitions, ..Default::default() });
     }
 
-    let mut outcomes = queries.send(&context.broker, |shard, queries, reply, _| shard.list_offsets(queries, reply)).await;
+    let mut outcomes =
+        queries.send(&context.broker, |shard, queries, reply, _| shard.list_offsets(queries, reply)).await;
     let collecting = outcomes.collect(|(topic, partition), outcome| {
         let response = &mut topics[topic].partitions[partition];
         response.error_code = outcome.err().unwrap_or(ErrorCode::None).code();
         if let Ok(Some(listed)) = outcome {
             (response.offset, response.timestamp) = (listed.offset.0, listed.timestamp_ms.unwrap_or(-1));
-            response.leader_epoch = LeaderEpoch::to_wire(listed.leader_epoch.filter(|_| context.version >= FIRST_VERSION_WITH_EPOCHS));
+            response.leader_epoch =
+                LeaderEpoch::to_wire(listed.leader_epoch.filter(|_| context.version >= FIRST_VERSION_WITH_EPOCHS));
         }
     });
     collecting.await;

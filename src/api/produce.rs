@@ -3,7 +3,9 @@
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
-use kacrab_protocol::generated::produce_response::{BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse};
+use kacrab_protocol::generated::produce_response::{
+    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+};
 use kacrab_protocol::generated::{ProduceRequestData, ProduceResponseData, TopicProduceData};
 
 use super::frame::ResponseHeader;
@@ -52,7 +54,8 @@ pub async fn start(client: &Client, mut request: Request) -> Result<PendingProdu
     let (broker, version) = (&client.broker, request.version);
     let ProduceRequestData { acks, topic_data, .. } = ProduceRequestData::read(&mut request.body, version)?;
     let (image, growth_room_bytes) = (broker.shard.published.image(), broker.config.request_max_bytes);
-    let mut intake = Intake { client, image: &image, version, acks, now: Now::read(), growth_room_bytes, appends: Scatter::new() };
+    let mut intake =
+        Intake { client, image: &image, version, acks, now: Now::read(), growth_room_bytes, appends: Scatter::new() };
     let (mut topics, mut responses) = (Vec::with_capacity(topic_data.len()), Vec::with_capacity(topic_data.len()));
     for data in topic_data {
         let key = TopicKey::new(version >= FIRST_VERSION_BY_ID, &data.name, data.topic_id);
@@ -61,11 +64,23 @@ pub async fn start(client: &Client, mut request: Request) -> Result<PendingProdu
     }
     let outcomes = intake.appends.send(broker, |shard, appends, reply, now| shard.produce(appends, reply, now)).await;
     let response = ProduceResponseData { responses, ..ProduceResponseData::default() };
-    Ok(PendingProduce { header: request.response_header(), version, wants_response: acks != 0, response, topics, outcomes })
+    Ok(PendingProduce {
+        header: request.response_header(),
+        version,
+        wants_response: acks != 0,
+        response,
+        topics,
+        outcomes,
+    })
 }
 
 impl Intake<'_> {
-    async fn take_topic(&mut self, number: u32, key: &TopicKey, data: TopicProduceData) -> Result<TopicProduceResponse, Hangup> {
+    async fn take_topic(
+        &mut self,
+        number: u32,
+        key: &TopicKey,
+        data: TopicProduceData,
+    ) -> Result<TopicProduceResponse, Hangup> {
         let (topic, count) = (key.find(self.image), data.partition_data.len());
         let mut partition_responses = Vec::with_capacity(count);
         for data in data.partition_data {
@@ -80,11 +95,22 @@ impl Intake<'_> {
             match topic.map_err(bare).and_then(|topic| self.take_batch(key, topic, partition, records)) {
                 Ok((shard, append)) => {
                     let place = Place { topic: number, partition: partition_responses.len() as u32, producer };
-                    self.appends.push(shard, place, append, count.div_ceil(self.client.broker.shard.sharding.shard_count.into()));
+                    self.appends.push(
+                        shard,
+                        place,
+                        append,
+                        count.div_ceil(self.client.broker.shard.sharding.shard_count.into()),
+                    );
                 }
                 Err(refused) => {
                     if let Some(stamp) = producer {
-                        self.client.refusals.borrow_mut().note(key, partition, stamp, refused.refusal.code, self.now.moment)?;
+                        self.client.refusals.borrow_mut().note(
+                            key,
+                            partition,
+                            stamp,
+                            refused.refusal.code,
+                            self.now.moment,
+                        )?;
                     }
                     refuse(&mut response, *refused);
                 }
@@ -94,10 +120,21 @@ impl Intake<'_> {
         }
         // The name is copied, so that the frame is freed as soon as its batches are stored.
         let name = data.name.to_string().into();
-        Ok(TopicProduceResponse { name, topic_id: data.topic_id, partition_responses, ..TopicProduceResponse::default() })
+        Ok(TopicProduceResponse {
+            name,
+            topic_id: data.topic_id,
+            partition_responses,
+            ..TopicProduceResponse::default()
+        })
     }
 
-    fn take_batch(&mut self, key: &TopicKey, topic: &Topic, partition: PartitionIndex, records: Bytes) -> Result<(ShardId, Append), Box<BatchRefusal>> {
+    fn take_batch(
+        &mut self,
+        key: &TopicKey,
+        topic: &Topic,
+        partition: PartitionIndex,
+        records: Bytes,
+    ) -> Result<(ShardId, Append), Box<BatchRefusal>> {
         let broker = &self.client.broker;
         let (shard, replica) = route(broker, topic, partition).map_err(bare)?;
         if !(-1..=1).contains(&self.acks) {
@@ -113,12 +150,18 @@ impl Intake<'_> {
         let sent_bytes = records.len();
         let batch = wire::validate(records, &topic.config.batch_rules, self.version, self.now.wall_ms)?;
         let header = batch.header();
-        self.growth_room_bytes = self.growth_room_bytes.checked_sub(header.size_bytes.saturating_sub(sent_bytes)).ok_or_else(|| {
-            explained(ErrorCode::MessageTooLarge, "in the topic's codec, the request's batches exceed socket.request.max.bytes")
-        })?;
+        self.growth_room_bytes =
+            self.growth_room_bytes.checked_sub(header.size_bytes.saturating_sub(sent_bytes)).ok_or_else(|| {
+                explained(
+                    ErrorCode::MessageTooLarge,
+                    "in the topic's codec, the request's batches exceed socket.request.max.bytes",
+                )
+            })?;
         broker.metrics.produced_records.inc_by(header.last_offset_delta as u64 + 1);
         broker.metrics.produced_bytes.inc_by(header.size_bytes as u64);
-        let after_refusal = header.producer.and_then(|stamp| self.client.refusals.borrow_mut().ahead_of(key, partition, stamp, self.now.moment));
+        let after_refusal = header
+            .producer
+            .and_then(|stamp| self.client.refusals.borrow_mut().ahead_of(key, partition, stamp, self.now.moment));
         Ok((shard, Append { replica, batch, after_refusal }))
     }
 }
@@ -128,7 +171,8 @@ impl PendingProduce {
     pub async fn wait(&mut self, client: &Client) -> Result<(), Hangup> {
         let mut noted = Ok(());
         let take = |place: Place, outcome: Result<Stored, Refusal>| {
-            let response = &mut self.response.responses[place.topic as usize].partition_responses[place.partition as usize];
+            let response =
+                &mut self.response.responses[place.topic as usize].partition_responses[place.partition as usize];
             match outcome {
                 Ok(Stored { appended, log_start_offset }) => {
                     response.error_code = ErrorCode::None.code();
@@ -138,7 +182,13 @@ impl PendingProduce {
                 Err(refusal) => {
                     if let Some(stamp) = place.producer.filter(|_| noted.is_ok()) {
                         let (topic, partition) = (&self.topics[place.topic as usize], PartitionIndex(response.index));
-                        noted = client.refusals.borrow_mut().note(topic, partition, stamp, refusal.code, Now::read().moment);
+                        noted = client.refusals.borrow_mut().note(
+                            topic,
+                            partition,
+                            stamp,
+                            refusal.code,
+                            Now::read().moment,
+                        );
                     }
                     refuse(response, BatchRefusal { refusal, record_errors: Vec::new() });
                 }
@@ -154,7 +204,11 @@ impl PendingProduce {
             return self.header.respond(|frame| self.response.write(frame, self.version)).map(Some);
         }
         let mut partitions = self.response.responses.iter().flat_map(|topic| &topic.partition_responses);
-        if partitions.any(|partition| partition.error_code != ErrorCode::None.code()) { Err(Hangup::RefusedWithoutAcks) } else { Ok(None) }
+        if partitions.any(|partition| partition.error_code != ErrorCode::None.code()) {
+            Err(Hangup::RefusedWithoutAcks)
+        } else {
+            Ok(None)
+        }
     }
 }
 

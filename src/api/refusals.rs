@@ -27,7 +27,13 @@ pub(super) struct Refusals(BTreeMap<(ProducerId, PartitionIndex, TopicKey), Refu
 
 impl Refusals {
     /// The error of an earlier batch that this one must not overtake.
-    pub fn ahead_of(&mut self, topic: &TopicKey, partition: PartitionIndex, stamp: ProducerStamp, now: Moment) -> Option<ErrorCode> {
+    pub fn ahead_of(
+        &mut self,
+        topic: &TopicKey,
+        partition: PartitionIndex,
+        stamp: ProducerStamp,
+        now: Moment,
+    ) -> Option<ErrorCode> {
         if self.0.is_empty() {
             return None;
         }
@@ -40,7 +46,14 @@ impl Refusals {
         None
     }
 
-    pub fn note(&mut self, topic: &TopicKey, partition: PartitionIndex, stamp: ProducerStamp, code: ErrorCode, now: Moment) -> Result<(), Hangup> {
+    pub fn note(
+        &mut self,
+        topic: &TopicKey,
+        partition: PartitionIndex,
+        stamp: ProducerStamp,
+        code: ErrorCode,
+        now: Moment,
+    ) -> Result<(), Hangup> {
         if !code.is_retriable() || self.ahead_of(topic, partition, stamp, now).is_some() {
             return Ok(());
         }

@@ -33,7 +33,11 @@ impl TopicKey {
     }
 }
 
-pub(super) fn route(broker: &Broker, topic: &Topic, partition: PartitionIndex) -> Result<(ShardId, ReplicaId), ErrorCode> {
+pub(super) fn route(
+    broker: &Broker,
+    topic: &Topic,
+    partition: PartitionIndex,
+) -> Result<(ShardId, ReplicaId), ErrorCode> {
     match topic.replica_on(partition, broker.config.node_id) {
         Some(replica) => Ok((broker.shard.sharding.owner(&topic.name, partition), replica)),
         None if topic.replicas(partition).is_some() => Err(ErrorCode::NotLeaderOrFollower),
@@ -41,12 +45,19 @@ pub(super) fn route(broker: &Broker, topic: &Topic, partition: PartitionIndex) -
     }
 }
 
-pub(super) fn route_by_name(broker: &Broker, image: &Image, name: &str, partition: i32) -> Result<(ShardId, ReplicaId), ErrorCode> {
+pub(super) fn route_by_name(
+    broker: &Broker,
+    image: &Image,
+    name: &str,
+    partition: i32,
+) -> Result<(ShardId, ReplicaId), ErrorCode> {
     route(broker, image.topic(name).ok_or(ErrorCode::UnknownTopicOrPartition)?, PartitionIndex(partition))
 }
 
 /// Items for the shards, each with the place in the response that its outcome belongs in.
-pub(super) struct Scatter<Place, Item>(SmallVec<[(ShardId, Vec<Place>, Vec<Item>); 1]>);
+pub(super) struct Scatter<Place, Item>(SmallVec<[Share<Place, Item>; 1]>);
+
+type Share<Place, Item> = (ShardId, Vec<Place>, Vec<Item>);
 
 impl<Place, Item: Send + 'static> Scatter<Place, Item> {
     pub fn new() -> Self {
@@ -72,7 +83,8 @@ impl<Place, Item: Send + 'static> Scatter<Place, Item> {
         let mut answers = SmallVec::new();
         for (shard, places, items) in self.0 {
             let work = work.clone();
-            answers.push((places, broker.shard.ask(shard, move |shard, reply, now| work(shard, items, reply, now)).await));
+            answers
+                .push((places, broker.shard.ask(shard, move |shard, reply, now| work(shard, items, reply, now)).await));
         }
         Gather(answers)
     }

@@ -85,6 +85,7 @@ impl Api {
 
 /// The request's row in [`APIS`]. ApiVersions is answered at any version, so that a client can learn which to use.
 pub(super) fn row(request: &Request, listener: &Listener) -> Result<usize, Hangup> {
-    let serves = |api: &Api| api.is_on(listener) && (api.versions.contains(&request.version) || api.key == ApiKey::ApiVersions);
+    let serves =
+        |api: &Api| api.is_on(listener) && (api.versions.contains(&request.version) || api.key == ApiKey::ApiVersions);
     APIS.iter().position(|api| api.key == request.key && serves(api)).ok_or_else(|| request.unsupported())
 }

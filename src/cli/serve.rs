@@ -20,7 +20,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
-    let loaded = config::load(arguments.properties.as_deref(), std::env::vars_os(), &arguments.overrides, &host::name())?;
+    let loaded =
+        config::load(arguments.properties.as_deref(), std::env::vars_os(), &arguments.overrides, &host::name())?;
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
     Ok(server::serve(loaded)?)
 }

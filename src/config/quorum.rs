@@ -75,7 +75,7 @@ fn check_bootstrap_servers(config: &BrokerConfig, host_name: &str) -> Result<Opt
 
 fn too_many_replicas(config: &BrokerConfig) -> impl Iterator<Item = Notice> {
     [
-        ("offsets.topic.replication.factor", "consumer groups cannot work"),
+        ("offsets.topic.replication.factor", "committed offsets get a single replica"),
         ("default.replication.factor", "no topic can be created with the default"),
     ]
     .into_iter()

@@ -21,7 +21,10 @@ pub struct Backing<'a> {
 
 enum Phase<M: StateMachine> {
     /// Requests wait here, one at most for each connection, rather than being told to come back.
-    Loading { next: Offset, waiting: Vec<Handler<M>> },
+    Loading {
+        next: Offset,
+        waiting: Vec<Handler<M>>,
+    },
     Serving,
 }
 
@@ -36,7 +39,12 @@ pub struct Coordinator<M: StateMachine> {
 
 impl<M: StateMachine> Coordinator<M> {
     pub fn new(machine: M, log_start: Offset, segment_bytes: u64) -> Self {
-        Self { machine, phase: Phase::Loading { next: log_start, waiting: Vec::new() }, segment_bytes, held: VecDeque::new() }
+        Self {
+            machine,
+            phase: Phase::Loading { next: log_start, waiting: Vec::new() },
+            segment_bytes,
+            held: VecDeque::new(),
+        }
     }
 
     /// Where the next read for [`Self::load`] starts, until all is loaded.
@@ -77,8 +85,15 @@ impl<M: StateMachine> Coordinator<M> {
             self.machine.replay(record);
         }
         if let Some(batch) = builder.finish() {
-            let rules = AppendRules { segment_bytes: self.segment_bytes, producer_expiration: Duration::ZERO, after_refusal: None };
-            backing.partition.append(backing.store, &batch, rules, now).expect("a coordinator serves only while its partition leads");
+            let rules = AppendRules {
+                segment_bytes: self.segment_bytes,
+                producer_expiration: Duration::ZERO,
+                after_refusal: None,
+            };
+            backing
+                .partition
+                .append(backing.store, &batch, rules, now)
+                .expect("a coordinator serves only while its partition leads");
         }
         // Even a read may show state that is not committed yet, so every reply waits for the log's end.
         let log = backing.store.log(backing.partition.replica());

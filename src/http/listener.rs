@@ -45,9 +45,16 @@ async fn accept(listener: TcpListener, routes: Arc<Routes>) {
 }
 
 async fn serve(stream: TcpStream, routes: &Routes) {
-    let service = service_fn(|request| async move { Ok::<_, Infallible>(routes.answer(request.method(), request.uri().path()).await) });
+    let service = service_fn(|request| async move {
+        Ok::<_, Infallible>(routes.answer(request.method(), request.uri().path()).await)
+    });
     let mut builder = http1::Builder::new();
-    if let Err(error) = builder.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT).serve_connection(TokioIo::new(stream), service).await {
+    if let Err(error) = builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_LIMIT)
+        .serve_connection(TokioIo::new(stream), service)
+        .await
+    {
         tracing::debug!("an HTTP connection ended: {error}");
     }
 }

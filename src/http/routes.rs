@@ -29,7 +29,8 @@ impl Routes {
     }
 
     async fn health(&self) -> Response<String> {
-        match tokio::time::timeout(HEALTH_PATIENCE, shard::ask_every_shard(&self.mesh, |_, reply| reply.send(()))).await {
+        match tokio::time::timeout(HEALTH_PATIENCE, shard::ask_every_shard(&self.mesh, |_, reply| reply.send(()))).await
+        {
             Ok(true) => respond(StatusCode::OK, TEXT, "ok\n"),
             _ => respond(StatusCode::SERVICE_UNAVAILABLE, TEXT, "a shard is recovering or does not answer\n"),
         }

@@ -38,7 +38,10 @@ mod tests {
             epochs.begin(LeaderEpoch(epoch), Offset(start));
         }
         let end_of = |asked| epochs.end_of(LeaderEpoch(asked), Offset(30)).map(|(epoch, end)| (epoch.0, end.0));
-        assert_eq!([1, 2, 4, 5, 6, 7].map(end_of), [Some((1, 0)), Some((2, 10)), Some((2, 10)), Some((5, 25)), Some((6, 30)), None]);
+        assert_eq!(
+            [1, 2, 4, 5, 6, 7].map(end_of),
+            [Some((1, 0)), Some((2, 10)), Some((2, 10)), Some((5, 25)), Some((6, 30)), None]
+        );
         assert_eq!([0, 9, 10, 99].map(|offset| epochs.epoch_at(Offset(offset)).unwrap().0), [2, 2, 5, 6]);
     }
 }

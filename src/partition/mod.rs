@@ -8,4 +8,4 @@ mod producers;
 mod replica;
 mod state;
 
-pub use replica::{Appended, AppendRules, Partition, UnreadableState};
+pub use replica::{AppendRules, Appended, Partition, UnreadableState};

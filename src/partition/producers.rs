@@ -72,11 +72,20 @@ impl Producers {
         if first_sequence == expected {
             return Ok(Verdict::InSequence);
         }
-        let is_same = |batch: &&Remembered| (batch.first_sequence, batch.last_offset_delta) == (first_sequence, last_offset_delta);
-        known.batches.iter().find(is_same).filter(|_| epoch == known.epoch).map(|batch| Verdict::Duplicate(*batch)).ok_or_else(|| {
-            let message = format!("producer {id} sent sequence {first_sequence} in epoch {epoch}, but {expected} is next");
-            Refusal::new(ErrorCode::OutOfOrderSequenceNumber, message)
-        })
+        let is_same = |batch: &&Remembered| {
+            (batch.first_sequence, batch.last_offset_delta) == (first_sequence, last_offset_delta)
+        };
+        known
+            .batches
+            .iter()
+            .find(is_same)
+            .filter(|_| epoch == known.epoch)
+            .map(|batch| Verdict::Duplicate(*batch))
+            .ok_or_else(|| {
+                let message =
+                    format!("producer {id} sent sequence {first_sequence} in epoch {epoch}, but {expected} is next");
+                Refusal::new(ErrorCode::OutOfOrderSequenceNumber, message)
+            })
     }
 
     /// Takes note of a batch at the log's end. `time_ms` is the leader's.
@@ -142,7 +151,7 @@ mod tests {
         let mut builder = BatchBuilder::new(0);
         builder.producer(stamp);
         builder.push(None, None);
-        producers.record(&BatchHeader { base_offset: Offset(offset), ..*builder.finish().unwrap().header() }, 100);
+        producers.record(&builder.finish().unwrap().header().at(Offset(offset)), 100);
     }
 
     #[test]
@@ -164,7 +173,9 @@ mod tests {
         let restored = Producers::restore(producers.checkpoint(0));
         assert_eq!(restored.check(stamp(1, 1), 0, 0), Ok(Verdict::InSequence));
         assert_eq!(restored.check(stamp(2, 0), 0, 0), Ok(Verdict::Unknown));
-        assert!(matches!(producers.check(stamp(1, 1), 0, 0), Ok(Verdict::Duplicate(batch)) if batch.base_offset == Offset(1)));
+        assert!(
+            matches!(producers.check(stamp(1, 1), 0, 0), Ok(Verdict::Duplicate(batch)) if batch.base_offset == Offset(1))
+        );
     }
 
     #[test]

@@ -10,7 +10,7 @@ use super::state::State;
 use crate::replication::{Group, RaftError, ReadyNumber, Restored};
 use crate::runtime::clock::Now;
 use crate::storage::{LogName, RecoveredLog, Span, Store};
-use crate::wire::{BatchHeader, ErrorCode, LeaderEpoch, Offset, Refusal, ReplicaId, Term, ValidBatch};
+use crate::wire::{ErrorCode, LeaderEpoch, Offset, Refusal, ReplicaId, Term, ValidBatch};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use the checkpoint of {folder:?}: {cause}")]
@@ -70,7 +70,12 @@ impl Partition {
     fn start(replica: ReplicaId, state: State, restored: Restored) -> Result<Self, RaftError> {
         let mut group = Group::new(replica, state.voters, restored)?;
         group.campaign()?;
-        Ok(Self { group, producers: Producers::restore(state.producers), epochs: state.epochs, unproposed: SmallVec::new() })
+        Ok(Self {
+            group,
+            producers: Producers::restore(state.producers),
+            epochs: state.epochs,
+            unproposed: SmallVec::new(),
+        })
     }
 
     pub fn remove(self, store: &mut Store) {
@@ -105,18 +110,32 @@ impl Partition {
     }
 
     /// Gives a batch its offsets, or finds those that it got before.
-    pub fn append(&mut self, store: &mut Store, batch: &ValidBatch, rules: AppendRules, now: Now) -> Result<Appended, Refusal> {
-        let epoch = self.check_leader(None).map_err(|code| Refusal::new(code, "this broker does not lead the partition"))?;
+    pub fn append(
+        &mut self,
+        store: &mut Store,
+        batch: &ValidBatch,
+        rules: AppendRules,
+        now: Now,
+    ) -> Result<Appended, Refusal> {
+        let epoch =
+            self.check_leader(None).map_err(|code| Refusal::new(code, "this broker does not lead the partition"))?;
         let (header, log_append_time_ms) = (batch.header(), batch.log_append_time_ms());
         let records = i64::from(header.last_offset_delta) + 1;
         if let Some(stamp) = header.producer {
-            let verdict = self.producers.check(stamp, header.last_offset_delta, expired_ms(now, rules.producer_expiration))?;
+            let verdict =
+                self.producers.check(stamp, header.last_offset_delta, expired_ms(now, rules.producer_expiration))?;
             match (verdict, rules.after_refusal) {
                 (Verdict::Duplicate(first), _) => {
                     let log_append_time_ms = log_append_time_ms.map(|_| first.max_timestamp_ms);
-                    return Ok(Appended { base_offset: first.base_offset, next_offset: first.base_offset + records, log_append_time_ms });
+                    return Ok(Appended {
+                        base_offset: first.base_offset,
+                        next_offset: first.base_offset + records,
+                        log_append_time_ms,
+                    });
                 }
-                (Verdict::Unknown, Some(code)) => return Err(Refusal::new(code, "an earlier batch must be sent again first")),
+                (Verdict::Unknown, Some(code)) => {
+                    return Err(Refusal::new(code, "an earlier batch must be sent again first"));
+                }
                 _ => {}
             }
         }
@@ -125,7 +144,7 @@ impl Partition {
             self.unproposed.push(span);
         }
         let base_offset = span.next_offset() + -records;
-        self.producers.record(&BatchHeader { base_offset, ..*header }, now.wall_ms);
+        self.producers.record(&header.at(base_offset), now.wall_ms);
         Ok(Appended { base_offset, next_offset: span.next_offset(), log_append_time_ms })
     }
 

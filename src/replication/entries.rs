@@ -40,16 +40,27 @@ impl raft::Storage for Entries {
             commit: self.applied.index.0,
             ..HardState::default()
         };
-        let conf_state = ConfState { voters: self.voters.iter().map(|voter| voter.0).collect(), ..ConfState::default() };
+        let conf_state =
+            ConfState { voters: self.voters.iter().map(|voter| voter.0).collect(), ..ConfState::default() };
         Ok(RaftState { hard_state, conf_state })
     }
 
-    fn entries(&self, low: u64, high: u64, _max_size: impl Into<Option<u64>>, _: GetEntriesContext) -> raft::Result<Vec<Entry>> {
+    fn entries(
+        &self,
+        low: u64,
+        high: u64,
+        _max_size: impl Into<Option<u64>>,
+        _: GetEntriesContext,
+    ) -> raft::Result<Vec<Entry>> {
         let slots = self.slot(low)?..self.slot(high)?;
         if slots.end > self.unapplied.len() {
             return Err(StorageError::Unavailable.into());
         }
-        Ok(self.unapplied.range(slots).map(|(id, _)| Entry { index: id.index.0, term: id.term.0, ..Entry::default() }).collect())
+        Ok(self
+            .unapplied
+            .range(slots)
+            .map(|(id, _)| Entry { index: id.index.0, term: id.term.0, ..Entry::default() })
+            .collect())
     }
 
     fn term(&self, index: u64) -> raft::Result<u64> {

@@ -77,7 +77,8 @@ impl Group {
     pub fn propose(&mut self, span: Span) {
         assert_eq!(self.node.raft.state, StateRole::Leader);
         let entries = vec![Entry::default()].into();
-        let proposal = Message { msg_type: MessageType::MsgPropose, from: self.node.raft.id, entries, ..Message::default() };
+        let proposal =
+            Message { msg_type: MessageType::MsgPropose, from: self.node.raft.id, entries, ..Message::default() };
         self.node.raft.step(proposal).expect("a leader that is not handing over takes every proposal");
         self.proposed.push_back((RaftIndex(self.node.raft.raft_log.last_index()), span));
     }
@@ -90,7 +91,10 @@ impl Group {
         let (replica, mut ready) = (self.replica(), self.node.ready());
         let entries = self.node.mut_store();
         if let Some(state) = ready.hs() {
-            let vote = Vote { term: Term(state.term), voted_for: (state.vote != raft::INVALID_ID).then_some(ReplicaId(state.vote)) };
+            let vote = Vote {
+                term: Term(state.term),
+                voted_for: (state.vote != raft::INVALID_ID).then_some(ReplicaId(state.vote)),
+            };
             if std::mem::replace(&mut entries.vote, vote) != vote {
                 store.journal_vote(replica, vote);
             }

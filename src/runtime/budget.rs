@@ -15,7 +15,12 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(limit_bytes: usize) -> Rc<Self> {
-        Rc::new(Self { limit_bytes, used_bytes: Cell::new(0), turnstile: async_lock::Mutex::new(()), released: Event::new() })
+        Rc::new(Self {
+            limit_bytes,
+            used_bytes: Cell::new(0),
+            turnstile: async_lock::Mutex::new(()),
+            released: Event::new(),
+        })
     }
 
     pub fn spare_bytes(&self) -> usize {

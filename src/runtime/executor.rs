@@ -25,7 +25,9 @@ pub fn start<E: From<io::Error>, F: Future<Output = Result<(), E>> + 'static>(
     thread::Builder::new().name(name).spawn(move || {
         let builder = LocalExecutorBuilder::new(core.map_or(Placement::Unbound, Placement::Fixed));
         let executor = builder.io_memory(IO_MEMORY_BYTES).preempt_timer(TURN).make();
-        if let Err(error) = executor.map_err(|error| io::Error::from(error).into()).and_then(|executor| executor.run(main())) {
+        if let Err(error) =
+            executor.map_err(|error| io::Error::from(error).into()).and_then(|executor| executor.run(main()))
+        {
             on_failure(error);
         }
     })

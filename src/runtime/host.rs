@@ -4,7 +4,7 @@ use std::io;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity};
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use sysinfo::{MemoryRefreshKind, Pid, Process, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
 
 /// The least that glommio starts with.
 const LOCKED_MEMORY_BYTES: u64 = 512 << 10;
@@ -47,9 +47,13 @@ pub fn cores() -> io::Result<Vec<usize>> {
 }
 
 /// The host's memory, or the cgroup's if that is less.
-pub fn memory_bytes() -> u64 {
-    let system = System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
-    system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory())
+pub fn memory_bytes() -> io::Result<u64> {
+    let memory = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
+    let mut system = System::new_with_specifics(memory).map_err(io::Error::other)?;
+    let this = Pid::from_u32(std::process::id());
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[this]), false, ProcessRefreshKind::nothing());
+    let cgroup = system.process(this).and_then(Process::cgroup_limits);
+    Ok(cgroup.map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory()))
 }
 
 pub fn name() -> String {

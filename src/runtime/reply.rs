@@ -20,6 +20,11 @@ impl<T> Reply<T> {
         drop(self.0.send(value));
     }
 
+    /// Returns when the asker stops waiting.
+    pub async fn abandoned(&mut self) {
+        self.0.cancellation().await;
+    }
+
     /// Whether the asker has stopped waiting.
     pub fn is_abandoned(&self) -> bool {
         self.0.is_canceled()

@@ -90,7 +90,8 @@ impl Socket {
         let flags = libc::MSG_NOSIGNAL | if more_follows { libc::MSG_MORE } else { 0 };
         while !parts.is_empty() {
             let (sent, offered) = {
-                let slices: SmallVec<[_; 16]> = parts.iter().take(PARTS_PER_SEND).map(|part| IoSlice::new(part)).collect();
+                let slices: SmallVec<[_; 16]> =
+                    parts.iter().take(PARTS_PER_SEND).map(|part| IoSlice::new(part)).collect();
                 (SockRef::from(self.0.get_ref()).send_vectored_with_flags(&slices, flags), slices.len())
             };
             let mut sent = match sent {

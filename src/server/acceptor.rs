@@ -54,7 +54,9 @@ impl Usher {
                 }
             };
             let slot = self.slots.acquire_arc().await;
-            let shard = ShardId::all(self.connections.len()).min_by_key(|shard| self.connections[shard.index()].get()).unwrap_or(ShardId::FIRST);
+            let shard = ShardId::all(self.connections.len())
+                .min_by_key(|shard| self.connections[shard.index()].get())
+                .unwrap_or(ShardId::FIRST);
             let seat = Seat { shard_connections: self.connections[shard.index()].clone(), _slot: slot };
             seat.shard_connections.inc();
             self.shards.send(shard, Accepted { stream, peer, listener, seat }).await;

@@ -62,7 +62,9 @@ pub(super) async fn serve(services: Rc<Services>, accepted: Accepted) {
     let connection = Connection { services: &services, socket, client, quiet_checks: Cell::new(Some(0)) };
     let (sender, queue) = async_channel::bounded(PIPELINE_DEPTH);
     match connection.run(sender, &queue).await {
-        Err(Closed::Socket(error)) if error.kind() != ErrorKind::InvalidData => tracing::debug!("{peer} is gone: {error}"),
+        Err(Closed::Socket(error)) if error.kind() != ErrorKind::InvalidData => {
+            tracing::debug!("{peer} is gone: {error}")
+        }
         Err(cause) => tracing::warn!("closing the connection of {peer}: {cause}"),
         Ok(()) => {}
     }
@@ -141,10 +143,10 @@ impl Connection<'_> {
                         self.write(response, unsent).await?;
                     }
                 }
-                Work::Other(request, _finished) => {
+                Work::Other(request, mut finished) => {
                     self.flush(unsent, false).await?;
                     let abandoned = async {
-                        queue.closed().await;
+                        finished.abandoned().await;
                         None
                     };
                     let answering = async { Some(self.client.answer(request).await) };
@@ -165,7 +167,10 @@ impl Connection<'_> {
     }
 
     async fn write(&self, response: Response, unsent: &mut Vec<Bytes>) -> io::Result<()> {
-        let ranges = response.parts.iter().filter_map(|part| if let Part::File(range) = part { Some(range.clone()) } else { None });
+        let ranges = response
+            .parts
+            .iter()
+            .filter_map(|part| if let Part::File(range) = part { Some(range.clone()) } else { None });
         self.services.disk.read_ahead(ranges.collect());
         for part in response.parts {
             match part {

@@ -26,8 +26,12 @@ pub enum ServeError {
     OtherIdentity { path: PathBuf, key: &'static str, stored: String, given: String },
     #[error("{0}")]
     Resources(String),
-    #[error("cannot start the broker's threads and rings: {0}; check the limits on processes, descriptors and locked memory")]
+    #[error(
+        "cannot start the broker's threads and rings: {0}; check the limits on processes, descriptors and locked memory"
+    )]
     Runtime(#[from] io::Error),
-    #[error("stopped by a second signal before all segments were closed; the next start recovers them from the journal")]
+    #[error(
+        "stopped by a second signal before all segments were closed; the next start recovers them from the journal"
+    )]
     Interrupted,
 }

@@ -30,7 +30,11 @@ pub(super) struct RequestBudgets {
 
 impl RequestBudgets {
     pub fn new(shard_memory_bytes: usize, max_frame_bytes: usize) -> Self {
-        Self { max_frame_bytes, ordinary: Budget::new(shard_memory_bytes / 8), huge: Budget::new(shard_memory_bytes / 16) }
+        Self {
+            max_frame_bytes,
+            ordinary: Budget::new(shard_memory_bytes / 8),
+            huge: Budget::new(shard_memory_bytes / 16),
+        }
     }
 
     async fn reserve(&self, size_bytes: usize) -> Claim {
@@ -56,10 +60,14 @@ impl<'a> Frames<'a> {
     pub async fn next(&mut self) -> io::Result<(Bytes, Claim)> {
         self.fill(LENGTH_BYTES).await?;
         let length = self.buffer.get_i32();
-        let size_bytes = usize::try_from(length).ok().filter(|size| *size <= self.budgets.max_frame_bytes).ok_or_else(|| {
-            let limit = self.budgets.max_frame_bytes;
-            io::Error::new(ErrorKind::InvalidData, format!("a frame of {length} bytes is not within socket.request.max.bytes, {limit}"))
-        })?;
+        let size_bytes =
+            usize::try_from(length).ok().filter(|size| *size <= self.budgets.max_frame_bytes).ok_or_else(|| {
+                let limit = self.budgets.max_frame_bytes;
+                io::Error::new(
+                    ErrorKind::InvalidData,
+                    format!("a frame of {length} bytes is not within socket.request.max.bytes, {limit}"),
+                )
+            })?;
         if size_bytes > BUFFER_BYTES {
             let claim = self.budgets.reserve(size_bytes).await;
             return Ok((self.read_large(size_bytes).await?, claim));
@@ -78,7 +86,8 @@ impl<'a> Frames<'a> {
                 }
                 self.socket.readable().await?;
             }
-            let room_bytes = (wanted_bytes - self.buffer.len()).max(LEAST_READ_BYTES.min(BUFFER_BYTES - self.buffer.len()));
+            let room_bytes =
+                (wanted_bytes - self.buffer.len()).max(LEAST_READ_BYTES.min(BUFFER_BYTES - self.buffer.len()));
             if !self.buffer.try_reclaim(room_bytes) {
                 self.move_to_buffer_of(BUFFER_BYTES);
             }

@@ -33,7 +33,8 @@ pub(super) fn bind_all(config: &mut BrokerConfig) -> Result<Bound, ServeError> {
             listener.advertised.port = listener.bind.port;
         }
     }
-    let http = config.http_listener.as_mut().map(|endpoint| bind(endpoint, "penstock.http.listener", &options)).transpose()?;
+    let http =
+        config.http_listener.as_mut().map(|endpoint| bind(endpoint, "penstock.http.listener", &options)).transpose()?;
     Ok(Bound { kafka, http })
 }
 
@@ -45,7 +46,9 @@ fn bind(endpoint: &mut Endpoint, key: &'static str, options: &ListenOptions) -> 
                 endpoint.port = port;
                 return Ok(listener);
             }
-            Err(cause) if cause.kind() == ErrorKind::AddrInUse && start.elapsed() < PATIENCE => thread::sleep(RETRY_INTERVAL),
+            Err(cause) if cause.kind() == ErrorKind::AddrInUse && start.elapsed() < PATIENCE => {
+                thread::sleep(RETRY_INTERVAL)
+            }
             Err(cause) => return Err(ServeError::Listen { endpoint: endpoint.clone(), key, cause }),
         }
     }
@@ -55,7 +58,9 @@ fn bind(endpoint: &mut Endpoint, key: &'static str, options: &ListenOptions) -> 
 fn bind_once(endpoint: &Endpoint, options: &ListenOptions) -> io::Result<TcpListener> {
     if endpoint.host.is_empty() {
         return match socket::listen((Ipv6Addr::UNSPECIFIED, endpoint.port).into(), options) {
-            Err(error) if error.kind() != ErrorKind::AddrInUse => socket::listen((Ipv4Addr::UNSPECIFIED, endpoint.port).into(), options),
+            Err(error) if error.kind() != ErrorKind::AddrInUse => {
+                socket::listen((Ipv4Addr::UNSPECIFIED, endpoint.port).into(), options)
+            }
             bound => bound,
         };
     }

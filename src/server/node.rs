@@ -48,7 +48,7 @@ struct Node {
 pub fn serve(Loaded { mut config, notices }: Loaded) -> Result<(), ServeError> {
     host::check_io_uring()?;
     let cores = host::cores()?;
-    let resources = Resources::plan(&config, &cores, host::memory_bytes(), host::descriptor_limit())?;
+    let resources = Resources::plan(&config, &cores, host::memory_bytes()?, host::descriptor_limit())?;
     let unusable = |cause| ServeError::Folder { path: config.log_dir.clone(), cause };
     let root = std::path::absolute(&config.log_dir).map_err(unusable)?;
     let lock = Arc::new(FolderLock::acquire(&root).map_err(unusable)?.ok_or_else(|| ServeError::Locked(root.clone()))?);
@@ -56,13 +56,23 @@ pub fn serve(Loaded { mut config, notices }: Loaded) -> Result<(), ServeError> {
 
     let folder = DataFolder::open(&mut { HostDisk::BUFFERED }, root, new_identity(&config)?)?;
     check_identity(&folder, &config)?;
-    let mut host_disk = HostDisk::probe(&folder.manifest_path()).map_err(|cause| ServeError::Folder { path: folder.root().into(), cause })?;
-    let (sharding, limits) = (Sharding { shard_count: resources.shard_cores.len() as u16 }, Limits::for_memory(resources.shard_memory_bytes));
+    let mut host_disk = HostDisk::probe(&folder.manifest_path())
+        .map_err(|cause| ServeError::Folder { path: folder.root().into(), cause })?;
+    let (sharding, limits) = (
+        Sharding { shard_count: resources.shard_cores.len() as u16 },
+        Limits::for_memory(resources.shard_memory_bytes),
+    );
     let folder = Arc::new(folder.arrange(&mut host_disk, sharding, u64::from_le_bytes(host::random()?), &limits)?);
 
     let (sender, events) = mpsc::channel();
     forward_signals(sender.clone())?;
-    let disk = DiskSetup { host: host_disk, lock, workers: Workers::start()?, cores, open_files_per_shard: resources.open_files_per_shard };
+    let disk = DiskSetup {
+        host: host_disk,
+        lock,
+        workers: Workers::start()?,
+        cores,
+        open_files_per_shard: resources.open_files_per_shard,
+    };
     let node = Node { config: Arc::new(config), resources, folder, disk, events: sender };
     let mut registry = Registry::with_prefix("penstock");
     let mesh = node.start_shards(bound.kafka, limits, &mut registry)?;
@@ -81,8 +91,12 @@ fn new_identity(config: &BrokerConfig) -> Result<Identity, ServeError> {
 fn check_identity(folder: &DataFolder, config: &BrokerConfig) -> Result<(), ServeError> {
     let (identity, path) = (folder.identity(), folder.root().to_owned());
     let (key, stored, given) = match &config.cluster_id {
-        Some(given) if *given != identity.cluster_id => ("CLUSTER_ID", format!("{:?}", identity.cluster_id), format!("{given:?}")),
-        _ if config.node_id != identity.node_id => ("node.id", identity.node_id.to_string(), config.node_id.to_string()),
+        Some(given) if *given != identity.cluster_id => {
+            ("CLUSTER_ID", format!("{:?}", identity.cluster_id), format!("{given:?}"))
+        }
+        _ if config.node_id != identity.node_id => {
+            ("node.id", identity.node_id.to_string(), config.node_id.to_string())
+        }
         _ => return Ok(()),
     };
     Err(ServeError::OtherIdentity { path, key, stored, given })
@@ -90,23 +104,37 @@ fn check_identity(folder: &DataFolder, config: &BrokerConfig) -> Result<(), Serv
 
 fn forward_signals(events: Sender<Event>) -> Result<(), ServeError> {
     let mut signals = Signals::new([SIGTERM, SIGINT])?;
-    thread::Builder::new().name("signals".into()).spawn(move || signals.forever().try_for_each(|_| events.send(Event::Signal)).is_ok())?;
+    thread::Builder::new()
+        .name("signals".into())
+        .spawn(move || signals.forever().try_for_each(|_| events.send(Event::Signal)).is_ok())?;
     Ok(())
 }
 
 impl Node {
-    fn start_shards(&self, listeners: Vec<std::net::TcpListener>, limits: Limits, registry: &mut Registry) -> Result<Mesh<Job>, ServeError> {
+    fn start_shards(
+        &self,
+        listeners: Vec<std::net::TcpListener>,
+        limits: Limits,
+        registry: &mut Registry,
+    ) -> Result<Mesh<Job>, ServeError> {
         let count = self.resources.shard_cores.len();
         let ((mesh, jobs), (shards, connections)) = (Mesh::new(count), Mesh::new(count));
         let gauges: Vec<Gauge> = (0..count).map(|_| Gauge::default()).collect();
-        let usher = Usher { shards, connections: gauges.clone(), slots: Semaphore::new(self.resources.max_connections).into() };
+        let usher =
+            Usher { shards, connections: gauges.clone(), slots: Semaphore::new(self.resources.max_connections).into() };
         let mut door = Some(Door { listeners, usher, events: self.events.clone() });
         let published = Arc::new(Published::new(Image::new(Arc::clone(&self.config))));
         for (id, (jobs, connections)) in ShardId::all(count).zip(jobs.into_iter().zip(connections)) {
             let registry = registry.sub_registry_with_label((Cow::from("shard"), Cow::from(id.to_string())));
             registry.register("connections", "Open client connections", gauges[id.index()].clone());
             let thread = ShardThread {
-                setup: ShardSetup { id, config: Arc::clone(&self.config), limits, metrics: ShardMetrics::register(registry), seed: host::random()? },
+                setup: ShardSetup {
+                    id,
+                    config: Arc::clone(&self.config),
+                    limits,
+                    metrics: ShardMetrics::register(registry),
+                    seed: host::random()?,
+                },
                 memory_bytes: self.resources.shard_memory_bytes,
                 folder: Arc::clone(&self.folder),
                 disk: self.disk.clone(),
@@ -119,7 +147,12 @@ impl Node {
             };
             let events = self.events.clone();
             let on_failure = move |error| drop(events.send(Event::Failed(error)));
-            executor::start(format!("shard-{id}"), self.resources.shard_cores[id.index()], || thread.run(), on_failure)?;
+            executor::start(
+                format!("shard-{id}"),
+                self.resources.shard_cores[id.index()],
+                || thread.run(),
+                on_failure,
+            )?;
         }
         Ok(mesh)
     }
@@ -159,7 +192,9 @@ impl Node {
         }
         let (root, config, resources) = (self.folder.root(), &self.config, &self.resources);
         if !self.disk.host.is_direct() {
-            tracing::warn!("the file system of {root:?} refuses O_DIRECT; writes go through the page cache, with the same flushes");
+            tracing::warn!(
+                "the file system of {root:?} refuses O_DIRECT; writes go through the page cache, with the same flushes"
+            );
         }
         tracing::info!(
             "node {} of cluster {:?}: data in {root:?}, {} shards, {} MiB of memory each, at most {} connections",

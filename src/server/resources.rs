@@ -23,9 +23,15 @@ pub(super) struct Resources {
 }
 
 impl Resources {
-    pub fn plan(config: &BrokerConfig, cores: &[usize], host_memory_bytes: u64, descriptors: usize) -> Result<Self, ServeError> {
+    pub fn plan(
+        config: &BrokerConfig,
+        cores: &[usize],
+        host_memory_bytes: u64,
+        descriptors: usize,
+    ) -> Result<Self, ServeError> {
         let shards = config.shards.unwrap_or(cores.len());
-        let memory_bytes = config.memory_bytes.unwrap_or((shards as u64 * DEFAULT_SHARD_MEMORY_BYTES).min(host_memory_bytes / 2));
+        let memory_bytes =
+            config.memory_bytes.unwrap_or((shards as u64 * DEFAULT_SHARD_MEMORY_BYTES).min(host_memory_bytes / 2));
         if memory_bytes / (shards as u64) < LEAST_SHARD_MEMORY_BYTES {
             return Err(ServeError::Resources(format!(
                 "{} MiB of memory is too little for {shards} shards, which need 32 MiB each; raise \"penstock.memory\" or lower \"penstock.shards\"",
@@ -55,14 +61,21 @@ mod tests {
     #[test]
     fn defaults_take_every_core_and_at_most_half_the_memory() {
         let plan = |memory_bytes| Resources::plan(&BrokerConfig::default(), &[2, 5], memory_bytes, 1024).unwrap();
-        let expected = Resources { shard_cores: vec![Some(2), Some(5)], shard_memory_bytes: 2 << 30, open_files_per_shard: 128, max_connections: 624 };
+        let expected = Resources {
+            shard_cores: vec![Some(2), Some(5)],
+            shard_memory_bytes: 2 << 30,
+            open_files_per_shard: 128,
+            max_connections: 624,
+        };
         assert_eq!(plan(64 << 30), expected);
         assert_eq!(plan(1 << 30).shard_memory_bytes, 256 << 20);
     }
 
     #[test]
     fn too_little_of_anything_names_the_cure() {
-        let refusal = |memory_bytes, descriptors| Resources::plan(&BrokerConfig::default(), &[0, 1], memory_bytes, descriptors).unwrap_err().to_string();
+        let refusal = |memory_bytes, descriptors| {
+            Resources::plan(&BrokerConfig::default(), &[0, 1], memory_bytes, descriptors).unwrap_err().to_string()
+        };
         assert!(refusal(100 << 20, 1024).contains("penstock.memory"));
         assert!(refusal(1 << 30, 100).contains("ulimit -n"));
     }

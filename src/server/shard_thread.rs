@@ -52,7 +52,13 @@ impl ShardThread {
             disk,
             budgets: RequestBudgets::new(self.memory_bytes, config.request_max_bytes),
             max_idle: config.connections_max_idle,
-            broker: Broker::new(config, Rc::clone(&local), self.api_metrics, self.memory_bytes, u64::from_le_bytes(host::random()?)),
+            broker: Broker::new(
+                config,
+                Rc::clone(&local),
+                self.api_metrics,
+                self.memory_bytes,
+                u64::from_le_bytes(host::random()?),
+            ),
         });
         executor::spawn(async move {
             while let Ok(accepted) = self.connections.recv().await {
@@ -68,7 +74,13 @@ impl ShardThread {
 }
 
 /// Until then, connections wait in the listeners' backlogs.
-async fn open_when_ready(local: Rc<LocalShard>, folder: Arc<DataFolder>, acceptors: Vec<Acceptor>, usher: Usher, events: Sender<Event>) {
+async fn open_when_ready(
+    local: Rc<LocalShard>,
+    folder: Arc<DataFolder>,
+    acceptors: Vec<Acceptor>,
+    usher: Usher,
+    events: Sender<Event>,
+) {
     if local.ask_controller(move |controller| controller.register_self(&folder.identity().cluster_id)).await.is_none() {
         return;
     }

@@ -54,12 +54,19 @@ const GROUPS: Pick<Groups> = |coordinators, replica| coordinators.groups.get_mut
 
 impl Shard {
     /// On any shard but the controller's, the reply is dropped.
-    pub fn decide<T: 'static>(&mut self, decide: impl FnOnce(&mut Controller) -> Decision<T> + 'static, reply: Reply<T>, now: Now) {
+    pub fn decide<T: 'static>(
+        &mut self,
+        decide: impl FnOnce(&mut Controller) -> Decision<T> + 'static,
+        reply: Reply<T>,
+        now: Now,
+    ) {
         let handler: Handler<Controller> = Box::new(|controller, _| {
             let decision = decide(controller);
             Outcome { records: decision.records, ..Outcome::answer(reply, decision.reply) }
         });
-        self.with_coordinator(CONTROLLER, ReplicaId::FOUNDING, |controller, backing| controller.run(handler, backing, now));
+        self.with_coordinator(CONTROLLER, ReplicaId::FOUNDING, |controller, backing| {
+            controller.run(handler, backing, now)
+        });
     }
 
     /// If the replica coordinates no groups here, the handler is dropped, and its reply with it.
@@ -83,7 +90,11 @@ impl Shard {
 
     pub(super) fn advance_coordinators(&mut self, now: Now) -> Result<(), ShardError> {
         if self.coordinators.next_timeout.take_if(|timeout| *timeout <= now.moment).is_some() && !self.closing {
-            let timeouts = self.coordinators.groups.iter().filter_map(|(replica, groups)| Some((*replica, groups.poll_timeout()?)));
+            let timeouts = self
+                .coordinators
+                .groups
+                .iter()
+                .filter_map(|(replica, groups)| Some((*replica, groups.poll_timeout()?)));
             for (replica, timeout) in timeouts.collect::<Vec<_>>() {
                 if timeout <= now.moment {
                     self.with_coordinator(GROUPS, replica, |groups, backing| groups.handle_timeout(backing, now));
@@ -103,7 +114,12 @@ impl Shard {
         Ok(())
     }
 
-    pub(super) fn resume_load(&mut self, replica: ReplicaId, read: Result<Records, StorageError>, now: Now) -> Result<(), ShardError> {
+    pub(super) fn resume_load(
+        &mut self,
+        replica: ReplicaId,
+        read: Result<Records, StorageError>,
+        now: Now,
+    ) -> Result<(), ShardError> {
         if self.coordinators.loading_at(replica).is_none() {
             return Ok(());
         }

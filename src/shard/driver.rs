@@ -1,7 +1,6 @@
 //! Drives a [`Shard`] on its reactor, and is how that reactor's tasks reach any shard.
 
 use std::cell::{Cell, RefCell};
-use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
@@ -76,7 +75,13 @@ pub struct LocalShard {
 }
 
 impl LocalShard {
-    pub fn new(shard: Shard, disk: Rc<Disk>, mesh: Mesh<Job>, published: Arc<Published>, metrics: ShardMetrics) -> Rc<Self> {
+    pub fn new(
+        shard: Shard,
+        disk: Rc<Disk>,
+        mesh: Mesh<Job>,
+        published: Arc<Published>,
+        metrics: ShardMetrics,
+    ) -> Rc<Self> {
         Rc::new(Self {
             id: shard.id,
             sharding: shard.sharding,
@@ -94,15 +99,23 @@ impl LocalShard {
 
     /// Has a shard do some work, and gives the place where its answer will arrive. Work that one task gives one shard
     /// is done in order.
-    pub async fn ask<T: Send + 'static>(&self, shard: ShardId, work: impl FnOnce(&mut Shard, Reply<T>, Now) + Send + 'static) -> Answer<T> {
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        shard: ShardId,
+        work: impl FnOnce(&mut Shard, Reply<T>, Now) + Send + 'static,
+    ) -> Answer<T> {
         let (reply, answer) = Reply::pair();
         self.tell(shard, move |shard, now| work(shard, reply, now)).await;
         answer
     }
 
     /// Returns once the decision's records have committed and the published image shows them. `None` if unknown.
-    pub async fn ask_controller<T: Send + 'static>(&self, decide: impl FnOnce(&mut Controller) -> Decision<T> + Send + 'static) -> Option<T> {
-        let decided = self.ask(ShardId::FIRST, |shard, reply, now| shard.decide(decide, reply, now)).await.await.ok()?;
+    pub async fn ask_controller<T: Send + 'static>(
+        &self,
+        decide: impl FnOnce(&mut Controller) -> Decision<T> + Send + 'static,
+    ) -> Option<T> {
+        let decided =
+            self.ask(ShardId::FIRST, |shard, reply, now| shard.decide(decide, reply, now)).await.await.ok()?;
         let end = self.ask(ShardId::FIRST, |shard, reply, _| reply.send(shard.metadata_end())).await.await.ok()??;
         self.published.wait_until(|_, published_end| published_end >= end).await;
         Some(decided)
@@ -131,14 +144,16 @@ impl LocalShard {
     pub async fn run(self: Rc<Self>, inbox: Inbox<Job>) -> ShardError {
         executor::spawn(Rc::clone(&self).receive(inbox));
         executor::spawn(Rc::clone(&self).pass_messages_on());
-        let mut timer: Option<(Moment, Pin<Box<dyn Future<Output = ()>>>)> = None;
+        let mut timer: Option<(Moment, future::BoxedLocal<()>)> = None;
         loop {
             let now = Now::read();
             if let Err(error) = self.failure.take().map_or_else(|| self.turn(now), Err) {
                 return error;
             }
             // A timer that is too early costs one idle turn, which is less than setting a new one on every turn.
-            if let Some(due) = self.shard.borrow().poll_timeout().filter(|due| timer.as_ref().is_none_or(|(set, _)| due < set)) {
+            if let Some(due) =
+                self.shard.borrow().poll_timeout().filter(|due| timer.as_ref().is_none_or(|(set, _)| due < set))
+            {
                 timer = Some((due, Box::pin(executor::sleep(due.since(now.moment)))));
             }
             if self.shard.borrow().has_work() {
@@ -202,7 +217,9 @@ impl LocalShard {
             match message {
                 None => self.messages_due.wait().await,
                 Some(Message::Publish(image, end)) => self.published.replace(image, end),
-                Some(Message::Announce(leaders)) => self.tell(ShardId::FIRST, |shard, _| shard.handle_announcements(leaders)).await,
+                Some(Message::Announce(leaders)) => {
+                    self.tell(ShardId::FIRST, |shard, _| shard.handle_announcements(leaders)).await
+                }
                 Some(Message::Place(image, changes)) => {
                     for shard in ShardId::all(self.mesh.shard_count()) {
                         let (image, changes) = (Arc::clone(&image), Arc::clone(&changes));

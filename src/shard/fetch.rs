@@ -64,7 +64,13 @@ impl Fetching {
 
 impl Shard {
     pub fn fetch(&mut self, fetch: Fetch, reply: Reply<Outcomes>) {
-        self.continue_fetch(Fetching { outcomes: Vec::with_capacity(fetch.wants.len()), fetch, found_bytes: 0, is_full: false, reply });
+        self.continue_fetch(Fetching {
+            outcomes: Vec::with_capacity(fetch.wants.len()),
+            fetch,
+            found_bytes: 0,
+            is_full: false,
+            reply,
+        });
     }
 
     fn continue_fetch(&mut self, mut fetching: Fetching) {

@@ -35,7 +35,13 @@ impl Replicas {
 
     pub fn insert(&mut self, partition: Partition) {
         let replica = partition.replica();
-        let hosted = Hosted { partition, topic: None, waiters: VecDeque::new(), watchers: Watchers::default(), is_stirred: false };
+        let hosted = Hosted {
+            partition,
+            topic: None,
+            waiters: VecDeque::new(),
+            watchers: Watchers::default(),
+            is_stirred: false,
+        };
         self.hosted.insert(replica, Box::new(hosted));
         self.stir(replica);
     }
@@ -49,7 +55,11 @@ impl Replicas {
     }
 
     /// A replica that leads, in the epoch that the client believes if it names one.
-    pub fn leader(&self, replica: ReplicaId, believed: Option<LeaderEpoch>) -> Result<(&Partition, LeaderEpoch), ErrorCode> {
+    pub fn leader(
+        &self,
+        replica: ReplicaId,
+        believed: Option<LeaderEpoch>,
+    ) -> Result<(&Partition, LeaderEpoch), ErrorCode> {
         let partition = &self.hosted.get(&replica).ok_or(ErrorCode::NotLeaderOrFollower)?.partition;
         Ok((partition, partition.check_leader(believed)?))
     }

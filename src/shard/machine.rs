@@ -22,7 +22,9 @@ use crate::replication::ReadyNumber;
 use crate::runtime::clock::{Moment, Now};
 use crate::runtime::disk::{BlockingDisk, DiskError, DiskOp, DiskReply};
 use crate::runtime::mesh::ShardId;
-use crate::storage::{DataFolder, Limits, LogName, LookupId, Query, RoundNumber, Seek, Sharding, StorageError, Store, Ticket};
+use crate::storage::{
+    DataFolder, Limits, LogName, LookupId, Query, RoundNumber, Seek, Sharding, StorageError, Store, Ticket,
+};
 use crate::wire::{ErrorCode, Offset, PartitionIndex, ReplicaId, TopicId};
 
 const METADATA_SEGMENT_BYTES: u64 = 1 << 30;
@@ -81,7 +83,12 @@ pub struct Shard {
 
 impl Shard {
     /// Replays the shard's journal. Its replicas then stand for election.
-    pub fn recover(disk: &mut dyn BlockingDisk, folder: &DataFolder, setup: ShardSetup, now: Now) -> Result<Self, ShardError> {
+    pub fn recover(
+        disk: &mut dyn BlockingDisk,
+        folder: &DataFolder,
+        setup: ShardSetup,
+        now: Now,
+    ) -> Result<Self, ShardError> {
         let (store, logs) = Store::recover(disk, folder, setup.id, setup.limits, now.moment)?;
         let mut replicas = Replicas::default();
         for log in logs {
@@ -91,7 +98,9 @@ impl Shard {
             id: setup.id,
             config: setup.config,
             sharding: folder.sharding(),
-            random: fastrand::Rng::with_seed(setup.seed.iter().fold(0, |seed, byte| seed.rotate_left(8) ^ u64::from(*byte))),
+            random: fastrand::Rng::with_seed(
+                setup.seed.iter().fold(0, |seed, byte| seed.rotate_left(8) ^ u64::from(*byte)),
+            ),
             store,
             replicas,
             produces: Produces::default(),
@@ -113,10 +122,12 @@ impl Shard {
 
     fn host_metadata(&mut self, seed: [u8; 32]) {
         if self.replicas.get_mut(ReplicaId::FOUNDING).is_none() {
-            let name = LogName { topic: METADATA_TOPIC.into(), topic_id: TopicId::METADATA, partition: PartitionIndex(0) };
+            let name =
+                LogName { topic: METADATA_TOPIC.into(), topic_id: TopicId::METADATA, partition: PartitionIndex(0) };
             self.replicas.insert(Partition::create(&mut self.store, ReplicaId::FOUNDING, name));
         }
-        let (start, controller) = (self.store.log(ReplicaId::FOUNDING).start_offset(), Controller::new(Arc::clone(&self.config), seed));
+        let (start, controller) =
+            (self.store.log(ReplicaId::FOUNDING).start_offset(), Controller::new(Arc::clone(&self.config), seed));
         self.coordinators.controller = Some(Coordinator::new(controller, start, METADATA_SEGMENT_BYTES));
         self.follower = Some(Follower::new(Image::new(Arc::clone(&self.config)), start));
     }
@@ -210,7 +221,12 @@ impl Shard {
     }
 
     /// After an error the shard must be dropped.
-    pub fn handle_result(&mut self, ticket: Ticket, result: Result<DiskReply, DiskError>, now: Now) -> Result<(), ShardError> {
+    pub fn handle_result(
+        &mut self,
+        ticket: Ticket,
+        result: Result<DiskReply, DiskError>,
+        now: Now,
+    ) -> Result<(), ShardError> {
         Ok(self.store.handle_result(ticket, result, now.moment)?)
     }
 

@@ -68,7 +68,10 @@ impl Follower {
 impl Shard {
     /// The end of the committed metadata log, on the shard that has it.
     pub fn metadata_end(&self) -> Option<Offset> {
-        self.replicas.leader(ReplicaId::FOUNDING, None).ok().map(|_| self.store.log(ReplicaId::FOUNDING).high_watermark())
+        self.replicas
+            .leader(ReplicaId::FOUNDING, None)
+            .ok()
+            .map(|_| self.store.log(ReplicaId::FOUNDING).high_watermark())
     }
 
     pub fn handle_announcements(&mut self, announcements: Vec<Announcement>) {
@@ -80,7 +83,8 @@ impl Shard {
     }
 
     pub(super) fn follower_has_work(&self) -> bool {
-        let Some((follower, end)) = self.follower.as_ref().and_then(|follower| Some((follower, self.metadata_end()?))) else {
+        let Some((follower, end)) = self.follower.as_ref().and_then(|follower| Some((follower, self.metadata_end()?)))
+        else {
             return false;
         };
         !follower.is_reading && (follower.next < end || follower.is_unpublished)
@@ -103,8 +107,11 @@ impl Shard {
     }
 
     pub(super) fn resume_follower(&mut self, read: Result<Records, StorageError>) -> Result<(), ShardError> {
-        let records = wire::read_records(read?.into_bytes()).map_err(|error| self.unreadable_log(ReplicaId::FOUNDING, &error))?;
-        let decode = |record: &wire::Record| MetadataRecord::decode(record.key.as_deref().unwrap_or_default(), record.value.as_deref());
+        let records =
+            wire::read_records(read?.into_bytes()).map_err(|error| self.unreadable_log(ReplicaId::FOUNDING, &error))?;
+        let decode = |record: &wire::Record| {
+            MetadataRecord::decode(record.key.as_deref().unwrap_or_default(), record.value.as_deref())
+        };
         let decoded: Result<Vec<_>, _> = records.iter().map(decode).collect();
         let decoded = decoded.map_err(|error| self.unreadable_log(ReplicaId::FOUNDING, &error))?;
         let Some(follower) = &mut self.follower else { return Ok(()) };

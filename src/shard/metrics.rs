@@ -27,13 +27,35 @@ impl ShardMetrics {
             journal_files: Gauge::default(),
             tail_cache_bytes: Gauge::default(),
         };
-        let Self { read_errors, journal_written_bytes, journal_flush_seconds, replicas, journal_files, tail_cache_bytes } = metrics.clone();
+        let Self {
+            read_errors,
+            journal_written_bytes,
+            journal_flush_seconds,
+            replicas,
+            journal_files,
+            tail_cache_bytes,
+        } = metrics.clone();
         registry.register("read_errors", "Reads that met a failed disk or damaged data", read_errors);
-        registry.register_with_unit("journal_written", "Journal rounds, with their padding", Unit::Bytes, journal_written_bytes);
-        registry.register_with_unit("journal_flush", "Time to write and flush one round", Unit::Seconds, journal_flush_seconds);
+        registry.register_with_unit(
+            "journal_written",
+            "Journal rounds, with their padding",
+            Unit::Bytes,
+            journal_written_bytes,
+        );
+        registry.register_with_unit(
+            "journal_flush",
+            "Time to write and flush one round",
+            Unit::Seconds,
+            journal_flush_seconds,
+        );
         registry.register("replicas", "Replicas on the shard, the metadata log's included", replicas);
         registry.register("journal_files", "Journal files that a restart would read", journal_files);
-        registry.register_with_unit("tail_cache", "Memory that holds the newest batches", Unit::Bytes, tail_cache_bytes);
+        registry.register_with_unit(
+            "tail_cache",
+            "Memory that holds the newest batches",
+            Unit::Bytes,
+            tail_cache_bytes,
+        );
         metrics
     }
 

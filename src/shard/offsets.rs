@@ -68,7 +68,8 @@ impl Shard {
                 Err(code) => Err(code),
                 Ok(Answer::Known(listed)) => Ok(listed),
                 Ok(Answer::AtTime(time_ms)) => {
-                    let one_batch = Query { seek: Seek::Time(time_ms), max_bytes: 0, at_least_one: true, in_memory: true };
+                    let one_batch =
+                        Query { seek: Seek::Time(time_ms), max_bytes: 0, at_least_one: true, in_memory: true };
                     match self.store.read(query.replica, one_batch) {
                         Read::Done(records) => self.find_in_batch(query, time_ms, Ok(records)),
                         Read::Pending(id) => return self.await_lookup(id, Reader::Listing(listing, time_ms)),
@@ -99,13 +100,22 @@ impl Shard {
         })
     }
 
-    fn find_in_batch(&self, query: OffsetQuery, time_ms: i64, read: Result<Records, StorageError>) -> Result<Option<Listed>, ErrorCode> {
+    fn find_in_batch(
+        &self,
+        query: OffsetQuery,
+        time_ms: i64,
+        read: Result<Records, StorageError>,
+    ) -> Result<Option<Listed>, ErrorCode> {
         let (partition, _) = self.replicas.leader(query.replica, query.leader_epoch)?;
         let batch = read.map_err(|error| self.read_failed(&error))?.into_bytes();
         if batch.is_empty() {
             return Ok(None);
         }
         let found = wire::find_timestamp(&batch, time_ms).map_err(|refusal| refusal.code)?;
-        Ok(found.map(|(offset, timestamp_ms)| Listed { offset, timestamp_ms: Some(timestamp_ms), leader_epoch: partition.epoch_at(offset) }))
+        Ok(found.map(|(offset, timestamp_ms)| Listed {
+            offset,
+            timestamp_ms: Some(timestamp_ms),
+            leader_epoch: partition.epoch_at(offset),
+        }))
     }
 }

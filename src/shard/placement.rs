@@ -51,7 +51,8 @@ impl Shard {
         let coordinates = &*topic.name == OFFSETS_TOPIC;
         if coordinates {
             let groups = Groups::new(self.config.groups.clone(), self.random.u64(..));
-            let coordinator = Coordinator::new(groups, self.store.log(replica).start_offset(), topic.config.segment_bytes);
+            let coordinator =
+                Coordinator::new(groups, self.store.log(replica).start_offset(), topic.config.segment_bytes);
             self.coordinators.groups.insert(replica, coordinator);
         }
         self.take_up_leadership(replica);

@@ -79,7 +79,9 @@ impl Shard {
     }
 
     pub(super) fn admit_produces(&mut self, now: Now) {
-        while let Some((appends, reply)) = self.produces.delayed.pop_front_if(|_| self.closing || !self.store.is_congested()) {
+        while let Some((appends, reply)) =
+            self.produces.delayed.pop_front_if(|_| self.closing || !self.store.is_congested())
+        {
             let (request, mut waiting) = (self.produces.uncommitted.vacant_key(), 0);
             let mut outcomes = Vec::with_capacity(appends.len());
             for append in &appends {
@@ -96,7 +98,12 @@ impl Shard {
     }
 
     /// Also says whether the batch has yet to commit. A duplicate of one that has needs no wait.
-    fn append(&mut self, append: &Append, (request, outcome): (usize, usize), now: Now) -> Result<(Stored, bool), Refusal> {
+    fn append(
+        &mut self,
+        append: &Append,
+        (request, outcome): (usize, usize),
+        now: Now,
+    ) -> Result<(Stored, bool), Refusal> {
         let not_here = || Refusal::new(ErrorCode::NotLeaderOrFollower, "this broker does not serve the partition now");
         if self.closing {
             return Err(not_here());

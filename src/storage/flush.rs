@@ -67,8 +67,11 @@ pub(super) struct Flush {
 impl Flush {
     /// Writes whole blocks and flushes nothing. The journal goes on holding them.
     pub fn drain(replica: ReplicaId, log: &Log) -> Self {
-        let target =
-            |segment: &Segment| Target { segment: segment.base_offset, end: block_start(segment.committed.position), close: false };
+        let target = |segment: &Segment| Target {
+            segment: segment.base_offset,
+            end: block_start(segment.committed.position),
+            close: false,
+        };
         Self::new(replica, log.segments.last().map(target).into_iter().collect(), None)
     }
 
@@ -77,7 +80,8 @@ impl Flush {
         let ends: Vec<_> = log.committed_segments().map(|segment| segment.committed).collect();
         let targets = log.committed_segments().enumerate().filter_map(|(number, segment)| {
             let (end, close) = (segment.committed.position, closing || number + 1 < ends.len());
-            let settled = segment.on_disk.written == end && segment.on_disk.flushed && (segment.on_disk.exact || !close);
+            let settled =
+                segment.on_disk.written == end && segment.on_disk.flushed && (segment.on_disk.exact || !close);
             (!settled).then_some(Target { segment: segment.base_offset, end, close })
         });
         Self::new(replica, targets.collect(), Some(Snapshot { applied, state, ends, journaled: None }))
@@ -105,7 +109,14 @@ impl Flush {
     }
 
     /// The next of the steps that change the file.
-    fn write_step(&mut self, segment: &mut Segment, journal: &mut Journal, end: u64, close: bool, write_bytes: u64) -> Option<Step> {
+    fn write_step(
+        &mut self,
+        segment: &mut Segment,
+        journal: &mut Journal,
+        end: u64,
+        close: bool,
+        write_bytes: u64,
+    ) -> Option<Step> {
         let (written, file) = (segment.on_disk.written, segment.file.clone());
         if written >= end && (segment.on_disk.exact || !close) {
             return None;
@@ -168,7 +179,8 @@ impl Flush {
         if !snapshot.ends.is_empty() && !std::mem::replace(&mut log.named, true) {
             return Step::Disk(DiskOp::SyncFolder(root.to_owned()));
         }
-        let size_bytes = journal_checkpoint(self.replica, log, snapshot.applied, &snapshot.ends, &snapshot.state, journal);
+        let size_bytes =
+            journal_checkpoint(self.replica, log, snapshot.applied, &snapshot.ends, &snapshot.state, journal);
         snapshot.journaled = Some((journal.current_file(), size_bytes));
         Step::AwaitRound
     }
@@ -213,7 +225,8 @@ pub(super) fn journal_checkpoint(
         let (exact, filed_index_entries) = (segment.on_disk.exact, segment.index.filed_count());
         SegmentState { base_offset: segment.base_offset, end: *end, exact, filed_index_entries }
     });
-    let checkpoint = Checkpoint { segments: segments.collect(), name: log.name.clone(), applied, start_offset: log.start_offset };
+    let checkpoint =
+        Checkpoint { segments: segments.collect(), name: log.name.clone(), applied, start_offset: log.start_offset };
     let before = journal.pending_bytes();
     journal.push(replica, &Record::Checkpoint(checkpoint), iter::once(state));
     journal.push(replica, &Record::Vote(log.vote), iter::empty());
@@ -223,7 +236,9 @@ pub(super) fn journal_checkpoint(
 /// Whole blocks for a direct write of `new`, which follows `last_block`. Only a partial first or last block is copied.
 fn blocks(segment: &Segment, last_block: &[u8], new: Range<u64>) -> Vec<Bytes> {
     let tail = segment.tail.as_ref().expect("the tail holds what is not written");
-    let copy = |prefix: &[u8], range: Range<u64>| Chunk::padded_copy(&iter::once(prefix).chain(tail.slices(range)).collect::<Vec<_>>());
+    let copy = |prefix: &[u8], range: Range<u64>| {
+        Chunk::padded_copy(&iter::once(prefix).chain(tail.slices(range)).collect::<Vec<_>>())
+    };
     let whole_start = new.start.next_multiple_of(BLOCK).min(new.end);
     let whole_end = block_start(new.end).max(whole_start);
     let first = (new.start < whole_start).then(|| copy(last_block, new.start..whole_start));

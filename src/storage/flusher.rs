@@ -141,7 +141,12 @@ impl Flusher {
         }
     }
 
-    pub fn handle_result(&mut self, replica: ReplicaId, logs: &mut Logs, result: DiskResult) -> Result<(), StorageError> {
+    pub fn handle_result(
+        &mut self,
+        replica: ReplicaId,
+        logs: &mut Logs,
+        result: DiskResult,
+    ) -> Result<(), StorageError> {
         self.in_flight.retain(|other| *other != replica);
         self.queue.push_front(replica);
         match (self.work.get_mut(&replica).and_then(|work| work.flush.as_mut()), logs.get_mut(&replica)) {

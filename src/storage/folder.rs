@@ -79,7 +79,10 @@ impl DataFolder {
     }
 
     pub(super) fn journal_home(&self, shard: ShardId) -> JournalHome {
-        JournalHome { folder: self.generation_folder(self.manifest.generation).join(format!("shard-{shard}")), salt: self.manifest.salt }
+        JournalHome {
+            folder: self.generation_folder(self.manifest.generation).join(format!("shard-{shard}")),
+            salt: self.manifest.salt,
+        }
     }
 
     fn generation_folder(&self, generation: u64) -> PathBuf {
@@ -88,10 +91,21 @@ impl DataFolder {
 
     /// Makes one journal for each shard, unless the folder has just those. The old ones are copied into the new, and
     /// the manifest's rename retires them all at once. `salt` must be random.
-    pub fn arrange(self, disk: &mut dyn BlockingDisk, sharding: Sharding, salt: u64, limits: &Limits) -> Result<Self, StorageError> {
+    pub fn arrange(
+        self,
+        disk: &mut dyn BlockingDisk,
+        sharding: Sharding,
+        salt: u64,
+        limits: &Limits,
+    ) -> Result<Self, StorageError> {
         let mut current = self;
         if current.sharding() != sharding {
-            let manifest = Manifest { generation: current.manifest.generation + 1, shard_count: sharding.shard_count, salt, ..current.manifest.clone() };
+            let manifest = Manifest {
+                generation: current.manifest.generation + 1,
+                shard_count: sharding.shard_count,
+                salt,
+                ..current.manifest.clone()
+            };
             let next = Self { root: current.root.clone(), manifest };
             disk.run(DiskOp::RemoveFolder(next.generation_folder(next.manifest.generation)))?;
             current.copy_journals(disk, &next, limits)?;
@@ -109,12 +123,15 @@ impl DataFolder {
     }
 
     fn copy_journals(&self, disk: &mut dyn BlockingDisk, next: &Self, limits: &Limits) -> Result<(), StorageError> {
-        let new_journal = |shard| Journal::new(next.journal_home(shard), limits.journal_file_bytes, &JournalEnd::default());
+        let new_journal =
+            |shard| Journal::new(next.journal_home(shard), limits.journal_file_bytes, &JournalEnd::default());
         let mut journals: Vec<_> = ShardId::all(next.manifest.shard_count.into()).map(new_journal).collect();
         for shard in ShardId::all(self.manifest.shard_count.into()) {
             let home = self.journal_home(shard);
             for (replica, history) in replay(disk, &home)?.0 {
-                let name = history.name().ok_or_else(|| StorageError::damaged(&home.folder, 0, format!("replica {replica} has no checkpoint")))?;
+                let name = history.name().ok_or_else(|| {
+                    StorageError::damaged(&home.folder, 0, format!("replica {replica} has no checkpoint"))
+                })?;
                 let journal = &mut journals[next.sharding().owner(&name.topic, name.partition).index()];
                 history.copy_to(replica, journal);
                 if journal.pending_bytes() >= limits.round_bytes {

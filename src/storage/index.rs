@@ -91,8 +91,11 @@ impl Index {
         let mut entries: Vec<Cursor> = Vec::new();
         for mut entry in contents.strip_prefix(HEADER).unwrap_or_default().chunks_exact(ENTRY_BYTES) {
             let crc = crc32c::crc32c_append(seed, &entry[..FIELDS_BYTES]);
-            let cursor =
-                Cursor { next_offset: Offset(entry.get_i64_le()), position: entry.get_u64_le(), max_timestamp_ms: entry.get_i64_le() };
+            let cursor = Cursor {
+                next_offset: Offset(entry.get_i64_le()),
+                position: entry.get_u64_le(),
+                max_timestamp_ms: entry.get_i64_le(),
+            };
             let in_order = entries.last().is_none_or(|last| last.position < cursor.position) && cursor.position < end;
             if crc == entry.get_u32_le() && in_order {
                 entries.push(cursor);

@@ -142,15 +142,20 @@ impl Log {
     pub(super) fn find(&self, seek: Seek) -> Option<&Segment> {
         match seek {
             Seek::Offset(offset) if offset >= self.high_watermark => None,
-            Seek::Offset(offset) => self.segments.get(self.segments.partition_point(|segment| segment.end.next_offset <= offset)),
-            Seek::Time(timestamp_ms) => self.committed_segments().find(|segment| segment.committed.max_timestamp_ms >= timestamp_ms),
+            Seek::Offset(offset) => {
+                self.segments.get(self.segments.partition_point(|segment| segment.end.next_offset <= offset))
+            }
+            Seek::Time(timestamp_ms) => {
+                self.committed_segments().find(|segment| segment.committed.max_timestamp_ms >= timestamp_ms)
+            }
         }
     }
 
     /// Whether a batch must begin a new segment. Kafka's tools keep offsets within a segment in 32 bits.
     pub(super) fn must_roll(&self, size_bytes: usize, next_offset: Offset, segment_bytes: u64) -> bool {
         self.segments.last().is_none_or(|last| {
-            last.end.position + size_bytes as u64 > segment_bytes || next_offset - last.base_offset > i64::from(i32::MAX)
+            last.end.position + size_bytes as u64 > segment_bytes
+                || next_offset - last.base_offset > i64::from(i32::MAX)
         })
     }
 

@@ -103,22 +103,37 @@ impl Lookup {
     }
 
     /// Takes the result of the last read, or none at the start.
-    pub fn step(&mut self, segment: &mut Segment, result: Option<DiskResult>, limits: &Limits) -> Result<Progress, StorageError> {
+    pub fn step(
+        &mut self,
+        segment: &mut Segment,
+        result: Option<DiskResult>,
+        limits: &Limits,
+    ) -> Result<Progress, StorageError> {
         let bytes = result.transpose().map(|reply| reply.unwrap_or_default().bytes);
         match std::mem::replace(&mut self.stage, Stage::Start) {
             Stage::Start if segment.index.is_loaded() => self.seek(segment, limits),
             Stage::Start if segment.index.filed_count() > 0 => {
                 self.stage = Stage::Index;
-                Ok(Progress::Needs(DiskOp::Read { file: segment.index_file(), position: 0, size_bytes: segment.index.file_bytes() }))
+                Ok(Progress::Needs(DiskOp::Read {
+                    file: segment.index_file(),
+                    position: 0,
+                    size_bytes: segment.index.file_bytes(),
+                }))
             }
             Stage::Start | Stage::Index => {
                 // An index that cannot be read is an empty one.
-                segment.index.load(&bytes.unwrap_or_default(), segment.index_seed(self.replica), segment.committed.position);
+                segment.index.load(
+                    &bytes.unwrap_or_default(),
+                    segment.index_seed(self.replica),
+                    segment.committed.position,
+                );
                 self.seek(segment, limits)
             }
             Stage::Window(cursor) => self.scan(segment, cursor, &bytes?, limits),
             Stage::Batches(range) => match bytes? {
-                bytes if bytes.len() as u64 == range.end - range.start => Ok(self.found(segment, Payload::Memory(smallvec![bytes]), range.end)),
+                bytes if bytes.len() as u64 == range.end - range.start => {
+                    Ok(self.found(segment, Payload::Memory(smallvec![bytes]), range.end))
+                }
                 _ => Err(damaged(segment, range.start)),
             },
         }
@@ -135,15 +150,25 @@ impl Lookup {
         self.continue_at(segment, cursor, limits)
     }
 
-    fn continue_at(&mut self, segment: &Segment, mut cursor: Cursor, limits: &Limits) -> Result<Progress, StorageError> {
+    fn continue_at(
+        &mut self,
+        segment: &Segment,
+        mut cursor: Cursor,
+        limits: &Limits,
+    ) -> Result<Progress, StorageError> {
         let cold_bytes = segment.cold_end().saturating_sub(cursor.position);
         if cold_bytes > 0 {
             self.stage = Stage::Window(cursor);
             let size_bytes = cold_bytes.min(2 * limits.index_interval_bytes + BATCH_HEADER_BYTES as u64) as usize;
-            return Ok(Progress::Needs(DiskOp::Read { file: segment.file.clone(), position: cursor.position, size_bytes }));
+            return Ok(Progress::Needs(DiskOp::Read {
+                file: segment.file.clone(),
+                position: cursor.position,
+                size_bytes,
+            }));
         }
         while let Some(tail) = segment.tail.as_ref().filter(|_| cursor.position < segment.committed.position) {
-            let header = tail.slices(cursor.position..cursor.position + BATCH_HEADER_BYTES as u64).collect::<Vec<_>>().concat();
+            let header =
+                tail.slices(cursor.position..cursor.position + BATCH_HEADER_BYTES as u64).collect::<Vec<_>>().concat();
             let batch = BatchHeader::parse(&header).ok_or_else(|| damaged(segment, cursor.position))?;
             if self.is_sought(&batch) {
                 return Ok(Progress::Found(self.take_from_tail(segment, tail, cursor.position)));
@@ -153,11 +178,21 @@ impl Lookup {
         Err(damaged(segment, cursor.position))
     }
 
-    fn scan(&mut self, segment: &mut Segment, from: Cursor, window: &[u8], limits: &Limits) -> Result<Progress, StorageError> {
+    fn scan(
+        &mut self,
+        segment: &mut Segment,
+        from: Cursor,
+        window: &[u8],
+        limits: &Limits,
+    ) -> Result<Progress, StorageError> {
         let mut cursor = from;
-        while let Some(rest) = window.get((cursor.position - from.position) as usize..).filter(|rest| rest.len() >= BATCH_HEADER_BYTES) {
+        while let Some(rest) =
+            window.get((cursor.position - from.position) as usize..).filter(|rest| rest.len() >= BATCH_HEADER_BYTES)
+        {
             let batch = BatchHeader::parse(rest)
-                .filter(|batch| batch.base_offset >= cursor.next_offset && cursor.past(batch).position <= segment.cold_end())
+                .filter(|batch| {
+                    batch.base_offset >= cursor.next_offset && cursor.past(batch).position <= segment.cold_end()
+                })
                 .ok_or_else(|| damaged(segment, cursor.position))?;
             segment.index.note_scanned(cursor, limits.index_interval_bytes);
             if self.is_sought(&batch) {
@@ -186,7 +221,14 @@ impl Lookup {
     }
 
     /// `window` begins with the batch that was sought.
-    fn take_from_window(&mut self, segment: &Segment, start: u64, first: &BatchHeader, window: &[u8], limits: &Limits) -> Progress {
+    fn take_from_window(
+        &mut self,
+        segment: &Segment,
+        start: u64,
+        first: &BatchHeader,
+        window: &[u8],
+        limits: &Limits,
+    ) -> Progress {
         if let Some(range) = self.indexed_range(segment, start, limits) {
             return self.take_from_file(segment, range);
         }
@@ -195,7 +237,9 @@ impl Lookup {
             max_bytes => max_bytes,
         };
         let (window, mut size_bytes) = (&window[..window.len().min(room_bytes)], 0);
-        while let Some(batch) = BatchHeader::parse(&window[size_bytes..]).filter(|batch| size_bytes + batch.size_bytes <= window.len()) {
+        while let Some(batch) =
+            BatchHeader::parse(&window[size_bytes..]).filter(|batch| size_bytes + batch.size_bytes <= window.len())
+        {
             size_bytes += batch.size_bytes;
         }
         if size_bytes == 0 && first.size_bytes <= room_bytes {
@@ -209,7 +253,11 @@ impl Lookup {
         let (file, end) = (segment.file.clone(), bytes.end);
         if self.query.in_memory {
             self.stage = Stage::Batches(bytes.clone());
-            return Progress::Needs(DiskOp::Read { file, position: bytes.start, size_bytes: (end - bytes.start) as usize });
+            return Progress::Needs(DiskOp::Read {
+                file,
+                position: bytes.start,
+                size_bytes: (end - bytes.start) as usize,
+            });
         }
         self.found(segment, Payload::File(FileRange { file, bytes, written_end: segment.cold_end() }), end)
     }

@@ -46,7 +46,12 @@ impl Lookups {
         Read::Pending(LookupId(self.last_id))
     }
 
-    pub fn poll_finished(&mut self, logs: &mut Logs, limits: &Limits, outbox: &mut Outbox) -> Option<(LookupId, Result<Records, StorageError>)> {
+    pub fn poll_finished(
+        &mut self,
+        logs: &mut Logs,
+        limits: &Limits,
+        outbox: &mut Outbox,
+    ) -> Option<(LookupId, Result<Records, StorageError>)> {
         while self.finished.is_empty()
             && self.in_flight.len() < READS_IN_FLIGHT
             && let Some((id, lookup)) = self.waiting.pop_front()
@@ -56,13 +61,28 @@ impl Lookups {
         self.finished.pop_front()
     }
 
-    pub fn handle_result(&mut self, id: LookupId, result: DiskResult, logs: &mut Logs, limits: &Limits, outbox: &mut Outbox) {
+    pub fn handle_result(
+        &mut self,
+        id: LookupId,
+        result: DiskResult,
+        logs: &mut Logs,
+        limits: &Limits,
+        outbox: &mut Outbox,
+    ) {
         if let Some(lookup) = self.in_flight.remove(&id) {
             self.step(id, lookup, Some(result), logs, limits, outbox);
         }
     }
 
-    fn step(&mut self, id: LookupId, mut lookup: Lookup, result: Option<DiskResult>, logs: &mut Logs, limits: &Limits, outbox: &mut Outbox) {
+    fn step(
+        &mut self,
+        id: LookupId,
+        mut lookup: Lookup,
+        result: Option<DiskResult>,
+        logs: &mut Logs,
+        limits: &Limits,
+        outbox: &mut Outbox,
+    ) {
         let Some(segment) = logs.get_mut(&lookup.replica).and_then(|log| log.segment_mut(lookup.segment)) else {
             // The log was removed meanwhile, which the asker will see.
             self.finished.push_back((id, Ok(Records::default())));
@@ -72,7 +92,8 @@ impl Lookups {
         let progress = lookup.step(segment, result, limits);
         if !was_loaded && segment.index.is_loaded() {
             // Scans may fill it, so it is charged as if it were full.
-            let size_bytes = 64 + (segment.committed.position / limits.index_interval_bytes) as usize * size_of_val(&segment.end);
+            let size_bytes =
+                64 + (segment.committed.position / limits.index_interval_bytes) as usize * size_of_val(&segment.end);
             self.make_room_for_index(size_bytes, logs, limits);
             self.loaded_indexes.push_back((lookup.replica, lookup.segment, size_bytes));
         }

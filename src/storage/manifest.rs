@@ -47,7 +47,9 @@ impl Manifest {
             return Err(StorageError::damaged(&path, 0, "its checksum is wrong"));
         }
         match bytes.get_u32_le() {
-            FORMAT_VERSION => rkyv::from_bytes::<Self, Error>(&bytes).map_err(|_| StorageError::damaged(&path, 8, "it is malformed")),
+            FORMAT_VERSION => {
+                rkyv::from_bytes::<Self, Error>(&bytes).map_err(|_| StorageError::damaged(&path, 8, "it is malformed"))
+            }
             version => Err(StorageError::TooNew { path, what: format!("format version {version}") }),
         }
     }

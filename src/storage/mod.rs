@@ -25,7 +25,6 @@ mod tail;
 
 pub use error::StorageError;
 pub use folder::{DataFolder, Sharding};
-pub use manifest::Identity;
 pub use io::Ticket;
 pub use journal::RoundNumber;
 pub use journal::record::{EntryId, LogName, Vote};
@@ -33,5 +32,6 @@ pub use limits::Limits;
 pub use log::{Log, Span};
 pub use lookup::{Payload, Query, Records, Seek};
 pub use lookups::{LookupId, Read};
+pub use manifest::Identity;
 pub use recovery::{RecoveredEntry, RecoveredLog};
 pub use store::Store;

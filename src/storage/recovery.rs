@@ -43,7 +43,8 @@ impl Store {
     ) -> Result<(Self, Vec<RecoveredLog>), StorageError> {
         let home = folder.journal_home(shard);
         let (histories, end) = replay(disk, &home)?;
-        let mut store = Self::new(folder.root().to_owned(), limits, Journal::new(home.clone(), limits.journal_file_bytes, &end));
+        let mut store =
+            Self::new(folder.root().to_owned(), limits, Journal::new(home.clone(), limits.journal_file_bytes, &end));
         let mut recovered = Vec::new();
         for (replica, mut history) in histories {
             if let Some(Held { file: pin, fields: name, .. }) = history.removing {
@@ -82,22 +83,39 @@ impl Store {
         for entry in history.entries {
             let id = entry.fields.id;
             let follows = id.index == previous.index.next() && (previous.term..=history.vote.term).contains(&id.term);
-            let Some(entry) = self.recover_entry(replica, &mut log, entry, now).filter(|_| follows) else { return Ok(None) };
+            let Some(entry) = self.recover_entry(replica, &mut log, entry, now).filter(|_| follows) else {
+                return Ok(None);
+            };
             entries.push(entry);
             previous = id;
         }
         self.adopt(replica, log);
-        Ok(Some(RecoveredLog { replica, vote: history.vote, state: Bytes::copy_from_slice(&checkpoint.payload), applied, entries }))
+        Ok(Some(RecoveredLog {
+            replica,
+            vote: history.vote,
+            state: Bytes::copy_from_slice(&checkpoint.payload),
+            applied,
+            entries,
+        }))
     }
 
-    fn recover_entry(&mut self, replica: ReplicaId, log: &mut Log, entry: Held<Entry>, now: Moment) -> Option<RecoveredEntry> {
+    fn recover_entry(
+        &mut self,
+        replica: ReplicaId,
+        log: &mut Log,
+        entry: Held<Entry>,
+        now: Moment,
+    ) -> Option<RecoveredEntry> {
         let Entry { id, time_ms, place } = entry.fields;
         log.claim.note_entry(entry.file, id.index);
         let Some(place) = place else { return Some(RecoveredEntry { id, time_ms, span: None, batches: Vec::new() }) };
         if place.position == 0 && place.segment >= log.end_offset() {
             log.roll(&self.root, place.segment);
         }
-        let segment = log.segments.last_mut().filter(|last| (last.base_offset, last.end.position) == (place.segment, place.position))?;
+        let segment = log
+            .segments
+            .last_mut()
+            .filter(|last| (last.base_offset, last.end.position) == (place.segment, place.position))?;
         let (mut rest, mut batches) = (&entry.payload[..], Vec::new());
         while !rest.is_empty() {
             let header = BatchHeader::parse(rest).filter(|header| header.base_offset >= segment.end.next_offset)?;
@@ -120,7 +138,11 @@ fn repair_last_block(log: &mut Log, last_block: &Held<Place>) -> Option<DiskOp> 
         return None;
     }
     (segment.on_disk.journaled_from, segment.on_disk.flushed, segment.on_disk.exact) = (position, false, false);
-    Some(DiskOp::Write { file: segment.file.clone(), position, parts: vec![Chunk::padded_copy(&[&last_block.payload])] })
+    Some(DiskOp::Write {
+        file: segment.file.clone(),
+        position,
+        parts: vec![Chunk::padded_copy(&[&last_block.payload])],
+    })
 }
 
 fn inconsistent(home: &JournalHome, replica: ReplicaId) -> StorageError {

@@ -99,7 +99,9 @@ impl Removals {
     fn finish_batch(&mut self, journal: &mut Journal) {
         for removal in std::mem::take(&mut self.batch) {
             journal.unpin(removal.replica, removal.pin);
-            if let Some(others) = self.folders.remove(&removal.folder).map(|count| count - 1).filter(|others| *others > 0) {
+            if let Some(others) =
+                self.folders.remove(&removal.folder).map(|count| count - 1).filter(|others| *others > 0)
+            {
                 self.folders.insert(removal.folder, others);
             }
         }

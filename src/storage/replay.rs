@@ -37,7 +37,10 @@ pub(super) fn replay(disk: &mut dyn BlockingDisk, home: &JournalHome) -> Result<
         record => histories.entry(replica).or_default().apply(file, record, payload),
     })?;
     if has_direct_entries {
-        return Err(StorageError::TooNew { path: home.folder.clone(), what: "entries written straight to segments".into() });
+        return Err(StorageError::TooNew {
+            path: home.folder.clone(),
+            what: "entries written straight to segments".into(),
+        });
     }
     Ok((histories, end))
 }
@@ -55,7 +58,9 @@ impl History {
                 (self.checkpoint, self.last_block) = (Some(Held { file, fields, payload }), None);
             }
             Record::LastBlock(fields) => self.last_block = Some(Held { file, fields, payload }),
-            Record::Removing(fields) => *self = Self { removing: Some(Held { file, fields, payload }), ..Self::default() },
+            Record::Removing(fields) => {
+                *self = Self { removing: Some(Held { file, fields, payload }), ..Self::default() }
+            }
             Record::DirectEntry(_) | Record::Removed(_) => {}
         }
     }
@@ -98,7 +103,8 @@ mod tests {
             let id = EntryId { index: RaftIndex(index), term: Term(term) };
             history.apply(FileNumber::default(), Record::Entry(Entry { id, time_ms: 0, place: None }), Bytes::new());
         }
-        let kept: Vec<_> = history.entries.iter().map(|entry| (entry.fields.id.index.0, entry.fields.id.term.0)).collect();
+        let kept: Vec<_> =
+            history.entries.iter().map(|entry| (entry.fields.id.index.0, entry.fields.id.term.0)).collect();
         assert_eq!(kept, [(1, 1), (2, 2)]);
     }
 }

@@ -61,7 +61,15 @@ impl Segment {
     pub fn new(folder: &Path, base_offset: Offset) -> Self {
         let file = FileRef::new(folder.join(format!("{:020}.log", base_offset.0)), Access::Segment);
         let start = Cursor::start(base_offset);
-        Self { base_offset, file, end: start, committed: start, on_disk: FileState::default(), index: Index::default(), tail: None }
+        Self {
+            base_offset,
+            file,
+            end: start,
+            committed: start,
+            on_disk: FileState::default(),
+            index: Index::default(),
+            tail: None,
+        }
     }
 
     pub fn recovered(folder: &Path, state: &SegmentState) -> Self {
@@ -69,7 +77,14 @@ impl Segment {
         Self {
             end: state.end,
             committed: state.end,
-            on_disk: FileState { exists: true, named: true, written, flushed: true, exact: state.exact, journaled_from: written },
+            on_disk: FileState {
+                exists: true,
+                named: true,
+                written,
+                flushed: true,
+                exact: state.exact,
+                journaled_from: written,
+            },
             index: Index::recovered(state.filed_index_entries),
             ..Self::new(folder, state.base_offset)
         }

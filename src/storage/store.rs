@@ -15,7 +15,7 @@ use super::removal::{Removal, Removals};
 use super::{Limits, Query, Records, StorageError};
 use crate::runtime::clock::Moment;
 use crate::runtime::disk::{DiskError, DiskOp, DiskReply};
-use crate::wire::{BatchHeader, LeaderEpoch, Offset, ReplicaId, ValidBatch};
+use crate::wire::{LeaderEpoch, Offset, ReplicaId, ValidBatch};
 
 pub struct Store {
     pub(super) root: PathBuf,
@@ -61,7 +61,8 @@ impl Store {
     /// An empty log, with its owner's first state. It has no folder until a segment is written.
     pub fn create(&mut self, replica: ReplicaId, name: LogName, state: &[u8]) {
         let mut log = Log::new(name, Offset(0), self.journal.current_file());
-        log.claim.checkpoint_bytes = journal_checkpoint(replica, &mut log, EntryId::default(), &[], state, &mut self.journal);
+        log.claim.checkpoint_bytes =
+            journal_checkpoint(replica, &mut log, EntryId::default(), &[], state, &mut self.journal);
         self.adopt(replica, log);
     }
 
@@ -86,9 +87,16 @@ impl Store {
     }
 
     /// Stamps a batch with the next offset and copies it to the log's tail. It is not durable until it is journaled.
-    pub fn append(&mut self, replica: ReplicaId, batch: &ValidBatch, epoch: LeaderEpoch, segment_bytes: u64, now: Moment) -> Span {
+    pub fn append(
+        &mut self,
+        replica: ReplicaId,
+        batch: &ValidBatch,
+        epoch: LeaderEpoch,
+        segment_bytes: u64,
+        now: Moment,
+    ) -> Span {
         let log = self.logs.get_mut(&replica).expect("the replica has a log");
-        let header = BatchHeader { base_offset: log.end_offset(), ..*batch.header() };
+        let header = batch.header().at(log.end_offset());
         if log.must_roll(header.size_bytes, header.next_offset(), segment_bytes) {
             log.roll(&self.root, header.base_offset);
         }
@@ -106,7 +114,10 @@ impl Store {
         let place = span.map(|span| Place { segment: span.segment, position: span.start });
         let record = Record::Entry(Entry { id, time_ms, place });
         let Some(span) = span else { return self.journal.push(replica, &record, iter::empty()) };
-        let tail = log.segment(span.segment).and_then(|segment| segment.tail.as_ref()).expect("a tail holds what is not committed");
+        let tail = log
+            .segment(span.segment)
+            .and_then(|segment| segment.tail.as_ref())
+            .expect("a tail holds what is not committed");
         self.journal.push(replica, &record, tail.slices(span.start..span.end.position));
         self.unjournaled_bytes -= span.size_bytes() as usize;
     }
@@ -121,7 +132,8 @@ impl Store {
     pub fn commit(&mut self, replica: ReplicaId, span: Span) {
         let log = self.logs.get_mut(&replica).expect("the replica has a log");
         log.high_watermark = span.next_offset();
-        let closes_a_segment = span.start == 0 && log.segments.first().is_some_and(|first| first.base_offset != span.segment);
+        let closes_a_segment =
+            span.start == 0 && log.segments.first().is_some_and(|first| first.base_offset != span.segment);
         let segment = log.segment_mut(span.segment).expect("a span lies in its log");
         assert_eq!(segment.committed.position, span.start, "spans are committed in order");
         segment.committed = span.end;
@@ -209,10 +221,17 @@ impl Store {
 
     /// After an error the store must be dropped. A flush that failed may have lost anything that it covered, and
     /// trying it again would report success all the same.
-    pub fn handle_result(&mut self, ticket: Ticket, result: Result<DiskReply, DiskError>, now: Moment) -> Result<(), StorageError> {
+    pub fn handle_result(
+        &mut self,
+        ticket: Ticket,
+        result: Result<DiskReply, DiskError>,
+        now: Moment,
+    ) -> Result<(), StorageError> {
         match ticket.0 {
             Requester::Flush(replica) => self.flusher.handle_result(replica, &mut self.logs, result)?,
-            Requester::Lookup(id) => self.lookups.handle_result(id, result, &mut self.logs, &self.limits, &mut self.outbox),
+            Requester::Lookup(id) => {
+                self.lookups.handle_result(id, result, &mut self.logs, &self.limits, &mut self.outbox)
+            }
             Requester::Round => result.map(|_| self.journal.handle_round_written(now))?,
             Requester::SpareFile => result.map(|_| self.journal.handle_spare_step_done())?,
             Requester::Removal => result.map(|_| self.removals.handle_step_done())?,

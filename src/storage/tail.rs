@@ -156,7 +156,10 @@ mod tests {
         for size in 0..40 {
             let items: VecDeque<i32> = (0..size).collect();
             for bound in -1..=size {
-                assert_eq!(partition_point_from_back(&items, |item| *item < bound), items.partition_point(|item| *item < bound));
+                assert_eq!(
+                    partition_point_from_back(&items, |item| *item < bound),
+                    items.partition_point(|item| *item < bound)
+                );
             }
         }
     }

@@ -43,7 +43,9 @@ pub async fn handle(broker: &Broker, mut request: Request) -> Result<Response, H
     };
     let max_bytes = size(fetch.max_bytes).min(broker.config.fetch_max_bytes);
     let plan = Plan { broker, version, positions: &positions, max_bytes };
-    let outcomes = plan.read_or_wait(size(fetch.min_bytes).min(max_bytes), Duration::from_millis(size(fetch.max_wait_ms) as u64)).await;
+    let outcomes = plan
+        .read_or_wait(size(fetch.min_bytes).min(max_bytes), Duration::from_millis(size(fetch.max_wait_ms) as u64))
+        .await;
     let mut answers: Vec<_> = positions.into_iter().map(|(key, _)| key).zip(outcomes).collect();
     if let Some(session) = session {
         broker.sessions.borrow_mut().finish(session, &mut answers);

@@ -50,7 +50,8 @@ impl Plan<'_> {
         let (wants, mut outcomes) = self.route();
         // When clients do not read their responses, later ones shrink to a batch each.
         let max_bytes = self.max_bytes.min(self.broker.responses.spare_bytes());
-        let sending = wants.send(self.broker, move |shard, wants, reply, _| shard.fetch(Fetch { wants, max_bytes, watch }, reply));
+        let sending = wants
+            .send(self.broker, move |shard, wants, reply, _| shard.fetch(Fetch { wants, max_bytes, watch }, reply));
         let mut answers = sending.await;
         answers.collect(|place, outcome| outcomes[place] = outcome.map_err(|code| self.known_code(code))).await;
         self.keep_within(max_bytes, &mut outcomes);
@@ -63,13 +64,22 @@ impl Plan<'_> {
         let expected = self.positions.len().div_ceil(self.broker.shard.sharding.shard_count.into());
         for run in self.positions.chunk_by(|((first, _), _), ((second, _), _)| first == second) {
             let topic = run[0].0.0.find(&image).and_then(|topic| match topic.config.batch_rules.codec {
-                Some(Codec::Zstd) if self.version < FIRST_VERSION_WITH_ZSTD => Err(ErrorCode::UnsupportedCompressionType),
+                Some(Codec::Zstd) if self.version < FIRST_VERSION_WITH_ZSTD => {
+                    Err(ErrorCode::UnsupportedCompressionType)
+                }
                 _ => Ok(topic),
             });
-            for ((_, partition), Position { offset, max_bytes, leader_epoch, last_fetched_epoch }) in run.iter().cloned() {
+            for ((_, partition), Position { offset, max_bytes, leader_epoch, last_fetched_epoch }) in
+                run.iter().cloned()
+            {
                 let routed = topic.and_then(|topic| route(self.broker, topic, partition));
                 if let Ok((shard, replica)) = routed {
-                    wants.push(shard, outcomes.len(), Want { replica, offset, max_bytes, leader_epoch, last_fetched_epoch }, expected);
+                    wants.push(
+                        shard,
+                        outcomes.len(),
+                        Want { replica, offset, max_bytes, leader_epoch, last_fetched_epoch },
+                        expected,
+                    );
                 }
                 outcomes.push(Err(routed.err().unwrap_or(ErrorCode::NotLeaderOrFollower)));
             }
@@ -93,7 +103,9 @@ impl Plan<'_> {
 
     fn known_code(&self, code: ErrorCode) -> ErrorCode {
         match code {
-            ErrorCode::KafkaStorageError if self.version < FIRST_VERSION_WITH_STORAGE_ERRORS => ErrorCode::NotLeaderOrFollower,
+            ErrorCode::KafkaStorageError if self.version < FIRST_VERSION_WITH_STORAGE_ERRORS => {
+                ErrorCode::NotLeaderOrFollower
+            }
             code => code,
         }
     }

@@ -17,9 +17,16 @@ pub(super) struct Builder {
 }
 
 impl Builder {
-    pub fn build(&self, broker: &Broker, error: ErrorCode, session: Option<SessionTurn>, answers: Vec<(PartitionKey, Outcome)>) -> Response {
+    pub fn build(
+        &self,
+        broker: &Broker,
+        error: ErrorCode,
+        session: Option<SessionTurn>,
+        answers: Vec<(PartitionKey, Outcome)>,
+    ) -> Response {
         let topics = || answers.chunk_by(|((first, _), _), ((second, _), _)| first == second);
-        let mut encoder = FetchEncoder::new(self.version, error, session.map_or(0, |session| session.id), topics().count());
+        let mut encoder =
+            FetchEncoder::new(self.version, error, session.map_or(0, |session| session.id), topics().count());
         let (mut gaps, mut records_bytes) = (Vec::with_capacity(answers.len()), 0);
         for run in topics() {
             match &run[0].0.0 {
@@ -37,7 +44,10 @@ impl Builder {
         parts.push(Part::Memory(self.header.encode(fields.len() + records_bytes, 16).freeze()));
         let (mut laid_bytes, mut memory_bytes) = (0, 0);
         for ((_, outcome), gap) in answers.into_iter().zip(gaps) {
-            let Some(records) = outcome.ok().map(|fetched| fetched.records).filter(|records| records.size_bytes() > 0) else { continue };
+            let Some(records) = outcome.ok().map(|fetched| fetched.records).filter(|records| records.size_bytes() > 0)
+            else {
+                continue;
+            };
             parts.push(Part::Memory(fields.split_to(gap - std::mem::replace(&mut laid_bytes, gap))));
             let size_bytes = records.size_bytes();
             match records.payload {

@@ -55,11 +55,21 @@ pub struct Sessions {
 
 impl Sessions {
     pub fn new(slots: usize, memory_bytes: usize, seed: u64) -> Self {
-        Self { sessions: BTreeMap::new(), slots, spare_partitions: memory_bytes / PARTITION_BYTES, ids: fastrand::Rng::with_seed(seed) }
+        Self {
+            sessions: BTreeMap::new(),
+            slots,
+            spare_partitions: memory_bytes / PARTITION_BYTES,
+            ids: fastrand::Rng::with_seed(seed),
+        }
     }
 
     /// The partitions to read, in order. With no room for a new session, the fetch goes without one.
-    pub(super) fn begin(&mut self, request: &FetchRequestData, by_id: bool, now: Moment) -> Result<(Option<SessionTurn>, Positions), ErrorCode> {
+    pub(super) fn begin(
+        &mut self,
+        request: &FetchRequestData,
+        by_id: bool,
+        now: Moment,
+    ) -> Result<(Option<SessionTurn>, Positions), ErrorCode> {
         let named = named_positions(request, by_id);
         if !matches!(request.session_epoch, OPENING_EPOCH | CLOSING_EPOCH) {
             let positions = self.continue_session(request, by_id, named, now)?;
@@ -75,14 +85,23 @@ impl Sessions {
             let stale = self.sessions.iter().find(|(_, session)| now.since(session.last_used) >= STALE_AFTER)?;
             self.take(*stale.0);
         }
-        let partitions = named.iter().map(|(key, position)| (key.clone(), Tracked { position: *position, told: None })).collect();
+        let partitions =
+            named.iter().map(|(key, position)| (key.clone(), Tracked { position: *position, told: None })).collect();
         let id = std::iter::repeat_with(|| self.ids.i32(1..)).find(|id| !self.sessions.contains_key(id))?;
         self.put(id, Session { next_epoch: 1, by_id, last_used: now, partitions, last_served: None }).then_some(id)
     }
 
-    fn continue_session(&mut self, request: &FetchRequestData, by_id: bool, named: Positions, now: Moment) -> Result<Positions, ErrorCode> {
+    fn continue_session(
+        &mut self,
+        request: &FetchRequestData,
+        by_id: bool,
+        named: Positions,
+        now: Moment,
+    ) -> Result<Positions, ErrorCode> {
         match self.sessions.get(&request.session_id) {
-            Some(session) if session.next_epoch != request.session_epoch => return Err(ErrorCode::InvalidFetchSessionEpoch),
+            Some(session) if session.next_epoch != request.session_epoch => {
+                return Err(ErrorCode::InvalidFetchSessionEpoch);
+            }
             Some(session) if session.by_id != by_id => return Err(ErrorCode::FetchSessionTopicIdError),
             _ => {}
         }
@@ -133,7 +152,8 @@ impl Sessions {
 impl Session {
     fn positions(&self) -> Positions {
         let after = self.last_served.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
-        let rotated = self.partitions.range((after, Bound::Unbounded)).chain(&self.partitions).take(self.partitions.len());
+        let rotated =
+            self.partitions.range((after, Bound::Unbounded)).chain(&self.partitions).take(self.partitions.len());
         rotated.map(|(key, tracked)| (key.clone(), tracked.position)).collect()
     }
 }

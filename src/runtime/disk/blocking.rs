@@ -51,7 +51,8 @@ impl HostDisk {
             (Access::Journal, Purpose::Read) | (Access::Segment, Purpose::Write) => direct,
             _ => 0,
         };
-        let opened = OpenOptions::new().read(true).write(purpose == Purpose::Write).custom_flags(flags).open(file.path())?;
+        let opened =
+            OpenOptions::new().read(true).write(purpose == Purpose::Write).custom_flags(flags).open(file.path())?;
         if file.is_retired() {
             return Err(ErrorKind::NotFound.into());
         }
@@ -60,7 +61,9 @@ impl HostDisk {
 
     pub(super) fn execute(self, op: &DiskOp) -> io::Result<DiskReply> {
         match op {
-            DiskOp::Read { file, position, size_bytes } => return self.read(file, *position, *size_bytes).map(Into::into),
+            DiskOp::Read { file, position, size_bytes } => {
+                return self.read(file, *position, *size_bytes).map(Into::into);
+            }
             DiskOp::List(folder) => return list(folder),
             DiskOp::Create(file) => {
                 file.path().parent().map_or(Ok(()), fs::create_dir_all)?;

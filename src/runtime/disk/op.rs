@@ -74,13 +74,27 @@ pub struct FileRange {
 pub enum DiskOp {
     /// Makes the file, empty, and its folders. Neither name is durable before [`DiskOp::SyncFolder`].
     Create(FileRef),
-    Write { file: FileRef, position: u64, parts: Vec<Bytes> },
+    Write {
+        file: FileRef,
+        position: u64,
+        parts: Vec<Bytes>,
+    },
     /// Gives fewer bytes only at the file's end.
-    Read { file: FileRef, position: u64, size_bytes: usize },
-    SetLength { file: FileRef, size_bytes: u64 },
+    Read {
+        file: FileRef,
+        position: u64,
+        size_bytes: usize,
+    },
+    SetLength {
+        file: FileRef,
+        size_bytes: u64,
+    },
     Sync(FileRef),
     SyncFolder(PathBuf),
-    Rename { from: PathBuf, to: PathBuf },
+    Rename {
+        from: PathBuf,
+        to: PathBuf,
+    },
     /// Removes a folder and all in it, if it exists.
     RemoveFolder(PathBuf),
     /// The names in a folder, sorted.

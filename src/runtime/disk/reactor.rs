@@ -106,7 +106,11 @@ impl Disk {
     }
 
     /// Waits until the start of the range is in the page cache, and says how much of it is.
-    pub(in crate::runtime) async fn load(&self, file: &FileRef, range: Range<u64>) -> io::Result<(Arc<OpenFile>, usize)> {
+    pub(in crate::runtime) async fn load(
+        &self,
+        file: &FileRef,
+        range: Range<u64>,
+    ) -> io::Result<(Arc<OpenFile>, usize)> {
         let open = self.open(file, Purpose::Read).await?;
         let resident_bytes = open.resident_prefix(&range)?;
         if resident_bytes > 0 {
@@ -148,7 +152,8 @@ impl Disk {
             let write = opcode::Writev::new(descriptor(&open), vectors.as_ptr(), vectors.len() as u32).offset(position);
             let mut written;
             // SAFETY: the tuple owns the descriptor, the vectors and the bytes, and the last two are on the heap.
-            (written, (_, _, parts)) = unsafe { self.ring.run(write.build(), (Arc::clone(&open), vectors, parts)) }.await?;
+            (written, (_, _, parts)) =
+                unsafe { self.ring.run(write.build(), (Arc::clone(&open), vectors, parts)) }.await?;
             if written == 0 {
                 return Err(ErrorKind::WriteZero.into());
             }

@@ -101,7 +101,8 @@ impl Files {
             spare.named = true;
             DiskOp::SyncFolder(self.home.folder.clone())
         } else if spare.zeroed_bytes < self.file_bytes && !needed {
-            let (position, size_bytes) = (spare.zeroed_bytes, ZEROING_STEP_BYTES.min(self.file_bytes - spare.zeroed_bytes));
+            let (position, size_bytes) =
+                (spare.zeroed_bytes, ZEROING_STEP_BYTES.min(self.file_bytes - spare.zeroed_bytes));
             spare.zeroed_bytes += size_bytes;
             DiskOp::Write { file: spare.file.file.clone(), position, parts: zeros(size_bytes) }
         } else {

@@ -94,7 +94,11 @@ fn read_run(disk: &mut dyn BlockingDisk, home: &JournalHome, number: FileNumber)
         rounds.push((start, round));
     }
     if (position..contents.len()).step_by(BLOCK_BYTES).any(|later| parse(later).is_some()) {
-        return Err(StorageError::damaged(file.path(), position as u64, "a round is unreadable, and later ones are whole"));
+        return Err(StorageError::damaged(
+            file.path(),
+            position as u64,
+            "a round is unreadable, and later ones are whole",
+        ));
     }
     Ok(Run { rounds, end: position as u64 })
 }
@@ -102,6 +106,8 @@ fn read_run(disk: &mut dyn BlockingDisk, home: &JournalHome, number: FileNumber)
 fn unreadable(path: &Path, position: u64, why: &Unreadable) -> StorageError {
     match why {
         Unreadable::Malformed => StorageError::damaged(path, position, "a record is malformed"),
-        Unreadable::UnknownKind(kind) => StorageError::TooNew { path: path.to_owned(), what: format!("record kind {kind}") },
+        Unreadable::UnknownKind(kind) => {
+            StorageError::TooNew { path: path.to_owned(), what: format!("record kind {kind}") }
+        }
     }
 }

@@ -183,12 +183,18 @@ mod tests {
         let id = EntryId { index: RaftIndex(5), term: Term(2) };
         let place = Place { segment: Offset(100), position: 8192 };
         let name = LogName { topic: "a-long-topic-name".into(), topic_id: TopicId(3), partition: PartitionIndex(4) };
-        let segment = SegmentState { base_offset: Offset(0), end: Cursor::start(Offset(3)), exact: true, filed_index_entries: 1 };
+        let segment =
+            SegmentState { base_offset: Offset(0), end: Cursor::start(Offset(3)), exact: true, filed_index_entries: 1 };
         vec![
             Record::Entry(Entry { id, time_ms: 1, place: Some(place) }),
             Record::DirectEntry(DirectEntry { id, time_ms: 1, place, size_bytes: 1 << 20, crc: 77 }),
             Record::Vote(Vote { term: Term(2), voted_for: Some(ReplicaId(9)) }),
-            Record::Checkpoint(Checkpoint { name: name.clone(), applied: id, start_offset: Offset(0), segments: vec![segment] }),
+            Record::Checkpoint(Checkpoint {
+                name: name.clone(),
+                applied: id,
+                start_offset: Offset(0),
+                segments: vec![segment],
+            }),
             Record::LastBlock(place),
             Record::Removing(name),
             Record::Removed(Removed),
@@ -199,7 +205,10 @@ mod tests {
     fn every_kind_reads_back_with_its_payload() {
         for record in one_of_each_kind() {
             let mut body = Bytes::from(encoded(&record));
-            assert_eq!(Framed::decode(&mut body), Ok(Framed { replica: ReplicaId(9), record, payload: "payload".into() }));
+            assert_eq!(
+                Framed::decode(&mut body),
+                Ok(Framed { replica: ReplicaId(9), record, payload: "payload".into() })
+            );
             assert!(body.is_empty());
         }
     }

@@ -133,8 +133,12 @@ impl Journal {
 
     fn start_round(&mut self, outbox: &mut Outbox) {
         let (file, position) = self.files.next_place().expect("the journal is writable");
-        let header =
-            RoundHeader { salt: self.salt, file: file.number, number: self.durable.next(), oldest_file: self.oldest_needed() };
+        let header = RoundHeader {
+            salt: self.salt,
+            file: file.number,
+            number: self.durable.next(),
+            oldest_file: self.oldest_needed(),
+        };
         self.in_flight = Some((header, self.pending_bytes() > 0));
         let parts = self.pending.seal(header);
         self.files.advance(parts.iter().map(|part| part.len() as u64).sum());

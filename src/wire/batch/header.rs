@@ -39,6 +39,11 @@ pub struct BatchHeader {
 }
 
 impl BatchHeader {
+    /// The same batch, once it has its place in a log.
+    pub fn at(&self, base_offset: Offset) -> Self {
+        Self { base_offset, ..*self }
+    }
+
     /// Reads the first `BATCH_HEADER_BYTES` of `bytes`. `None` if they are too few or cannot be a header.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         Self::parse_fields(bytes).filter(|header| header.last_offset_delta >= 0)
