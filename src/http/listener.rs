@@ -22,6 +22,7 @@ const IDLE_LIMIT: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
 pub fn start(listener: net::TcpListener, registry: Registry, mesh: Mesh<Job>) -> io::Result<()> {
+    listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
     let routes = Arc::new(Routes { registry, mesh });

@@ -22,9 +22,9 @@ pub struct ListenOptions {
     pub receive_buffer_bytes: Option<usize>,
 }
 
-/// Binds a port. There is no `SO_REUSEPORT`, with which a second broker would share it in silence.
+/// Binds a port, for blocking accepts. There is no `SO_REUSEPORT`, with which a second broker would share it in silence.
 pub fn listen(address: SocketAddr, options: &ListenOptions) -> io::Result<TcpListener> {
-    let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+    let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
     if address.is_ipv6() {
         socket.set_only_v6(false)?;
@@ -38,23 +38,6 @@ pub fn listen(address: SocketAddr, options: &ListenOptions) -> io::Result<TcpLis
     socket.bind(&address.into())?;
     socket.listen(options.backlog)?;
     Ok(socket.into())
-}
-
-pub struct Acceptor(PollableFd<TcpListener>);
-
-impl Acceptor {
-    pub fn new(listener: TcpListener) -> io::Result<Self> {
-        Ok(Self(PollableFd::new(listener)?))
-    }
-
-    pub async fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
-        loop {
-            match self.0.get_ref().accept() {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => self.0.readable().await?,
-                accepted => return accepted,
-            }
-        }
-    }
 }
 
 pub struct Socket(PollableFd<TcpStream>);

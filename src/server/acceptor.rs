@@ -1,16 +1,17 @@
-//! Accepts connections on the first shard, and hands each to the shard that has the fewest.
+//! Accepts connections, and hands each to the shard that has the fewest.
+//!
+//! Each listener has a thread and no place in a ring. A ring outlives its process by a moment, and would keep the port.
 
-use std::net::{SocketAddr, TcpStream};
-use std::rc::Rc;
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{io, thread};
 
 use async_lock::{Semaphore, SemaphoreGuardArc};
+use futures_lite::future;
 use prometheus_client::metrics::gauge::Gauge;
 
-use crate::runtime::executor;
 use crate::runtime::mesh::{Mesh, ShardId};
-use crate::runtime::socket::Acceptor;
 
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
@@ -34,6 +35,7 @@ impl Drop for Seat {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Usher {
     pub shards: Mesh<Accepted>,
     /// For each shard, how many it has.
@@ -42,25 +44,34 @@ pub(super) struct Usher {
 }
 
 impl Usher {
-    /// At the limit, new connections wait for others to close, as in Kafka.
-    pub async fn accept(self: Rc<Self>, acceptor: Acceptor, listener: usize) {
+    /// Until this is called, connections wait in the listeners' backlogs.
+    pub fn open(&self, listeners: Vec<TcpListener>) -> io::Result<()> {
+        for (number, listener) in listeners.into_iter().enumerate() {
+            let usher = self.clone();
+            thread::Builder::new().name(format!("acceptor-{number}")).spawn(move || usher.accept(&listener, number))?;
+        }
+        Ok(())
+    }
+
+    fn accept(&self, socket: &TcpListener, listener: usize) {
         loop {
-            let (stream, peer) = match acceptor.accept().await {
-                Ok(accepted) => accepted,
+            match socket.accept() {
+                Ok((stream, peer)) => future::block_on(self.hand_over(stream, peer, listener)),
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
-                    executor::sleep(PAUSE_AFTER_ERROR).await;
-                    continue;
+                    thread::sleep(PAUSE_AFTER_ERROR);
                 }
-            };
-            let slot = self.slots.acquire_arc().await;
-            let shard = ShardId::all(self.connections.len())
-                .min_by_key(|shard| self.connections[shard.index()].get())
-                .unwrap_or(ShardId::FIRST);
-            let seat = Seat { shard_connections: self.connections[shard.index()].clone(), _slot: slot };
-            seat.shard_connections.inc();
-            self.shards.send(shard, Accepted { stream, peer, listener, seat }).await;
-            executor::yield_if_needed().await;
+            }
         }
+    }
+
+    /// At the limit, a new connection waits for another to close, as in Kafka.
+    async fn hand_over(&self, stream: TcpStream, peer: SocketAddr, listener: usize) {
+        let slot = self.slots.acquire_arc().await;
+        let shards = ShardId::all(self.connections.len());
+        let shard = shards.min_by_key(|shard| self.connections[shard.index()].get()).unwrap_or(ShardId::FIRST);
+        let seat = Seat { shard_connections: self.connections[shard.index()].clone(), _slot: slot };
+        seat.shard_connections.inc();
+        self.shards.send(shard, Accepted { stream, peer, listener, seat }).await;
     }
 }

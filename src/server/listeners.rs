@@ -2,16 +2,10 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
-use std::thread;
-use std::time::{Duration, Instant};
 
 use super::ServeError;
 use crate::config::{BrokerConfig, Endpoint};
 use crate::runtime::socket::{self, ListenOptions};
-
-/// The kernel frees an ended broker's ports a moment after the process, once its rings are torn down.
-const PATIENCE: Duration = Duration::from_secs(1);
-const RETRY_INTERVAL: Duration = Duration::from_millis(5);
 
 pub(super) struct Bound {
     /// One for each configured listener.
@@ -39,23 +33,14 @@ pub(super) fn bind_all(config: &mut BrokerConfig) -> Result<Bound, ServeError> {
 }
 
 fn bind(endpoint: &mut Endpoint, key: &'static str, options: &ListenOptions) -> Result<TcpListener, ServeError> {
-    let start = Instant::now();
-    loop {
-        match bind_once(endpoint, options).and_then(|listener| Ok((listener.local_addr()?.port(), listener))) {
-            Ok((port, listener)) => {
-                endpoint.port = port;
-                return Ok(listener);
-            }
-            Err(cause) if cause.kind() == ErrorKind::AddrInUse && start.elapsed() < PATIENCE => {
-                thread::sleep(RETRY_INTERVAL)
-            }
-            Err(cause) => return Err(ServeError::Listen { endpoint: endpoint.clone(), key, cause }),
-        }
-    }
+    let bound = resolve_and_bind(endpoint, options).and_then(|listener| Ok((listener.local_addr()?.port(), listener)));
+    let (port, listener) = bound.map_err(|cause| ServeError::Listen { endpoint: endpoint.clone(), key, cause })?;
+    endpoint.port = port;
+    Ok(listener)
 }
 
 /// As in Kafka, no host means every interface of both families, and a name means its IPv4 address if it has one.
-fn bind_once(endpoint: &Endpoint, options: &ListenOptions) -> io::Result<TcpListener> {
+fn resolve_and_bind(endpoint: &Endpoint, options: &ListenOptions) -> io::Result<TcpListener> {
     if endpoint.host.is_empty() {
         return match socket::listen((Ipv6Addr::UNSPECIFIED, endpoint.port).into(), options) {
             Err(error) if error.kind() != ErrorKind::AddrInUse => {

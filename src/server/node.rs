@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread;
+use std::{io, thread};
 
 use async_lock::Semaphore;
 use futures_lite::future;
@@ -16,7 +16,7 @@ use super::ServeError;
 use super::acceptor::Usher;
 use super::listeners;
 use super::resources::Resources;
-use super::shard_thread::{Door, ShardThread};
+use super::shard_thread::ShardThread;
 use crate::api::ApiMetrics;
 use crate::cluster::Image;
 use crate::config::{BrokerConfig, Loaded, Notice};
@@ -30,7 +30,7 @@ use crate::storage::{DataFolder, Identity, Limits, Sharding};
 use crate::wire::TopicId;
 
 pub(super) enum Event {
-    Serving,
+    Ready,
     Signal,
     Closed,
     Failed(ServeError),
@@ -75,11 +75,15 @@ pub fn serve(Loaded { mut config, notices }: Loaded) -> Result<(), ServeError> {
     };
     let node = Node { config: Arc::new(config), resources, folder, disk, events: sender };
     let mut registry = Registry::with_prefix("penstock");
-    let mesh = node.start_shards(bound.kafka, limits, &mut registry)?;
+    let (mesh, usher) = node.start_shards(limits, &mut registry)?;
     if let Some(listener) = bound.http {
         http::start(listener, registry, mesh.clone())?;
     }
-    node.await_the_end(&events, &mesh, &notices)
+    let mut listeners = bound.kafka;
+    node.await_the_end(&events, &mesh, || {
+        node.announce(&notices);
+        usher.open(std::mem::take(&mut listeners))
+    })
 }
 
 fn new_identity(config: &BrokerConfig) -> Result<Identity, ServeError> {
@@ -111,18 +115,13 @@ fn forward_signals(events: Sender<Event>) -> Result<(), ServeError> {
 }
 
 impl Node {
-    fn start_shards(
-        &self,
-        listeners: Vec<std::net::TcpListener>,
-        limits: Limits,
-        registry: &mut Registry,
-    ) -> Result<Mesh<Job>, ServeError> {
+    fn start_shards(&self, limits: Limits, registry: &mut Registry) -> Result<(Mesh<Job>, Usher), ServeError> {
         let count = self.resources.shard_cores.len();
         let ((mesh, jobs), (shards, connections)) = (Mesh::new(count), Mesh::new(count));
         let gauges: Vec<Gauge> = (0..count).map(|_| Gauge::default()).collect();
         let usher =
             Usher { shards, connections: gauges.clone(), slots: Semaphore::new(self.resources.max_connections).into() };
-        let mut door = Some(Door { listeners, usher, events: self.events.clone() });
+
         let published = Arc::new(Published::new(Image::new(Arc::clone(&self.config))));
         for (id, (jobs, connections)) in ShardId::all(count).zip(jobs.into_iter().zip(connections)) {
             let registry = registry.sub_registry_with_label((Cow::from("shard"), Cow::from(id.to_string())));
@@ -143,7 +142,7 @@ impl Node {
                 connections,
                 published: Arc::clone(&published),
                 api_metrics: ApiMetrics::register(registry),
-                door: door.take(),
+                events: self.events.clone(),
             };
             let events = self.events.clone();
             let on_failure = move |error| drop(events.send(Event::Failed(error)));
@@ -154,14 +153,19 @@ impl Node {
                 on_failure,
             )?;
         }
-        Ok(mesh)
+        Ok((mesh, usher))
     }
 
-    fn await_the_end(&self, events: &Receiver<Event>, mesh: &Mesh<Job>, notices: &[Notice]) -> Result<(), ServeError> {
+    fn await_the_end(
+        &self,
+        events: &Receiver<Event>,
+        mesh: &Mesh<Job>,
+        mut open: impl FnMut() -> io::Result<()>,
+    ) -> Result<(), ServeError> {
         let mut is_closing = false;
         for event in events {
             match event {
-                Event::Serving => self.announce(notices),
+                Event::Ready => open()?,
                 Event::Failed(error) => return Err(error),
                 Event::Signal if is_closing => return Err(ServeError::Interrupted),
                 Event::Signal => {

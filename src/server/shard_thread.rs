@@ -1,20 +1,18 @@
 //! What runs on one shard's thread: recovery, then the shard's loop and its connections.
 
-use std::net::TcpListener;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use super::ServeError;
-use super::acceptor::{Accepted, Usher};
+use super::acceptor::Accepted;
 use super::connection::{self, Services};
 use super::frames::RequestBudgets;
 use super::node::Event;
 use crate::api::{ApiMetrics, Broker};
 use crate::runtime::clock::Now;
 use crate::runtime::disk::{Disk, DiskSetup};
-use crate::runtime::mesh::{Inbox, Mesh};
-use crate::runtime::socket::Acceptor;
+use crate::runtime::mesh::{Inbox, Mesh, ShardId};
 use crate::runtime::{executor, host};
 use crate::shard::{Job, LocalShard, Published, Shard, ShardSetup};
 use crate::storage::DataFolder;
@@ -29,14 +27,6 @@ pub(super) struct ShardThread {
     pub connections: Inbox<Accepted>,
     pub published: Arc<Published>,
     pub api_metrics: ApiMetrics,
-    /// For the first shard alone.
-    pub door: Option<Door>,
-}
-
-/// What it takes to let clients in.
-pub(super) struct Door {
-    pub listeners: Vec<TcpListener>,
-    pub usher: Usher,
     pub events: Sender<Event>,
 }
 
@@ -65,29 +55,17 @@ impl ShardThread {
                 executor::spawn(connection::serve(Rc::clone(&services), accepted));
             }
         });
-        if let Some(Door { listeners, usher, events }) = self.door {
-            let acceptors = listeners.into_iter().map(Acceptor::new).collect::<Result<_, _>>()?;
-            executor::spawn(open_when_ready(Rc::clone(&local), self.folder, acceptors, usher, events));
+        if local.id == ShardId::FIRST {
+            executor::spawn(report_when_ready(Rc::clone(&local), self.folder, self.events));
         }
         Err(local.run(self.jobs).await.into())
     }
 }
 
-/// Until then, connections wait in the listeners' backlogs.
-async fn open_when_ready(
-    local: Rc<LocalShard>,
-    folder: Arc<DataFolder>,
-    acceptors: Vec<Acceptor>,
-    usher: Usher,
-    events: Sender<Event>,
-) {
+async fn report_when_ready(local: Rc<LocalShard>, folder: Arc<DataFolder>, events: Sender<Event>) {
     if local.ask_controller(move |controller| controller.register_self(&folder.identity().cluster_id)).await.is_none() {
         return;
     }
     local.published.wait_until(|image, _| image.topics().all(|topic| image.is_fully_led(topic))).await;
-    let usher = Rc::new(usher);
-    for (listener, acceptor) in acceptors.into_iter().enumerate() {
-        executor::spawn(Rc::clone(&usher).accept(acceptor, listener));
-    }
-    drop(events.send(Event::Serving));
+    drop(events.send(Event::Ready));
 }
