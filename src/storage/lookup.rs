@@ -7,7 +7,6 @@ use smallvec::{SmallVec, smallvec};
 
 use super::io::DiskResult;
 use super::segment::{Cursor, Segment};
-use super::tail::Tail;
 use super::{Limits, StorageError};
 use crate::runtime::disk::{DiskOp, FileRange};
 use crate::wire::{BATCH_HEADER_BYTES, BatchHeader, Offset, ReplicaId};
@@ -30,41 +29,28 @@ pub struct Query {
     pub in_memory: bool,
 }
 
-#[derive(Clone, Debug)]
-pub enum Payload {
-    Memory(SmallVec<[Bytes; 2]>),
-    File(FileRange),
-}
-
-/// Whole batches of one segment.
-#[derive(Clone, Debug)]
+/// Whole batches of one segment: first those in its file, then those in memory.
+#[derive(Clone, Debug, Default)]
 pub struct Records {
-    pub payload: Payload,
+    pub file: Option<FileRange>,
+    pub memory: SmallVec<[Bytes; 2]>,
     /// Committed batches follow these.
     pub more: bool,
 }
 
-impl Default for Records {
-    fn default() -> Self {
-        Self { payload: Payload::Memory(SmallVec::new()), more: false }
-    }
-}
-
 impl Records {
+    pub fn memory_bytes(&self) -> usize {
+        self.memory.iter().map(Bytes::len).sum()
+    }
+
     pub fn size_bytes(&self) -> usize {
-        match &self.payload {
-            Payload::Memory(parts) => parts.iter().map(Bytes::len).sum(),
-            Payload::File(range) => (range.bytes.end - range.bytes.start) as usize,
-        }
+        self.memory_bytes() + self.file.as_ref().map_or(0, |range| (range.bytes.end - range.bytes.start) as usize)
     }
 
     /// The answer to a query that was `in_memory`, in one piece.
-    pub fn into_bytes(self) -> Bytes {
-        match self.payload {
-            Payload::Memory(mut parts) if parts.len() == 1 => parts.remove(0),
-            Payload::Memory(parts) => parts.concat().into(),
-            Payload::File(_) => unreachable!("the query asked for bytes"),
-        }
+    pub fn into_bytes(mut self) -> Bytes {
+        assert!(self.file.is_none(), "the query asked for bytes");
+        if self.memory.len() == 1 { self.memory.remove(0) } else { self.memory.concat().into() }
     }
 }
 
@@ -99,7 +85,7 @@ impl Lookup {
     /// The answer, if the tail has it.
     pub fn try_tail(&self, segment: &Segment) -> Option<Records> {
         let (Seek::Offset(offset), Some(tail)) = (self.query.seek, &segment.tail) else { return None };
-        Some(self.take_from_tail(segment, tail, tail.locate(offset)?))
+        Some(self.fill_from_tail(segment, Records::default(), tail.locate(offset)?))
     }
 
     /// Takes the result of the last read, or none at the start.
@@ -132,7 +118,7 @@ impl Lookup {
             Stage::Window(cursor) => self.scan(segment, cursor, &bytes?, limits),
             Stage::Batches(range) => match bytes? {
                 bytes if bytes.len() as u64 == range.end - range.start => {
-                    Ok(self.found(segment, Payload::Memory(smallvec![bytes]), range.end))
+                    Ok(self.found_bytes(segment, bytes, range.end))
                 }
                 _ => Err(damaged(segment, range.start)),
             },
@@ -171,7 +157,7 @@ impl Lookup {
                 tail.slices(cursor.position..cursor.position + BATCH_HEADER_BYTES as u64).collect::<Vec<_>>().concat();
             let batch = BatchHeader::parse(&header).ok_or_else(|| damaged(segment, cursor.position))?;
             if self.is_sought(&batch) {
-                return Ok(Progress::Found(self.take_from_tail(segment, tail, cursor.position)));
+                return Ok(Progress::Found(self.fill_from_tail(segment, Records::default(), cursor.position)));
             }
             cursor = cursor.past(&batch);
         }
@@ -246,7 +232,7 @@ impl Lookup {
             return self.take_from_file(segment, start..start + first.size_bytes as u64);
         }
         let bytes = Bytes::copy_from_slice(&window[..size_bytes]);
-        self.found(segment, Payload::Memory(smallvec![bytes]), start + size_bytes as u64)
+        self.found_bytes(segment, bytes, start + size_bytes as u64)
     }
 
     fn take_from_file(&mut self, segment: &Segment, bytes: Range<u64>) -> Progress {
@@ -259,24 +245,26 @@ impl Lookup {
                 size_bytes: (end - bytes.start) as usize,
             });
         }
-        self.found(segment, Payload::File(FileRange { file, bytes, written_end: segment.cold_end() }), end)
+        let file = Some(FileRange { file, bytes, written_end: segment.cold_end() });
+        Progress::Found(self.fill_from_tail(segment, Records { file, ..Records::default() }, end))
     }
 
-    fn take_from_tail(&self, segment: &Segment, tail: &Tail, start: u64) -> Records {
-        let (limit, committed) = (start.saturating_add(self.query.max_bytes as u64), segment.committed.position);
-        let mut end = if committed <= limit { committed } else { tail.boundary_before(limit).unwrap_or(start) };
-        if end == start && self.query.at_least_one {
-            end = tail.boundary_after(start);
+    fn found_bytes(&self, segment: &Segment, bytes: Bytes, end: u64) -> Progress {
+        Progress::Found(self.fill_from_tail(segment, Records { memory: smallvec![bytes], ..Records::default() }, end))
+    }
+
+    /// Adds the batches from `start` on that the tail holds and the query has room for.
+    fn fill_from_tail(&self, segment: &Segment, mut records: Records, start: u64) -> Records {
+        let (taken_bytes, committed, mut end) = (records.size_bytes(), segment.committed.position, start);
+        if let Some(tail) = segment.tail.as_ref().filter(|tail| (tail.first_batch()..committed).contains(&start)) {
+            let limit = start.saturating_add(self.query.max_bytes.saturating_sub(taken_bytes) as u64);
+            end = if committed <= limit { committed } else { tail.boundary_before(limit).unwrap_or(start) };
+            if end == start && taken_bytes == 0 && self.query.at_least_one {
+                end = tail.boundary_after(start);
+            }
+            records.memory.extend(tail.views(start..end));
         }
-        self.records(segment, Payload::Memory(tail.views(start..end).collect()), end)
-    }
-
-    fn found(&self, segment: &Segment, payload: Payload, end: u64) -> Progress {
-        Progress::Found(self.records(segment, payload, end))
-    }
-
-    fn records(&self, segment: &Segment, payload: Payload, end: u64) -> Records {
-        Records { payload, more: self.more_segments || end < segment.committed.position }
+        Records { more: self.more_segments || end < committed, ..records }
     }
 }
 

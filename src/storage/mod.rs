@@ -30,7 +30,7 @@ pub use journal::RoundNumber;
 pub use journal::record::{EntryId, LogName, Vote};
 pub use limits::Limits;
 pub use log::{Log, Span};
-pub use lookup::{Payload, Query, Records, Seek};
+pub use lookup::{Query, Records, Seek};
 pub use lookups::{LookupId, Read};
 pub use manifest::Identity;
 pub use recovery::{RecoveredEntry, RecoveredLog};

@@ -7,7 +7,6 @@ use super::{Outcome, PartitionKey};
 use crate::api::frame::ResponseHeader;
 use crate::api::routing::TopicKey;
 use crate::api::{Broker, Part, Response};
-use crate::storage::Payload;
 use crate::wire::{ErrorCode, FetchEncoder, FetchedPartition, PartitionIndex};
 
 pub(super) struct Builder {
@@ -49,14 +48,9 @@ impl Builder {
                 continue;
             };
             parts.push(Part::Memory(fields.split_to(gap - std::mem::replace(&mut laid_bytes, gap))));
-            let size_bytes = records.size_bytes();
-            match records.payload {
-                Payload::File(range) => parts.push(Part::File(range)),
-                Payload::Memory(pieces) => {
-                    memory_bytes += size_bytes;
-                    parts.extend(pieces.into_iter().map(Part::Memory));
-                }
-            }
+            memory_bytes += records.memory_bytes();
+            parts.extend(records.file.map(Part::File));
+            parts.extend(records.memory.into_iter().map(Part::Memory));
         }
         parts.push(Part::Memory(fields));
         broker.metrics.fetched_bytes.inc_by(records_bytes as u64);
