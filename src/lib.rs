@@ -13,6 +13,7 @@ pub mod controller;
 pub mod coordinator;
 pub mod http;
 pub mod partition;
+pub mod peer;
 pub mod replication;
 pub mod runtime;
 pub mod server;

@@ -4,12 +4,14 @@
 //! change does not touch.
 
 mod broker;
+mod founding;
 mod image;
 mod names;
 mod record;
 mod topic;
 
 pub use broker::{AdvertisedListener, Broker};
+pub use founding::{FormatLevels, Founding};
 pub use image::{Change, Image, Leadership};
 pub use names::{METADATA_TOPIC, OFFSETS_TOPIC, check_topic_name, group_partition, is_internal_topic, unknown_topic};
 pub use record::{BadMetadataRecord, MetadataRecord, TopicCreation, TopicGrowth, TopicRemoval};

@@ -22,16 +22,36 @@ pub struct Sharding {
     pub shard_count: u16,
 }
 
-impl Sharding {
-    /// It goes by name, so a recreated topic's folder stays with one shard. Each run of `shard_count` partitions
-    /// covers every shard, and the runs are rotated so that every n-th partition does too. The metadata log is on the first.
-    pub fn owner(self, topic: &str, partition: PartitionIndex) -> ShardId {
-        let (count, partition) = (u32::from(self.shard_count), partition.0.unsigned_abs());
-        if count == 1 || topic == METADATA_TOPIC {
-            return ShardId::FIRST;
+/// What picks a partition's shard on any node. It goes by name, so a recreated topic's folder stays with one shard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
+pub struct ShardKey {
+    topic_hash: u32,
+    partition: u32,
+}
+
+impl ShardKey {
+    /// The metadata log is on the first shard.
+    pub const METADATA: Self = Self { topic_hash: 0, partition: 0 };
+
+    pub fn new(topic: &str, partition: PartitionIndex) -> Self {
+        if topic == METADATA_TOPIC {
+            return Self::METADATA;
         }
-        let run = crc32c::crc32c_append(partition / count, topic.as_bytes());
-        let rotation = (run.wrapping_mul(0x9E37_79B1) >> 16) % count;
+        Self { topic_hash: crc32c::crc32c(topic.as_bytes()).max(1), partition: partition.0.unsigned_abs() }
+    }
+}
+
+impl Sharding {
+    pub fn owner(self, topic: &str, partition: PartitionIndex) -> ShardId {
+        if self.shard_count == 1 { ShardId::FIRST } else { self.owner_of(ShardKey::new(topic, partition)) }
+    }
+
+    /// Each run of `shard_count` partitions covers every shard, and the runs are rotated so that every n-th partition
+    /// does too.
+    pub fn owner_of(self, ShardKey { topic_hash, partition }: ShardKey) -> ShardId {
+        let count = u32::from(self.shard_count);
+        let run = topic_hash.wrapping_add(partition / count).wrapping_mul(0x9E37_79B1);
+        let rotation = ((run ^ (run >> 15)).wrapping_mul(0x85EB_CA6B) >> 16) % count;
         ShardId(((partition % count + rotation) % count) as u16)
     }
 }

@@ -24,7 +24,7 @@ mod store;
 mod tail;
 
 pub use error::StorageError;
-pub use folder::{DataFolder, Sharding};
+pub use folder::{DataFolder, ShardKey, Sharding};
 pub use io::Ticket;
 pub use journal::RoundNumber;
 pub use journal::record::{EntryId, LogName, Vote};

@@ -70,6 +70,11 @@ number!(
     ReplicaId(u64)
 );
 
+number!(
+    /// One data folder. It is random, so a disk that was wiped is never taken for the one that it replaces.
+    DirectoryId(u64)
+);
+
 impl Add<i64> for Offset {
     type Output = Self;
 

@@ -15,5 +15,5 @@ pub use batch::{
 };
 pub use error::{ErrorCode, Refusal};
 pub use fetch_response::{FetchEncoder, FetchedPartition};
-pub use ids::{LeaderEpoch, NodeId, Offset, PartitionIndex, ProducerId, RaftIndex, ReplicaId, Term, TopicId};
+pub use ids::{DirectoryId, LeaderEpoch, NodeId, Offset, PartitionIndex, ProducerId, RaftIndex, ReplicaId, Term, TopicId};
 pub use rules::{BatchRules, Codec, TimestampType};

@@ -1,0 +1,30 @@
+//! What makes a set of nodes one cluster.
+
+use rkyv::{Archive, Deserialize, Serialize};
+
+use super::Replica;
+
+/// Made once, when every configured voter has reported an empty disk. Each node stores it in its manifest.
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Founding {
+    pub cluster_id: String,
+    /// Random, so that a cluster founded again under the same cluster id is another.
+    pub id: u128,
+    /// The first replicas of the metadata log.
+    pub voters: Vec<Replica>,
+}
+
+/// The layouts that a node can read. A new one is written or sent only once the cluster's level has been raised to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct FormatLevels {
+    pub lowest: u16,
+    pub highest: u16,
+}
+
+impl FormatLevels {
+    pub const OURS: Self = Self { lowest: 1, highest: 1 };
+
+    pub fn overlap(self, other: Self) -> bool {
+        self.lowest <= other.highest && other.lowest <= self.highest
+    }
+}

@@ -1,0 +1,168 @@
+//! What nodes say to each other. A released layout never changes; a new one takes a new format level.
+
+use bytes::Bytes;
+use rkyv::{Archive, Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::cluster::{Founding, FormatLevels, Leadership};
+use crate::storage::{EntryId, ShardKey};
+use crate::wire::{DirectoryId, LeaderEpoch, NodeId, Offset, PartitionIndex, RaftIndex, ReplicaId, Term, TopicId};
+
+/// Which connection a message takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Archive, Serialize, Deserialize)]
+pub enum Lane {
+    /// Between the first shards of two nodes, both ways. Heartbeats never wait behind records.
+    Control,
+    /// From one shard to a node, one way: the partitions' Raft traffic.
+    Data,
+}
+
+/// One run of a node's process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Incarnation(pub u64);
+
+/// Who is at one end of a connection.
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Greeting {
+    pub node: NodeId,
+    pub directory: DirectoryId,
+    pub incarnation: Incarnation,
+    pub is_controller: bool,
+    /// The stored one, or else the configured one.
+    pub cluster_id: Option<String>,
+    /// `None` from an empty disk.
+    pub founding_id: Option<u128>,
+    pub levels: FormatLevels,
+}
+
+/// Messages may be lost, late or out of order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PeerMessage {
+    pub header: Header,
+    /// Batches and other bulk, which is sent as it is. A received message has at most one piece.
+    pub payload: SmallVec<[Bytes; 2]>,
+}
+
+impl From<Header> for PeerMessage {
+    fn from(header: Header) -> Self {
+        Self { header, payload: SmallVec::new() }
+    }
+}
+
+impl PeerMessage {
+    pub fn payload_bytes(&self) -> usize {
+        self.payload.iter().map(Bytes::len).sum()
+    }
+
+    /// Copies only a message that has not crossed the network.
+    pub fn take_payload(&mut self) -> Bytes {
+        let mut pieces = std::mem::take(&mut self.payload);
+        if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat().into() }
+    }
+
+    /// What picks the receiving shard. Without one, it is the first.
+    pub fn shard_key(&self) -> Option<ShardKey> {
+        match &self.header {
+            Header::Group(message) => Some(message.key),
+            Header::Prefer { key, .. } => Some(*key),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub enum Header {
+    Group(GroupMessage),
+    /// Asks a leader to hand over to its partition's first replica.
+    Prefer { key: ShardKey, leader: ReplicaId },
+    Heartbeat(Box<Heartbeat>),
+    Announcements(Announcements),
+    /// The payload is committed batches of the metadata log, from `from` on. The log ends at `end`.
+    Metadata { from: Offset, end: Offset },
+    /// The payload is a command for the controller.
+    Command { id: CommandId },
+    /// The payload is its answer, which holds once the metadata log is read up to `end`.
+    Answer { id: CommandId, end: Offset },
+    /// The command was not carried out.
+    NotController { id: CommandId },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct CommandId {
+    pub incarnation: Incarnation,
+    pub number: u64,
+}
+
+/// All of a node's soft state that a peer needs, so that a lost one costs only time.
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Heartbeat {
+    pub incarnation: Incarnation,
+    /// Rises with each, so that a late one is known.
+    pub number: u64,
+    pub founding: Option<Founding>,
+    /// The receiver's incarnation, if the sender hears it.
+    pub hears: Option<Incarnation>,
+    /// It has registered, and its replicas run.
+    pub is_serving: bool,
+    /// It is shutting down, and takes no leadership.
+    pub is_leaving: bool,
+    /// The epoch in which the sender is the active controller.
+    pub controller_epoch: Option<LeaderEpoch>,
+    /// How far the sender has read the metadata log. The controller sends what follows.
+    pub metadata_next: Offset,
+    /// How many of the receiver's announcements the sender has taken.
+    pub announcements_taken: u64,
+    /// The sender had to drop some, and can take them now.
+    pub wants_announcements: bool,
+}
+
+/// A node's announcements are numbered. These are the ones after `after`, up to `through`, that still hold.
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Announcements {
+    pub incarnation: Incarnation,
+    pub after: u64,
+    pub through: u64,
+    /// The receiver must have read the metadata log this far to know every partition.
+    pub metadata_next: Offset,
+    pub leaders: Vec<(TopicId, PartitionIndex, Leadership)>,
+}
+
+/// From one replica of a Raft group to another.
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct GroupMessage {
+    pub key: ShardKey,
+    pub from: ReplicaId,
+    pub to: ReplicaId,
+    pub term: Term,
+    pub say: Say,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub enum Say {
+    /// The payload is the entries' bodies, back to back.
+    Append { previous: EntryId, commit: RaftIndex, entries: Vec<EntryHeader> },
+    /// `hint` is set if the append after `index` was rejected.
+    Appended { index: RaftIndex, commit: RaftIndex, hint: Option<EntryId> },
+    /// `round` numbers the leader's request for confirmation.
+    Ping { commit: RaftIndex, round: Option<u64> },
+    Pong { commit: RaftIndex, round: Option<u64> },
+    AskVote { is_trial: bool, is_handover: bool, last: EntryId, commit: EntryId },
+    Vote { is_trial: bool, is_granted: bool, commit: EntryId },
+    /// The leader hands over: stand for election now.
+    TakeOver,
+    /// The sender no longer leads.
+    Resign,
+    /// For a replica that the leader's entries no longer reach. The payload is committed batches from `from` on; with
+    /// no `from` it only asks where to start. `members` is set once they reach the leader's `applied` entry.
+    Ship { from: Option<Offset>, applied: EntryId, members: Option<Vec<u8>> },
+    /// The sender needs committed batches from this offset on.
+    Want { from: Offset },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct EntryHeader {
+    pub term: Term,
+    /// The body is the group's new members, and not batches.
+    pub is_membership: bool,
+    pub size_bytes: u32,
+}
