@@ -1,12 +1,21 @@
-//! What the cluster knows of a broker. Both types are also layouts in the metadata log.
+//! What the cluster knows of a node, be it a broker, a controller or both. Both types are also layouts in the metadata log.
 
-use crate::wire::NodeId;
+use super::FormatLevels;
+use crate::config::{BrokerConfig, Listener};
+use crate::wire::{DirectoryId, NodeId};
 
 #[derive(Clone, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
 pub struct Broker {
     pub id: NodeId,
     pub rack: Option<String>,
+    /// Those that clients may be sent to.
     pub listeners: Vec<AdvertisedListener>,
+    pub controller_listeners: Vec<AdvertisedListener>,
+    pub directory: DirectoryId,
+    pub is_broker: bool,
+    pub is_controller: bool,
+    pub inter_broker_listener: Option<String>,
+    pub levels: FormatLevels,
 }
 
 /// The address that is handed to clients who came in on a listener of this name.
@@ -18,7 +27,34 @@ pub struct AdvertisedListener {
 }
 
 impl Broker {
+    pub fn of(config: &BrokerConfig, directory: DirectoryId) -> Self {
+        let listeners = |of_controller: bool| {
+            config.listeners.iter().filter(|listener| listener.is_controller == of_controller).map(advertised).collect()
+        };
+        Self {
+            id: config.node_id,
+            rack: config.rack.clone(),
+            listeners: listeners(false),
+            controller_listeners: listeners(true),
+            directory,
+            is_broker: config.is_broker,
+            is_controller: config.is_controller,
+            inter_broker_listener: config.inter_broker_listener.clone(),
+            levels: FormatLevels::OURS,
+        }
+    }
+
+    /// Its inter-broker listener.
+    pub fn peer_address(&self) -> Option<&AdvertisedListener> {
+        self.listener(self.inter_broker_listener.as_deref()?)
+    }
+
     pub fn listener(&self, name: &str) -> Option<&AdvertisedListener> {
         self.listeners.iter().find(|listener| listener.name == name)
     }
+}
+
+fn advertised(listener: &Listener) -> AdvertisedListener {
+    let (name, host) = (listener.name.clone(), listener.advertised.host.clone());
+    AdvertisedListener { name, host, port: listener.advertised.port }
 }

@@ -24,6 +24,10 @@ pub struct FormatLevels {
 impl FormatLevels {
     pub const OURS: Self = Self { lowest: 1, highest: 1 };
 
+    pub fn includes(self, level: u16) -> bool {
+        (self.lowest..=self.highest).contains(&level)
+    }
+
     pub fn overlap(self, other: Self) -> bool {
         self.lowest <= other.highest && other.lowest <= self.highest
     }

@@ -1,13 +1,17 @@
 //! The metadata at one point in its log, with the leaders that had been announced by then.
 
+mod apply;
+
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use imbl::OrdMap;
 use smallvec::SmallVec;
 
-use super::record::{MetadataRecord, TopicCreation, TopicGrowth, TopicRemoval};
-use super::{Broker, Replica, Topic};
-use crate::config::BrokerConfig;
+pub use apply::Change;
+
+use super::{Assignment, Broker, Topic};
+use crate::config::{BrokerConfig, FOLLOWER_RATE, LEADER_RATE, Overrides};
 use crate::wire::{LeaderEpoch, NodeId, PartitionIndex, TopicId};
 
 /// Cloning takes constant time.
@@ -15,11 +19,16 @@ use crate::wire::{LeaderEpoch, NodeId, PartitionIndex, TopicId};
 pub struct Image {
     config: Arc<BrokerConfig>,
     cluster_id: Option<Arc<str>>,
+    format_level: Option<u16>,
     brokers: OrdMap<NodeId, Arc<Broker>>,
+    /// The dynamic keys of each node and, under `None`, those that all share.
+    broker_overrides: OrdMap<Option<NodeId>, Arc<Overrides>>,
+    /// The metadata log's topic is not among these.
     topic_ids: OrdMap<Arc<str>, TopicId>,
     topics: OrdMap<TopicId, TopicEntry>,
     /// One map for all topics: a map for each would cost a topic of one partition a whole tree node.
     leaders: OrdMap<(TopicId, PartitionIndex), Leadership>,
+    live: Arc<BTreeSet<NodeId>>,
     partition_count: usize,
 }
 
@@ -30,27 +39,14 @@ struct TopicEntry {
 }
 
 /// What a partition's leader has announced. It is never in the metadata log.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
 pub struct Leadership {
-    pub leader: NodeId,
+    /// `None` once it has stepped down.
+    pub leader: Option<NodeId>,
     pub epoch: LeaderEpoch,
     pub isr: SmallVec<[NodeId; 3]>,
-}
-
-/// What a record asks of the nodes that hold replicas.
-#[derive(Clone, Debug)]
-pub enum Change {
-    None,
-    /// The partitions from `from` to the topic's last are new.
-    PartitionsAdded {
-        topic: Arc<Topic>,
-        from: PartitionIndex,
-    },
-    TopicRemoved {
-        id: TopicId,
-        name: Arc<str>,
-        replicas: Vec<(PartitionIndex, Replica)>,
-    },
+    /// The epoch of the assignment whose target the group's members match.
+    pub settled_epoch: Option<u32>,
 }
 
 impl Image {
@@ -58,90 +54,108 @@ impl Image {
         Self {
             config,
             cluster_id: None,
+            format_level: None,
             brokers: OrdMap::new(),
+            broker_overrides: OrdMap::new(),
             topic_ids: OrdMap::new(),
             topics: OrdMap::new(),
             leaders: OrdMap::new(),
+            live: Arc::default(),
             partition_count: 0,
         }
     }
 
-    pub fn apply(&mut self, record: &MetadataRecord) -> Change {
-        match record {
-            MetadataRecord::TopicCreated(creation) => return self.create(creation),
-            MetadataRecord::TopicGrown(growth) => return self.grow(growth),
-            MetadataRecord::TopicRemoved(removal) => return self.remove(removal),
-            MetadataRecord::Founded { cluster_id } => self.cluster_id = Some(cluster_id.as_str().into()),
-            MetadataRecord::BrokerRegistered(broker) => drop(self.brokers.insert(broker.id, Arc::new(broker.clone()))),
-            MetadataRecord::GrowthForgotten { .. }
-            | MetadataRecord::ReplicaIdsTaken { .. }
-            | MetadataRecord::ProducerIdsReserved { .. } => {}
-        }
-        Change::None
-    }
-
-    fn create(&mut self, creation: &TopicCreation) -> Change {
-        if self.topics.contains_key(&creation.id) {
-            return Change::None;
-        }
-        let topic = Arc::new(Topic::new(&self.config, creation));
-        self.partition_count += creation.partitions.len();
-        self.topic_ids.insert(topic.name.clone(), topic.id);
-        self.topics.insert(topic.id, TopicEntry { topic: topic.clone(), led_partitions: 0 });
-        Change::PartitionsAdded { topic, from: PartitionIndex(0) }
-    }
-
-    /// A log that is partly compacted may hold the growth of a topic whose creation is gone.
-    fn grow(&mut self, growth: &TopicGrowth) -> Change {
-        let entry = self.topics.get_mut(&growth.id).filter(|entry| entry.topic.partition_count() == growth.from.0);
-        let Some(entry) = entry else { return Change::None };
-        Arc::make_mut(&mut entry.topic).grow(&growth.partitions);
-        self.partition_count += growth.partitions.len();
-        Change::PartitionsAdded { topic: entry.topic.clone(), from: growth.from }
-    }
-
-    /// The replicas are reported even if compaction took the topic's creation: they may still be on this node's disk.
-    fn remove(&mut self, removal: &TopicRemoval) -> Change {
-        if let Some(TopicEntry { topic, .. }) = self.topics.remove(&removal.id) {
-            self.topic_ids.remove(&topic.name);
-            self.partition_count -= topic.partition_count() as usize;
-            for (partition, _) in topic.partitions() {
-                self.leaders.remove(&(topic.id, partition));
-            }
-        }
-        Change::TopicRemoved { id: removal.id, name: removal.name.as_str().into(), replicas: removal.replicas.clone() }
-    }
-
     /// The highest epoch wins, and within an epoch the latest word. An unknown partition is ignored.
     pub fn announce(&mut self, topic: TopicId, partition: PartitionIndex, leadership: Leadership) {
-        let is_known = self.topic_by_id(topic).is_some_and(|topic| topic.replicas(partition).is_some());
+        let is_known = self.assignment(topic, partition).is_some();
         if !is_known || self.leadership(topic, partition).is_some_and(|known| known.epoch > leadership.epoch) {
             return;
         }
-        if self.leaders.insert((topic, partition), leadership).is_none() {
-            self.topics[&topic].led_partitions += 1;
+        let is_led = leadership.leader.is_some();
+        let was_led = self.leaders.insert((topic, partition), leadership).is_some_and(|old| old.leader.is_some());
+        if is_led != was_led {
+            self.topics[&topic].led_partitions += if is_led { 1 } else { -1 };
         }
+    }
+
+    /// The nodes that are up and serving, as this node sees them. It is never in the metadata log.
+    pub fn set_live(&mut self, nodes: impl IntoIterator<Item = NodeId>) {
+        self.live = Arc::new(nodes.into_iter().collect());
+    }
+
+    pub fn is_live(&self, node: NodeId) -> bool {
+        self.live.contains(&node)
+    }
+
+    /// This node's configuration, with the dynamic keys that apply to it.
+    pub fn config(&self) -> &BrokerConfig {
+        &self.config
     }
 
     pub fn cluster_id(&self) -> Option<&str> {
         self.cluster_id.as_deref()
     }
 
+    /// `None` until every founder has registered.
+    pub fn format_level(&self) -> Option<u16> {
+        self.format_level
+    }
+
+    /// A registered node, whatever its roles.
     pub fn broker(&self, id: NodeId) -> Option<&Broker> {
         self.brokers.get(&id).map(Arc::as_ref)
     }
 
-    /// In order of id.
+    /// Every registered node, whatever its roles, in order of id.
     pub fn brokers(&self) -> impl Iterator<Item = &Broker> {
         self.brokers.values().map(Arc::as_ref)
     }
 
+    /// The live nodes that have the broker role, in order of id.
+    pub fn live_brokers(&self) -> impl Iterator<Item = &Broker> {
+        self.brokers().filter(|broker| broker.is_broker && self.is_live(broker.id))
+    }
+
+    /// The dynamic keys of one node or, without one, those that all share.
+    pub fn broker_overrides(&self, node: Option<NodeId>) -> &Overrides {
+        static NONE: Overrides = Overrides::new();
+        self.broker_overrides.get(&node).map_or(&NONE, Arc::as_ref)
+    }
+
+    /// A node's leader and follower rates, in bytes a second. Of another node, only the dynamic keys are known.
+    pub fn throttle_rates(&self, node: NodeId) -> (Option<u64>, Option<u64>) {
+        let rate = |name| match node == self.config.node_id {
+            true => self.config.throttle_rate(name),
+            false => [Some(node), None].into_iter().find_map(|of| self.broker_overrides(of).get(name))?.parse().ok(),
+        };
+        (rate(LEADER_RATE), rate(FOLLOWER_RATE))
+    }
+
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
-        self.topic_by_id(*self.topic_ids.get(name)?)
+        self.any_topic(*self.topic_ids.get(name)?)
     }
 
     pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
+        self.any_topic(id).filter(|_| id != TopicId::METADATA)
+    }
+
+    /// Also the metadata log's own topic, which clients never see.
+    pub fn any_topic(&self, id: TopicId) -> Option<&Arc<Topic>> {
         self.topics.get(&id).map(|entry| &entry.topic)
+    }
+
+    /// With the metadata log's own topic, in order of id.
+    pub fn all_topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.topics.values().map(|entry| &entry.topic)
+    }
+
+    pub fn assignment(&self, topic: TopicId, partition: PartitionIndex) -> Option<&Assignment> {
+        self.any_topic(topic)?.assignment(partition)
+    }
+
+    /// The nodes that vote in the metadata log.
+    pub fn voters(&self) -> impl Iterator<Item = NodeId> {
+        self.assignment(TopicId::METADATA, PartitionIndex(0)).into_iter().flat_map(Assignment::shown)
     }
 
     /// In order of name.
@@ -158,12 +172,18 @@ impl Image {
         self.leaders.get(&(topic, partition))
     }
 
-    /// Whether each of the topic's partitions has an announced leader.
+    /// The announced leader, unless it has stepped down or its node is down.
+    pub fn live_leader(&self, topic: TopicId, partition: PartitionIndex) -> Option<(NodeId, LeaderEpoch)> {
+        let leadership = self.leadership(topic, partition)?;
+        Some((leadership.leader.filter(|&node| self.is_live(node))?, leadership.epoch))
+    }
+
+    /// Whether the last announcement of each of the topic's partitions names a leader.
     pub fn is_fully_led(&self, topic: &Topic) -> bool {
         self.topics.get(&topic.id).is_some_and(|entry| entry.led_partitions == entry.topic.partition_count())
     }
 
-    /// Of all topics together.
+    /// Of all topics together, without the metadata log's.
     pub fn partition_count(&self) -> usize {
         self.partition_count
     }

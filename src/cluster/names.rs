@@ -1,5 +1,6 @@
 //! Which topic names are legal, which belong to the broker, and where a group's id leads.
 
+use super::Topic;
 use crate::wire::{ErrorCode, PartitionIndex, Refusal};
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
@@ -31,6 +32,12 @@ pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
 pub fn unknown_topic(name: &str) -> Refusal {
     let shown = &name[..name.floor_char_boundary(NAME_MAX_BYTES)];
     Refusal::new(ErrorCode::UnknownTopicOrPartition, format!("topic {shown:?} does not exist; check its name"))
+}
+
+pub fn unknown_partition(topic: &Topic, partition: PartitionIndex) -> Refusal {
+    let (name, last) = (&topic.name, topic.partition_count() - 1);
+    let message = format!("topic {name:?} has no partition {partition}; use 0 to {last}");
+    Refusal::new(ErrorCode::UnknownTopicOrPartition, message)
 }
 
 /// The partition of [`OFFSETS_TOPIC`] that holds a group. Tools repeat this sum, so it is Kafka's: Java's string hash.

@@ -2,26 +2,28 @@
 //!
 //! A key is one byte for the kind of thing, then that thing's id. The last record of each key, in log order, rebuilds
 //! the same state as the whole log, so compaction is a snapshot.
-//!
-//! A value is one byte that names a layout, then that layout in rkyv. A released layout never changes: a new version of
-//! it takes a new number. Each is archived alone, since adding a variant to an archived enum can move all the others.
+//! A value is a numbered layout, as `layout.rs` writes it.
 
-use rkyv::api::high::{HighSerializer, HighValidator, to_bytes_in};
-use rkyv::bytecheck::CheckBytes;
-use rkyv::rancor::{Error, Strategy};
-use rkyv::ser::allocator::ArenaHandle;
 use rkyv::{Archive, Deserialize, Serialize};
 
-use super::{Broker, Replica};
+use super::layout::{open, seal};
+use super::{Broker, Founding, Replica, ReplicaSet, Revision};
 use crate::config::Overrides;
-use crate::wire::{PartitionIndex, ProducerId, ReplicaId, TopicId};
+use crate::wire::{NodeId, PartitionIndex, ProducerId, ReplicaId, TopicId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MetadataRecord {
-    Founded {
-        cluster_id: String,
-    },
+    Founded(Founding),
+    /// From here on, the layouts of this level may be written and sent.
+    FormatLevelRaised(u16),
     BrokerRegistered(Broker),
+    /// The tombstone of a registration.
+    BrokerUnregistered(NodeId),
+    /// All the dynamic keys of one node or, without one, those that every node shares.
+    BrokerReconfigured {
+        node: Option<NodeId>,
+        overrides: Overrides,
+    },
     TopicCreated(TopicCreation),
     TopicGrown(TopicGrowth),
     /// It takes the key of the topic's creation, and is no tombstone: a broker that was away needs it to delete data.
@@ -30,6 +32,19 @@ pub enum MetadataRecord {
     GrowthForgotten {
         topic: TopicId,
         from: PartitionIndex,
+    },
+    /// All of the topic's own keys.
+    TopicReconfigured {
+        topic: TopicId,
+        overrides: Overrides,
+    },
+    /// The tombstone of a removed topic's keys.
+    OverridesForgotten(TopicId),
+    Reassigned(Reassignment),
+    /// The tombstone of a removed topic's reassignment.
+    ReassignmentForgotten {
+        topic: TopicId,
+        partition: PartitionIndex,
     },
     /// Every replica id below this one is spent.
     ReplicaIdsTaken {
@@ -46,14 +61,14 @@ pub struct TopicCreation {
     pub id: TopicId,
     pub name: String,
     pub overrides: Overrides,
-    pub partitions: Vec<Vec<Replica>>,
+    pub partitions: Vec<ReplicaSet>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct TopicGrowth {
     pub id: TopicId,
     pub from: PartitionIndex,
-    pub partitions: Vec<Vec<Replica>>,
+    pub partitions: Vec<ReplicaSet>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -61,6 +76,17 @@ pub struct TopicRemoval {
     pub id: TopicId,
     pub name: String,
     pub replicas: Vec<(PartitionIndex, Replica)>,
+}
+
+/// It replaces all that earlier ones said of the partition.
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Reassignment {
+    pub topic: TopicId,
+    pub partition: PartitionIndex,
+    pub revision: Revision,
+    /// A record that names any has a key of its own, which no later one takes: a node that was away needs it to delete
+    /// data.
+    pub removed: Vec<ReplicaId>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -78,6 +104,11 @@ mod key {
     pub const GROWTH: u8 = 4;
     pub const REPLICA_IDS: u8 = 5;
     pub const PRODUCER_IDS: u8 = 6;
+    pub const FORMAT_LEVEL: u8 = 7;
+    pub const BROKER_OVERRIDES: u8 = 8;
+    pub const TOPIC_OVERRIDES: u8 = 9;
+    pub const ASSIGNMENT: u8 = 10;
+    pub const REPLICA_REMOVAL: u8 = 11;
 }
 
 mod layout {
@@ -88,6 +119,10 @@ mod layout {
     pub const TOPIC_REMOVED: u8 = 5;
     pub const REPLICA_IDS_TAKEN: u8 = 6;
     pub const PRODUCER_IDS_RESERVED: u8 = 7;
+    pub const FORMAT_LEVEL_RAISED: u8 = 8;
+    pub const BROKER_RECONFIGURED: u8 = 9;
+    pub const TOPIC_RECONFIGURED: u8 = 10;
+    pub const REASSIGNED: u8 = 11;
 }
 
 impl MetadataRecord {
@@ -108,15 +143,31 @@ impl MetadataRecord {
     }
 
     fn key(&self) -> Vec<u8> {
+        let join = |kind: u8, id: &[u8]| [&[kind], id].concat();
+        let of_partition = |kind: u8, topic: &TopicId, partition: &PartitionIndex| {
+            [&[kind][..], &topic.0.to_be_bytes(), &partition.0.to_be_bytes()].concat()
+        };
         match self {
-            Self::Founded { .. } => vec![key::CLUSTER],
-            Self::BrokerRegistered(broker) => [&[key::BROKER][..], &broker.id.0.to_be_bytes()].concat(),
+            Self::Founded(_) => vec![key::CLUSTER],
+            Self::FormatLevelRaised(_) => vec![key::FORMAT_LEVEL],
+            Self::BrokerRegistered(Broker { id, .. }) | Self::BrokerUnregistered(id) => {
+                join(key::BROKER, &id.0.to_be_bytes())
+            }
+            Self::BrokerReconfigured { node, .. } => join(key::BROKER_OVERRIDES, &NodeId::to_wire(*node).to_be_bytes()),
             Self::TopicCreated(TopicCreation { id, .. }) | Self::TopicRemoved(TopicRemoval { id, .. }) => {
-                [&[key::TOPIC][..], &id.0.to_be_bytes()].concat()
+                join(key::TOPIC, &id.0.to_be_bytes())
             }
             Self::TopicGrown(TopicGrowth { id, from, .. }) | Self::GrowthForgotten { topic: id, from } => {
-                [&[key::GROWTH][..], &id.0.to_be_bytes(), &from.0.to_be_bytes()].concat()
+                of_partition(key::GROWTH, id, from)
             }
+            Self::TopicReconfigured { topic, .. } | Self::OverridesForgotten(topic) => {
+                join(key::TOPIC_OVERRIDES, &topic.0.to_be_bytes())
+            }
+            Self::Reassigned(Reassignment { removed, .. }) if !removed.is_empty() => {
+                join(key::REPLICA_REMOVAL, &removed[0].0.to_be_bytes())
+            }
+            Self::Reassigned(Reassignment { topic, partition, .. })
+            | Self::ReassignmentForgotten { topic, partition } => of_partition(key::ASSIGNMENT, topic, partition),
             Self::ReplicaIdsTaken { .. } => vec![key::REPLICA_IDS],
             Self::ProducerIdsReserved { .. } => vec![key::PRODUCER_IDS],
         }
@@ -124,48 +175,63 @@ impl MetadataRecord {
 
     fn value(&self) -> Option<Vec<u8>> {
         Some(match self {
-            Self::Founded { cluster_id } => seal(layout::FOUNDED, cluster_id),
+            Self::Founded(founding) => seal(layout::FOUNDED, founding),
+            Self::FormatLevelRaised(level) => seal(layout::FORMAT_LEVEL_RAISED, level),
             Self::BrokerRegistered(broker) => seal(layout::BROKER_REGISTERED, broker),
+            Self::BrokerReconfigured { node, overrides } => {
+                seal(layout::BROKER_RECONFIGURED, &(*node, overrides.clone()))
+            }
             Self::TopicCreated(creation) => seal(layout::TOPIC_CREATED, creation),
             Self::TopicGrown(growth) => seal(layout::TOPIC_GROWN, growth),
             Self::TopicRemoved(removal) => seal(layout::TOPIC_REMOVED, removal),
-            Self::GrowthForgotten { .. } => return None,
+            Self::TopicReconfigured { topic, overrides } => {
+                seal(layout::TOPIC_RECONFIGURED, &(*topic, overrides.clone()))
+            }
+            Self::Reassigned(reassignment) => seal(layout::REASSIGNED, reassignment),
             Self::ReplicaIdsTaken { below } => seal(layout::REPLICA_IDS_TAKEN, below),
             Self::ProducerIdsReserved { below } => seal(layout::PRODUCER_IDS_RESERVED, below),
+            Self::BrokerUnregistered(_)
+            | Self::GrowthForgotten { .. }
+            | Self::OverridesForgotten(_)
+            | Self::ReassignmentForgotten { .. } => return None,
         })
     }
 
     fn from_value(value: &[u8]) -> Result<Self, BadMetadataRecord> {
         let (&layout, body) = value.split_first().ok_or_else(|| damaged("its value is empty"))?;
-        Ok(match layout {
-            layout::FOUNDED => Self::Founded { cluster_id: open(body)? },
-            layout::BROKER_REGISTERED => Self::BrokerRegistered(open(body)?),
-            layout::TOPIC_CREATED => Self::TopicCreated(open(body)?),
-            layout::TOPIC_GROWN => Self::TopicGrown(open(body)?),
-            layout::TOPIC_REMOVED => Self::TopicRemoved(open(body)?),
-            layout::REPLICA_IDS_TAKEN => Self::ReplicaIdsTaken { below: open(body)? },
-            layout::PRODUCER_IDS_RESERVED => Self::ProducerIdsReserved { below: open(body)? },
+        let record = match layout {
+            layout::FOUNDED => open(body).map(Self::Founded),
+            layout::FORMAT_LEVEL_RAISED => open(body).map(Self::FormatLevelRaised),
+            layout::BROKER_REGISTERED => open(body).map(Self::BrokerRegistered),
+            layout::BROKER_RECONFIGURED => {
+                open(body).map(|(node, overrides)| Self::BrokerReconfigured { node, overrides })
+            }
+            layout::TOPIC_CREATED => open(body).map(Self::TopicCreated),
+            layout::TOPIC_GROWN => open(body).map(Self::TopicGrown),
+            layout::TOPIC_REMOVED => open(body).map(Self::TopicRemoved),
+            layout::TOPIC_RECONFIGURED => {
+                open(body).map(|(topic, overrides)| Self::TopicReconfigured { topic, overrides })
+            }
+            layout::REASSIGNED => open(body).map(Self::Reassigned),
+            layout::REPLICA_IDS_TAKEN => open(body).map(|below| Self::ReplicaIdsTaken { below }),
+            layout::PRODUCER_IDS_RESERVED => open(body).map(|below| Self::ProducerIdsReserved { below }),
             unknown => return Err(BadMetadataRecord::UnknownLayout(unknown)),
-        })
+        };
+        record.map_err(|error| damaged(&error.to_string()))
     }
 
     fn from_tombstone(key: &[u8]) -> Option<Self> {
-        let (topic, from) = key.strip_prefix(&[key::GROWTH])?.split_first_chunk()?;
-        let from = PartitionIndex(i32::from_be_bytes(from.try_into().ok()?));
-        Some(Self::GrowthForgotten { topic: TopicId(u128::from_be_bytes(*topic)), from })
+        let (&kind, id) = key.split_first()?;
+        let topic = || Some(TopicId(u128::from_be_bytes(*id.first_chunk()?)));
+        let number = || Some(i32::from_be_bytes(*id.last_chunk()?));
+        Some(match kind {
+            key::BROKER => Self::BrokerUnregistered(NodeId(number()?)),
+            key::GROWTH => Self::GrowthForgotten { topic: topic()?, from: PartitionIndex(number()?) },
+            key::TOPIC_OVERRIDES => Self::OverridesForgotten(topic()?),
+            key::ASSIGNMENT => Self::ReassignmentForgotten { topic: topic()?, partition: PartitionIndex(number()?) },
+            _ => return None,
+        })
     }
-}
-
-fn seal(layout: u8, body: &impl for<'a> Serialize<HighSerializer<Vec<u8>, ArenaHandle<'a>, Error>>) -> Vec<u8> {
-    let body = to_bytes_in(body, Vec::new()).expect("the controller's limits keep a record far below rkyv's 2 GiB");
-    [&[layout][..], &body].concat()
-}
-
-fn open<T: Archive>(body: &[u8]) -> Result<T, BadMetadataRecord>
-where
-    T::Archived: for<'a> CheckBytes<HighValidator<'a, Error>> + Deserialize<T, Strategy<rkyv::de::Pool, Error>>,
-{
-    rkyv::from_bytes(body).map_err(|error: Error| damaged(&error.to_string()))
 }
 
 fn damaged(cause: &str) -> BadMetadataRecord {

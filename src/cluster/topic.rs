@@ -2,77 +2,110 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use imbl::OrdMap;
 
 use super::names::is_internal_topic;
-use super::record::TopicCreation;
+use super::{Assignment, MetadataRecord, ReplicaSet, Revision, TopicCreation};
 use crate::config::{BrokerConfig, Overrides, TopicConfig};
-use crate::wire::{NodeId, PartitionIndex, ReplicaId, TopicId};
+use crate::wire::{DirectoryId, PartitionIndex, ReplicaId, TopicId};
 
-/// One copy of a partition. This is also a layout in the metadata log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
-pub struct Replica {
-    pub id: ReplicaId,
-    pub node: NodeId,
-}
-
+/// Cloning takes constant time.
 #[derive(Clone, Debug)]
 pub struct Topic {
     pub id: TopicId,
     pub name: Arc<str>,
-    pub overrides: Overrides,
+    pub overrides: Arc<Overrides>,
     pub config: TopicConfig,
+    is_reconfigured: bool,
     /// In order and without gaps. Growing a topic shares the earlier runs with the images that still show it smaller.
-    runs: Vec<Run>,
+    runs: Arc<Vec<Run>>,
+    /// These come before what the runs say.
+    revised: OrdMap<PartitionIndex, Arc<Assignment>>,
 }
 
-/// The partitions that one record added.
+/// The partitions that one record added, as it added them.
 #[derive(Clone, Debug)]
 struct Run {
     from: PartitionIndex,
-    partitions: Arc<[SmallVec<[Replica; 3]>]>,
+    partitions: Arc<[Assignment]>,
+}
+
+impl Run {
+    fn new(from: PartitionIndex, partitions: &[ReplicaSet]) -> Self {
+        Self { from, partitions: partitions.iter().map(Assignment::new).collect() }
+    }
 }
 
 impl Topic {
     pub(super) fn new(broker: &BrokerConfig, creation: &TopicCreation) -> Self {
-        let mut topic = Self {
+        Self {
             id: creation.id,
             name: creation.name.as_str().into(),
-            overrides: creation.overrides.clone(),
+            overrides: Arc::new(creation.overrides.clone()),
             config: TopicConfig::resolve(broker, &creation.overrides),
-            runs: Vec::with_capacity(1),
-        };
-        topic.grow(&creation.partitions);
-        topic
+            is_reconfigured: false,
+            runs: Arc::new(vec![Run::new(PartitionIndex(0), &creation.partitions)]),
+            revised: OrdMap::new(),
+        }
     }
 
-    pub(super) fn grow(&mut self, partitions: &[Vec<Replica>]) {
-        let partitions = partitions.iter().map(|replicas| SmallVec::from_slice(replicas)).collect();
-        self.runs.push(Run { from: PartitionIndex(self.partition_count()), partitions });
+    pub(super) fn grow(&mut self, partitions: &[ReplicaSet]) {
+        let run = Run::new(PartitionIndex(self.partition_count()), partitions);
+        Arc::make_mut(&mut self.runs).push(run);
+    }
+
+    pub(super) fn reconfigure(&mut self, broker: &BrokerConfig, overrides: &Overrides) {
+        self.overrides = Arc::new(overrides.clone());
+        self.config = TopicConfig::resolve(broker, overrides);
+        self.is_reconfigured = true;
+    }
+
+    pub(super) fn revise(&mut self, partition: PartitionIndex, revision: &Revision) {
+        if let Some(revised) = self.assignment(partition).map(|assignment| assignment.revised(revision)) {
+            self.revised.insert(partition, Arc::new(revised));
+        }
     }
 
     pub fn partition_count(&self) -> i32 {
         self.runs.last().map_or(0, |run| run.from.0 + run.partitions.len() as i32)
     }
 
-    /// The preferred leader comes first.
-    pub fn replicas(&self, partition: PartitionIndex) -> Option<&[Replica]> {
+    pub fn assignment(&self, partition: PartitionIndex) -> Option<&Assignment> {
+        if let Some(revised) = self.revised.get(&partition) {
+            return Some(revised);
+        }
         let run = &self.runs[self.runs.partition_point(|run| run.from <= partition).checked_sub(1)?];
-        run.partitions.get((partition.0 - run.from.0) as usize).map(SmallVec::as_slice)
+        run.partitions.get((partition.0 - run.from.0) as usize)
     }
 
-    pub fn replica_on(&self, partition: PartitionIndex, node: NodeId) -> Option<ReplicaId> {
-        self.replicas(partition)?.iter().find(|replica| replica.node == node).map(|replica| replica.id)
+    /// Also one that is leaving. A directory holds at most one.
+    pub fn data_replica_in(&self, partition: PartitionIndex, directory: DirectoryId) -> Option<ReplicaId> {
+        let mut hosted = self.assignment(partition)?.hosted();
+        hosted
+            .find(|(replica, is_witness)| replica.directory == directory && !is_witness)
+            .map(|(replica, _)| replica.id)
     }
 
-    /// Every partition with its replicas, in order.
-    pub fn partitions(&self) -> impl Iterator<Item = (PartitionIndex, &[Replica])> {
-        (0..).map(PartitionIndex).zip(self.runs.iter().flat_map(|run| run.partitions.iter().map(SmallVec::as_slice)))
+    /// Every partition, in order.
+    pub fn partitions(&self) -> impl Iterator<Item = (PartitionIndex, &Assignment)> {
+        let created = (0..).map(PartitionIndex).zip(self.runs.iter().flat_map(|run| run.partitions.iter()));
+        created.map(|(index, created)| (index, self.revised.get(&index).map_or(created, Arc::as_ref)))
     }
 
-    /// The first new partition of each time that the topic grew.
-    pub fn growths(&self) -> impl Iterator<Item = PartitionIndex> {
-        self.runs.iter().skip(1).map(|run| run.from)
+    /// The partitions with a reassignment in progress, in order.
+    pub fn reassignments(&self) -> impl Iterator<Item = (PartitionIndex, &Assignment)> {
+        let revised = self.revised.iter().map(|(index, assignment)| (*index, assignment.as_ref()));
+        revised.filter(|(_, assignment)| assignment.is_being_reassigned())
+    }
+
+    /// The records that let compaction drop what was said of this topic after its creation.
+    pub fn tombstones(&self) -> impl Iterator<Item = MetadataRecord> {
+        let topic = self.id;
+        let growths =
+            self.runs.iter().skip(1).map(move |run| MetadataRecord::GrowthForgotten { topic, from: run.from });
+        let moves =
+            self.revised.keys().map(move |&partition| MetadataRecord::ReassignmentForgotten { topic, partition });
+        growths.chain(moves).chain(self.is_reconfigured.then_some(MetadataRecord::OverridesForgotten(topic)))
     }
 
     pub fn is_internal(&self) -> bool {

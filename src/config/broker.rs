@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use super::error::ConfigError;
 use super::listeners::{self, Endpoint, Listener};
+use super::quorum::{self, Voter};
+use super::registry::RACK_AWARE_SELECTOR;
 use super::values::Values;
 use crate::wire::NodeId;
 
@@ -14,8 +16,18 @@ pub struct BrokerConfig {
     /// From `CLUSTER_ID`.
     pub cluster_id: Option<String>,
     pub rack: Option<String>,
-    /// In the order of `listeners`. At least one is not a controller's.
+    pub is_broker: bool,
+    pub is_controller: bool,
+    /// Empty for a node that is a cluster by itself.
+    pub quorum: Vec<Voter>,
+    /// In the order of `listeners`. On a broker, at least one is not a controller's.
     pub listeners: Vec<Listener>,
+    /// The name of one of `listeners`. `None` on a node that is only a controller.
+    pub inter_broker_listener: Option<String>,
+    pub replica_lag_max: Duration,
+    /// `None` leaves leaders where they are.
+    pub leader_rebalance_interval: Option<Duration>,
+    pub rack_aware_fetch: bool,
     pub log_dir: PathBuf,
     /// `None` leaves it to the number of cores.
     pub shards: Option<usize>,
@@ -60,11 +72,24 @@ impl BrokerConfig {
         check_order(&values, "log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms")?;
         check_retention(&values)?;
         let positive = |name| values.optional::<usize>(name).filter(|number| *number > 0);
+        let roles = quorum::roles(&values)?;
+        let quorum = quorum::resolve(&values, roles)?;
+        let listeners = listeners::resolve(&values, roles, host_name)?;
+        let rebalance_interval = Duration::from_secs(values.typed("leader.imbalance.check.interval.seconds"));
         Ok(Self {
             node_id: NodeId(values.typed("node.id")),
             cluster_id,
             rack: values.optional("broker.rack"),
-            listeners: listeners::resolve(&values, host_name)?,
+            is_broker: roles.is_broker,
+            is_controller: roles.is_controller,
+            quorum,
+            inter_broker_listener: listeners::inter_broker(&values, &listeners)?,
+            listeners,
+            replica_lag_max: values.duration("replica.lag.time.max.ms"),
+            leader_rebalance_interval: values
+                .typed::<bool>("auto.leader.rebalance.enable")
+                .then_some(rebalance_interval),
+            rack_aware_fetch: values.text("replica.selector.class") == Some(RACK_AWARE_SELECTOR),
             log_dir: log_dir(&values)?,
             shards: values.optional("penstock.shards"),
             pin_cores: values.typed("penstock.pin.cores"),
@@ -87,6 +112,11 @@ impl BrokerConfig {
             groups: GroupConfig::build(&values),
             values,
         })
+    }
+
+    /// Whether the node was started with a value for this key.
+    pub fn is_set(&self, name: &str) -> bool {
+        self.values.explicit(name).is_some()
     }
 }
 

@@ -13,8 +13,17 @@ use super::values::Values;
 #[repr(i8)]
 pub enum Source {
     Topic = 1,
+    DynamicBroker = 2,
+    /// Set at run time for all brokers.
+    DynamicDefault = 3,
     StaticBroker = 4,
     Default = 5,
+}
+
+impl Source {
+    /// The strongest first.
+    pub(super) const OF_BROKERS: [Self; 4] =
+        [Self::DynamicBroker, Self::DynamicDefault, Self::StaticBroker, Self::Default];
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,7 +68,7 @@ pub fn describe_topic(broker: &BrokerConfig, overrides: &Overrides) -> Vec<Descr
 /// Every broker key, and any other that was set, in the order of their names.
 pub fn describe_broker(broker: &BrokerConfig) -> Vec<Described> {
     let values = &broker.values;
-    let mut names: BTreeSet<&str> = values.settings().map(|(name, _)| name).collect();
+    let mut names: BTreeSet<&str> = values.settings().map(|(name, _)| name).chain(values.dynamic_names()).collect();
     names.extend(registry::broker_keys().values().filter(|key| !key.hidden).map(|key| key.name));
     let describe_key = |name: &str| {
         let key =
@@ -68,6 +77,15 @@ pub fn describe_broker(broker: &BrokerConfig) -> Vec<Described> {
         describe(name, &key, values.get(name).map(str::to_owned), synonyms(values, name, &family))
     };
     names.into_iter().map(describe_key).collect()
+}
+
+/// The keys that were set at run time for all brokers.
+pub fn describe_shared(shared: &Overrides) -> Vec<Described> {
+    let describe_key = |(name, value): (&String, &String)| {
+        let synonym = Synonym { name: name.clone(), value: Some(value.clone()), source: Source::DynamicDefault };
+        Some(describe(name, registry::broker_keys().get(name.as_str())?, Some(value.clone()), vec![synonym]))
+    };
+    shared.iter().filter_map(describe_key).collect()
 }
 
 fn describe(name: &str, key: &Key, value: Option<String>, mut synonyms: Vec<Synonym>) -> Described {
@@ -91,12 +109,11 @@ fn describe(name: &str, key: &Key, value: Option<String>, mut synonyms: Vec<Syno
 /// Kafka starts the list at the first value under `name` itself. So a topic's `retention.ms` that comes from
 /// `log.retention.hours` has no synonyms and counts as a default, and tools that copy topics leave it behind.
 fn synonyms(values: &Values, name: &str, family: &[&str]) -> Vec<Synonym> {
-    let synonym = |name: &str, value: Option<&str>, source| {
-        value.map(|value| Synonym { name: name.to_owned(), value: Some(value.to_owned()), source })
+    let synonym = |source, name: &str| {
+        Some(Synonym { name: name.to_owned(), value: Some(values.at(source, name)?.to_owned()), source })
     };
-    let set = family.iter().filter_map(|name| synonym(name, values.explicit(name), Source::StaticBroker));
-    let defaults = family.iter().filter_map(|name| synonym(name, values.default_of(name), Source::Default));
-    set.chain(defaults).skip_while(|synonym| synonym.name != name).collect()
+    let from = |source| family.iter().filter_map(move |name| synonym(source, name));
+    Source::OF_BROKERS.into_iter().flat_map(from).skip_while(|synonym| synonym.name != name).collect()
 }
 
 fn help(key: &Key) -> String {
@@ -104,6 +121,7 @@ fn help(key: &Key) -> String {
         Class::InForce => key.help.to_owned(),
         Class::NotBuilt(feature) => format!("Checked and stored. Penstock has no {feature} yet."),
         Class::NoMeaning => "Has no meaning in Penstock.".into(),
+        Class::NotHonoured(reason) => format!("Stored, but true is not honoured: {reason}."),
         Class::Security => "Not in force: every listener is PLAINTEXT and there is no authorizer.".into(),
         Class::Refused(promise) => format!("Only the default is accepted: Penstock does not support {promise}."),
     }

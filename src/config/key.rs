@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::wire::{NodeId, PartitionIndex};
+
 /// A key's type, numbered as DescribeConfigs sends it (`kind as i8`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i8)]
@@ -26,6 +28,8 @@ pub(super) enum Class {
     NotBuilt(&'static str),
     /// It tunes a part of Kafka that has no counterpart here.
     NoMeaning,
+    /// A switch that is taken to be off, for this reason.
+    NotHonoured(&'static str),
     /// It acts only through a TLS or SASL listener or an authorizer, and each of those stops the start by itself.
     Security,
     /// Any value but its default asks for the named thing, which cannot be had.
@@ -189,7 +193,9 @@ impl Key {
         let mut seen = BTreeSet::new();
         let distinct: Vec<&str> = items(text).filter(|item| seen.insert(*item)).collect();
         let valid = match self.allowed {
-            Allowed::Replicas => distinct == ["*"] || distinct.iter().all(|item| item.is_empty() || is_replica(item)),
+            Allowed::Replicas => {
+                distinct == ["*"] || distinct.iter().all(|item| item.is_empty() || replica(item).is_some())
+            }
             _ => distinct.iter().all(|item| !item.is_empty() && self.word(item).is_some()),
         };
         valid.then(|| distinct.join(","))
@@ -201,6 +207,9 @@ pub(super) fn items(text: &str) -> impl Iterator<Item = &str> {
     text.split(',').map(str::trim).filter(move |_| !text.is_empty())
 }
 
-fn is_replica(item: &str) -> bool {
-    item.split_once(':').is_some_and(|(partition, node)| partition.parse::<u32>().and(node.parse::<u32>()).is_ok())
+/// An item of a list of throttled replicas.
+pub(super) fn replica(item: &str) -> Option<(PartitionIndex, NodeId)> {
+    let (partition, node) = item.split_once(':')?;
+    let number = |text: &str| text.parse().ok().filter(|number| *number >= 0);
+    Some((PartitionIndex(number(partition)?), NodeId(number(node)?)))
 }

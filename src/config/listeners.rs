@@ -5,6 +5,7 @@ use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 
 use super::error::{ConfigError, Quoted};
+use super::quorum::Roles;
 use super::values::Values;
 
 const ADVERTISED: &str = "advertised.listeners";
@@ -42,7 +43,7 @@ impl Endpoint {
         Some(Self { host: host.to_owned(), port: port.parse().ok().filter(|_| valid)? })
     }
 
-    pub(super) fn ip(&self) -> Option<IpAddr> {
+    fn ip(&self) -> Option<IpAddr> {
         self.host.parse().ok()
     }
 
@@ -63,7 +64,7 @@ impl fmt::Display for Endpoint {
     }
 }
 
-pub(super) fn resolve(values: &Values, host_name: &str) -> Result<Vec<Listener>, ConfigError> {
+pub(super) fn resolve(values: &Values, roles: Roles, host_name: &str) -> Result<Vec<Listener>, ConfigError> {
     let derived = values.explicit("listeners").is_none() && values.text(ADVERTISED).is_some();
     let key = if derived { ADVERTISED } else { "listeners" };
     let controllers: Vec<_> = values.list(CONTROLLER_NAMES).into_iter().map(str::to_ascii_uppercase).collect();
@@ -90,7 +91,11 @@ pub(super) fn resolve(values: &Values, host_name: &str) -> Result<Vec<Listener>,
     }
     check_ports(values, key, &listeners)?;
     check_protocols(values, key, &listeners)?;
-    check_roles(values, key, &listeners, &controllers)?;
+    match roles.is_controller {
+        true => check_controller_listeners(values, &listeners, &controllers)?,
+        false => check_way_to_controllers(values, key, &listeners, &controllers)?,
+    }
+    check_broker_listeners(values, key, &listeners, roles)?;
     Ok(listeners)
 }
 
@@ -167,19 +172,61 @@ fn protocol_map(values: &Values) -> Result<BTreeMap<String, &'static str>, Confi
     Ok(map)
 }
 
-fn check_roles(values: &Values, key: &str, listeners: &[Listener], controllers: &[String]) -> Result<(), ConfigError> {
-    const INTER_BROKER: &str = "inter.broker.listener.name";
-    if let Some(name) = controllers.iter().find(|name| listeners.iter().all(|listener| listener.name != **name)) {
+fn check_controller_listeners(values: &Values, listeners: &[Listener], names: &[String]) -> Result<(), ConfigError> {
+    if let Some(name) = names.iter().find(|name| listeners.iter().all(|listener| listener.name != **name)) {
         let problem = format!("{} is not in \"listeners\"; add it there or remove it here", Quoted(name));
         return Err(values.error(CONTROLLER_NAMES, problem));
     }
-    let for_clients: Vec<&str> = listeners.iter().filter(|it| !it.is_controller).map(|it| it.name.as_str()).collect();
-    if for_clients.is_empty() {
-        return Err(values.error(key, "no listener serves clients; add one such as PLAINTEXT://:9092"));
-    }
-    if values.text(INTER_BROKER).is_some_and(|name| !for_clients.contains(&name.to_ascii_uppercase().as_str())) {
-        let problem = format!("not a broker listener; set it to one of {}", for_clients.join(", "));
-        return Err(values.error(INTER_BROKER, problem));
-    }
     Ok(())
+}
+
+/// A node that is only a broker has no controller listener. The first name says how it is to speak to the controllers.
+fn check_way_to_controllers(
+    values: &Values,
+    key: &str,
+    listeners: &[Listener],
+    names: &[String],
+) -> Result<(), ConfigError> {
+    if let Some(Listener { name, .. }) = listeners.iter().find(|listener| listener.is_controller) {
+        let problem = format!("{name} is a controller's listener and this node is only a broker; remove it");
+        return Err(values.error(key, problem));
+    }
+    let Some(name) = names.first() else { return Ok(()) };
+    let problem = match protocol_map(values)?.get(name) {
+        Some(&"PLAINTEXT") => return Ok(()),
+        None if values.explicit(PROTOCOL_MAP).is_none() => return Ok(()),
+        None => format!("{} has no security protocol; map it to PLAINTEXT in {PROTOCOL_MAP:?}", Quoted(name)),
+        Some(protocol) => {
+            format!("{} is to speak {protocol}, and only PLAINTEXT is supported yet; use that", Quoted(name))
+        }
+    };
+    Err(values.error(CONTROLLER_NAMES, problem))
+}
+
+fn check_broker_listeners(values: &Values, key: &str, listeners: &[Listener], roles: Roles) -> Result<(), ConfigError> {
+    let problem = match listeners.iter().find(|listener| !listener.is_controller) {
+        None if roles.is_broker => "no listener serves clients; add one such as PLAINTEXT://:9092".into(),
+        Some(Listener { name, .. }) if !roles.is_broker => {
+            format!("{name} is not in {CONTROLLER_NAMES:?} and this node is only a controller; remove it")
+        }
+        _ => return Ok(()),
+    };
+    Err(values.error(key, problem))
+}
+
+/// The name of the listener on which other nodes reach this broker.
+pub(super) fn inter_broker(values: &Values, listeners: &[Listener]) -> Result<Option<String>, ConfigError> {
+    const INTER_BROKER: &str = "inter.broker.listener.name";
+    let names: Vec<&str> = listeners.iter().filter(|it| !it.is_controller).map(|it| it.name.as_str()).collect();
+    let Some(&first) = names.first() else { return Ok(None) };
+    let given = values.text(INTER_BROKER);
+    let wanted = given.unwrap_or("PLAINTEXT").to_ascii_uppercase();
+    let cause = match given {
+        _ if names.contains(&wanted.as_str()) => return Ok(Some(wanted)),
+        // No other node can join this one, so the choice does not matter.
+        None if !values.has_quorum() => return Ok(Some(first.to_owned())),
+        None => "no broker listener is named PLAINTEXT",
+        Some(_) => "not a broker listener",
+    };
+    Err(values.error(INTER_BROKER, format!("{cause}; set it to one of {}", names.join(", "))))
 }

@@ -5,6 +5,7 @@
 
 mod broker;
 mod describe;
+mod dynamic;
 mod error;
 mod key;
 mod listeners;
@@ -21,10 +22,14 @@ use std::ffi::OsString;
 use std::path::Path;
 
 pub use broker::{BrokerConfig, GroupConfig};
-pub use describe::{Described, Source, Synonym, describe_broker, describe_topic};
+pub use describe::{Described, Source, Synonym, describe_broker, describe_shared, describe_topic};
+pub use dynamic::{
+    Edit, FOLLOWER_RATE, LEADER_RATE, VALUE_MAX_BYTES, broker_keys_not_in_force, edit_broker, edit_topic,
+};
 pub use error::ConfigError;
 pub use key::Kind;
 pub use listeners::{Endpoint, Listener};
+pub use quorum::Voter;
 pub use review::Notice;
 pub use topic::{Overrides, TopicConfig, check_topic_overrides, topic_keys_not_in_force};
 pub use values::Values;
@@ -58,11 +63,10 @@ pub fn load(
 
 fn settle(settings: Settings, host_name: &str) -> Result<Loaded, ConfigError> {
     let values = Values::check(settings.keys)?;
-    quorum::check_roles(&values)?;
     let config = BrokerConfig::build(values, settings.cluster_id, host_name)?;
     review::refuse_unkept_promises(&config)?;
     let mut notices = review::notices(&config, &settings.other_variables);
-    notices.extend(quorum::check(&config, host_name)?);
+    notices.extend(quorum::too_many_replicas(&config));
     Ok(Loaded { config, notices })
 }
 

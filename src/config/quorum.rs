@@ -1,6 +1,4 @@
-//! Checks that the configured cluster is this one node, as broker and controller.
-//!
-//! A node that was meant to join others, and started alone, would found a second cluster and take writes for it.
+//! A node's roles, and the controllers that it founds a cluster with or joins.
 
 use super::broker::BrokerConfig;
 use super::error::{ConfigError, Quoted};
@@ -9,76 +7,86 @@ use super::review::Notice;
 use super::values::Values;
 use crate::wire::NodeId;
 
+const ROLES: &str = "process.roles";
 const VOTERS: &str = "controller.quorum.voters";
 const BOOTSTRAP: &str = "controller.quorum.bootstrap.servers";
-const ONE_NODE: &str = "a cluster of several nodes is not supported yet";
 
-/// It goes before the listeners' checks, which would blame a node of one role for lacking the other's listener.
-pub(super) fn check_roles(values: &Values) -> Result<(), ConfigError> {
-    if !["broker", "controller"].iter().all(|role| values.list("process.roles").contains(role)) {
-        return Err(values.error("process.roles", format!("{ONE_NODE}; set it to broker,controller")));
-    }
-    Ok(())
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Voter {
+    /// `None` for an entry of `controller.quorum.bootstrap.servers`.
+    pub id: Option<NodeId>,
+    pub endpoint: Endpoint,
 }
 
-pub(super) fn check(config: &BrokerConfig, host_name: &str) -> Result<Vec<Notice>, ConfigError> {
-    let values = &config.values;
-    if values.has_quorum() && !config.listeners.iter().any(|listener| listener.is_controller) {
-        let key = if values.text(VOTERS).is_some() { VOTERS } else { BOOTSTRAP };
+#[derive(Clone, Copy)]
+pub(super) struct Roles {
+    pub is_broker: bool,
+    pub is_controller: bool,
+}
+
+pub(super) fn roles(values: &Values) -> Result<Roles, ConfigError> {
+    let [is_broker, is_controller] = ["broker", "controller"].map(|role| values.list(ROLES).contains(&role));
+    if !is_broker && !is_controller {
+        return Err(values.error(ROLES, "the node has no role; set it to broker, controller or broker,controller"));
+    }
+    if is_broker != is_controller && !values.has_quorum() {
+        let problem = format!("a node with one role needs others; list the controllers in {VOTERS:?} or {BOOTSTRAP:?}");
+        return Err(values.error(ROLES, problem));
+    }
+    Ok(Roles { is_broker, is_controller })
+}
+
+pub(super) fn resolve(values: &Values, roles: Roles) -> Result<Vec<Voter>, ConfigError> {
+    let key = if values.text(VOTERS).is_some() { VOTERS } else { BOOTSTRAP };
+    if values.has_quorum() && values.text("controller.listener.names").is_none() {
         return Err(values.error(key, "a quorum needs a listener; name one in \"controller.listener.names\""));
     }
-    let mut notices = Vec::new();
-    match values.text(VOTERS) {
-        Some(_) => check_voters(config)?,
-        None => notices.extend(check_bootstrap_servers(config, host_name)?),
+    let mut quorum: Vec<Voter> = Vec::new();
+    for item in values.list(key) {
+        let voter = parse(key, item).map_err(|form| values.error(key, format!("{} is not {form}", Quoted(item))))?;
+        if quorum.iter().any(|earlier| earlier.endpoint == voter.endpoint || (key == VOTERS && earlier.id == voter.id))
+        {
+            let problem = format!("{} repeats an earlier id or address; give each controller its own", Quoted(item));
+            return Err(values.error(key, problem));
+        }
+        quorum.push(voter);
     }
-    notices.extend(too_many_replicas(config));
-    Ok(notices)
+    if key == VOTERS {
+        check_own_vote(values, roles, &quorum)?;
+    }
+    Ok(quorum)
 }
 
-fn check_voters(config: &BrokerConfig) -> Result<(), ConfigError> {
-    let BrokerConfig { values, node_id, .. } = config;
-    let voter_id = |voter: &str| {
-        let (id, address) = voter.split_once('@')?;
-        Endpoint::parse(address).and(id.parse().ok().map(NodeId))
-    };
-    let problem = match values.list(VOTERS)[..] {
-        [voter] => match voter_id(voter) {
-            Some(id) if id == *node_id => return Ok(()),
-            Some(id) => format!("voter {id} is not this node, and {ONE_NODE}; make it match \"node.id\" ({node_id})"),
-            None => format!("{} is not a voter; write id@host:port", Quoted(voter)),
-        },
-        _ => format!("{ONE_NODE}; list node {node_id} alone"),
+fn parse(key: &str, item: &str) -> Result<Voter, &'static str> {
+    let address = |text| Endpoint::parse(text).filter(|endpoint| !endpoint.host.is_empty());
+    if key == BOOTSTRAP {
+        return address(item).map(|endpoint| Voter { id: None, endpoint }).ok_or("an address; write host:port");
+    }
+    let parts = item.split_once('@').and_then(|(id, rest)| NodeId::from_wire(id.parse().ok()?).zip(address(rest)));
+    parts.map(|(id, endpoint)| Voter { id: Some(id), endpoint }).ok_or("a voter; write id@host:port")
+}
+
+fn check_own_vote(values: &Values, roles: Roles, voters: &[Voter]) -> Result<(), ConfigError> {
+    let id = NodeId(values.typed("node.id"));
+    let problem = match (roles.is_controller, voters.iter().any(|voter| voter.id == Some(id))) {
+        (true, false) => format!("node {id} is a controller and is not listed; list it, or correct \"node.id\""),
+        (false, true) => format!("node {id} is listed and is no controller; add that role, or correct \"node.id\""),
+        _ => return Ok(()),
     };
     Err(values.error(VOTERS, problem))
 }
 
-/// An entry carries no node id. Its port can show that it is another node; its host may be any name for this one.
-fn check_bootstrap_servers(config: &BrokerConfig, host_name: &str) -> Result<Option<Notice>, ConfigError> {
-    let values = &config.values;
-    let server = match values.list(BOOTSTRAP)[..] {
-        [] => return Ok(None),
-        [text] => Endpoint::parse(text).ok_or_else(|| values.error(BOOTSTRAP, "not an address; write host:port"))?,
-        _ => return Err(values.error(BOOTSTRAP, format!("{ONE_NODE}; list this node alone"))),
-    };
-    let mut controllers = config.listeners.iter().filter(|listener| listener.is_controller);
-    if !controllers.any(|listener| [listener.bind.port, listener.advertised.port].contains(&server.port)) {
-        let problem = format!("no controller listener here has that port, and {ONE_NODE}; give this node's address");
-        return Err(values.error(BOOTSTRAP, problem));
-    }
-    let hosts = config.listeners.iter().flat_map(|listener| [&*listener.bind.host, &*listener.advertised.host]);
-    let is_ours = hosts.chain(["localhost", host_name]).any(|host| host.eq_ignore_ascii_case(&server.host))
-        || server.ip().is_some_and(|ip| ip.is_loopback());
-    let doubt = || format!("{}: taken to be this node, since {ONE_NODE}", values.cite(BOOTSTRAP));
-    Ok((!is_ours).then(|| Notice::Warning(doubt())))
-}
-
-fn too_many_replicas(config: &BrokerConfig) -> impl Iterator<Item = Notice> {
+/// For a node that may be a whole cluster.
+pub(super) fn too_many_replicas(config: &BrokerConfig) -> impl Iterator<Item = Notice> {
+    let may_be_alone = config.is_broker && config.is_controller && config.quorum.len() <= 1;
     [
         ("offsets.topic.replication.factor", "committed offsets get a single replica"),
         ("default.replication.factor", "no topic can be created with the default"),
     ]
     .into_iter()
-    .filter(|(name, _)| config.values.typed::<i16>(name) > 1)
-    .map(|(name, harm)| Notice::Warning(format!("{}: {harm} on one node; set it to 1", config.values.cite(name))))
+    .filter(move |(name, _)| may_be_alone && config.values.typed::<i16>(name) > 1)
+    .map(|(name, harm)| {
+        let key = config.values.cite(name);
+        Notice::Warning(format!("{key}: {harm} while this is the only broker; add brokers, or set it to 1"))
+    })
 }

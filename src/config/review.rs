@@ -36,7 +36,10 @@ pub(super) fn notices(config: &BrokerConfig, other_variables: &[String]) -> Vec<
         match registry::find_broker_key(name).map(|key| class_of(config, name, key.class)) {
             Some(Class::InForce) => {}
             Some(Class::NotBuilt(feature)) => not_built.entry(feature).or_default().push(name),
-            Some(Class::NoMeaning | Class::Refused(_)) => meaningless.push(name),
+            Some(Class::NotHonoured(reason)) if setting.text == "true" => {
+                notices.push(Notice::Warning(format!("{} is not honoured: {reason}", config.values.cite(name))));
+            }
+            Some(Class::NoMeaning | Class::NotHonoured(_) | Class::Refused(_)) => meaningless.push(name),
             Some(Class::Security) => unused_security.push(name),
             None => notices.push(unknown(name, &setting.origin)),
         }

@@ -1,13 +1,14 @@
 //! A topic's own keys: checking them, and laying them over the broker's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use super::broker::BrokerConfig;
 use super::error::Quoted;
-use super::key::{Class, Key, items};
+use super::key::{Class, Key, items, replica};
 use super::registry;
-use crate::wire::{BatchRules, Codec, ErrorCode, Refusal, TimestampType};
+use crate::wire::{BatchRules, Codec, ErrorCode, NodeId, PartitionIndex, Refusal, TimestampType};
 
 /// A topic's own keys, as the client sent them.
 pub type Overrides = BTreeMap<String, String>;
@@ -17,6 +18,35 @@ pub type Overrides = BTreeMap<String, String>;
 pub struct TopicConfig {
     pub batch_rules: BatchRules,
     pub segment_bytes: u64,
+    pub min_insync_replicas: usize,
+    throttled_leaders: Throttled,
+    throttled_followers: Throttled,
+}
+
+/// The replicas whose catching up counts against a broker's throttle rate.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Throttled {
+    None,
+    All,
+    Listed(Arc<BTreeSet<(PartitionIndex, NodeId)>>),
+}
+
+impl Throttled {
+    fn parse(text: &str) -> Self {
+        match text {
+            "" => Self::None,
+            "*" => Self::All,
+            _ => Self::Listed(Arc::new(items(text).filter_map(replica).collect())),
+        }
+    }
+
+    fn covers(&self, partition: PartitionIndex, node: NodeId) -> bool {
+        match self {
+            Self::None => false,
+            Self::All => true,
+            Self::Listed(replicas) => replicas.contains(&(partition, node)),
+        }
+    }
 }
 
 impl TopicConfig {
@@ -43,7 +73,21 @@ impl TopicConfig {
             timestamp_after_max_ms: topic.typed("message.timestamp.after.max.ms"),
             keys_required: items(&topic.text("cleanup.policy")).any(|policy| policy == "compact"),
         };
-        Self { batch_rules, segment_bytes: topic.typed("segment.bytes") }
+        Self {
+            batch_rules,
+            segment_bytes: topic.typed("segment.bytes"),
+            min_insync_replicas: topic.typed("min.insync.replicas"),
+            throttled_leaders: Throttled::parse(&topic.text("leader.replication.throttled.replicas")),
+            throttled_followers: Throttled::parse(&topic.text("follower.replication.throttled.replicas")),
+        }
+    }
+
+    pub fn is_leader_throttled(&self, partition: PartitionIndex, node: NodeId) -> bool {
+        self.throttled_leaders.covers(partition, node)
+    }
+
+    pub fn is_follower_throttled(&self, partition: PartitionIndex, node: NodeId) -> bool {
+        self.throttled_followers.covers(partition, node)
     }
 }
 

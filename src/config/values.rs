@@ -5,10 +5,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::describe::Source;
 use super::error::{ConfigError, Quoted};
 use super::key::{Key, Kind, items};
 use super::registry;
 use super::sources::Setting;
+use super::topic::Overrides;
 
 /// With Kafka's default of 3, a node on its own could never create these topics.
 const DEFAULTS_WITHOUT_A_QUORUM: [&str; 5] = [
@@ -23,11 +25,15 @@ const DEFAULTS_WITHOUT_A_QUORUM: [&str; 5] = [
 #[derive(Clone, PartialEq, Eq)]
 pub struct Values {
     set: BTreeMap<String, Setting>,
+    /// Set while the cluster runs, for this node.
+    own_dynamic: Overrides,
+    /// Set while the cluster runs, for all brokers.
+    shared_dynamic: Overrides,
 }
 
 impl Values {
     pub(super) fn check(set: BTreeMap<String, Setting>) -> Result<Self, ConfigError> {
-        let raw = Self { set };
+        let raw = Self { set, own_dynamic: Overrides::new(), shared_dynamic: Overrides::new() };
         let mut checked = raw.clone();
         for (name, setting) in &mut checked.set {
             let Some(key) = registry::find_broker_key(name) else { continue };
@@ -53,6 +59,30 @@ impl Values {
         Ok(())
     }
 
+    /// A value that this release would not accept counts as not set.
+    pub(super) fn with_dynamic(&self, own: &Overrides, shared: &Overrides) -> Self {
+        let valid = |(name, text): (&String, &String)| {
+            Some((name.clone(), registry::broker_keys().get(name.as_str())?.normalise(text)?))
+        };
+        let [own_dynamic, shared_dynamic] = [own, shared].map(|keys| keys.iter().filter_map(valid).collect());
+        Self { set: self.set.clone(), own_dynamic, shared_dynamic }
+    }
+
+    pub(super) fn dynamic_names(&self) -> impl Iterator<Item = &str> {
+        self.own_dynamic.keys().chain(self.shared_dynamic.keys()).map(String::as_str)
+    }
+
+    /// The value that one source gives a key.
+    pub(super) fn at(&self, source: Source, name: &str) -> Option<&str> {
+        match source {
+            Source::Topic => None,
+            Source::DynamicBroker => self.own_dynamic.get(name).map(String::as_str),
+            Source::DynamicDefault => self.shared_dynamic.get(name).map(String::as_str),
+            Source::StaticBroker => self.explicit(name),
+            Source::Default => self.default_of(name),
+        }
+    }
+
     pub(super) fn settings(&self) -> impl Iterator<Item = (&str, &Setting)> {
         self.set.iter().map(|(name, setting)| (name.as_str(), setting))
     }
@@ -61,7 +91,7 @@ impl Values {
         self.set.get(name).map(|setting| setting.text.as_str())
     }
 
-    pub(super) fn default_of(&self, name: &str) -> Option<&'static str> {
+    fn default_of(&self, name: &str) -> Option<&'static str> {
         if DEFAULTS_WITHOUT_A_QUORUM.contains(&name) && !self.has_quorum() {
             return Some("1");
         }
@@ -73,7 +103,7 @@ impl Values {
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&str> {
-        self.explicit(name).or_else(|| self.default_of(name))
+        Source::OF_BROKERS.into_iter().find_map(|source| self.at(source, name))
     }
 
     /// The value, unless it is empty.

@@ -3,30 +3,42 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rkyv::{Archive, Deserialize, Serialize};
+
 use super::limits::{self, REQUEST_MAX_OVERRIDE_BYTES, REQUEST_MAX_PARTITIONS, REQUEST_MAX_TOPICS};
 use super::placement::{Placement, bad_assignment};
 use super::state::collision_key;
-use super::{Controller, Decision};
-use crate::cluster::{METADATA_TOPIC, MetadataRecord, OFFSETS_TOPIC, Replica, TopicCreation, check_topic_name};
-use crate::config::{Overrides, check_topic_overrides};
+use super::{Controller, Decision, Verdicts};
+use crate::cluster::{
+    Image, METADATA_TOPIC, MetadataRecord, OFFSETS_TOPIC, ReplicaSet, TopicCreation, check_topic_name,
+};
+use crate::config::{BrokerConfig, Overrides, check_topic_overrides};
 use crate::wire::{ErrorCode, NodeId, PartitionIndex, Refusal, TopicId};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Archive, Serialize, Deserialize)]
+pub struct CreateTopics {
+    pub topics: Vec<NewTopic>,
+    pub is_dry_run: bool,
+}
+
+#[derive(Clone, Debug, Archive, Serialize, Deserialize)]
 pub struct NewTopic {
     pub name: String,
     pub layout: Layout,
     pub overrides: Overrides,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Archive, Serialize, Deserialize)]
 pub enum Layout {
-    /// The controller chooses the brokers. `None` takes the broker's default.
+    /// The controller chooses the brokers. `None` takes its default.
     Spread { partitions: Option<i32>, replication_factor: Option<i16> },
+    /// For a coordinator's topic, which waits until enough brokers are live.
+    Internal { partitions: i32, replication_factor: i16 },
     /// The brokers of each partition, its preferred leader first.
     Assigned(Vec<(PartitionIndex, Vec<NodeId>)>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct CreatedTopic {
     pub id: TopicId,
     pub partitions: i32,
@@ -36,48 +48,50 @@ pub struct CreatedTopic {
 /// The names that earlier topics of the same request took, each under its collision key.
 type Claimed = BTreeMap<String, Arc<str>>;
 
-impl Controller {
-    /// One result for each topic, in order. They succeed or fail on their own, unless the request is too large.
-    pub fn create_topics(&mut self, topics: Vec<NewTopic>) -> Decision<Vec<Result<CreatedTopic, Refusal>>> {
-        if let Err(refusal) = self.check_creation_size(&topics) {
-            return Decision { records: Vec::new(), reply: vec![Err(refusal); topics.len()] };
+impl NewTopic {
+    /// The topic that a client's first use of this name creates. `config` is that of the broker which was asked.
+    pub fn on_first_use(config: &BrokerConfig, name: String) -> Self {
+        if name != OFFSETS_TOPIC {
+            let partitions = config.is_set("num.partitions").then_some(config.num_partitions);
+            let replication_factor =
+                config.is_set("default.replication.factor").then_some(config.default_replication_factor);
+            return Self {
+                name,
+                layout: Layout::Spread { partitions, replication_factor },
+                overrides: Overrides::new(),
+            };
         }
-        let (mut placement, mut claimed, mut records) = (Placement::new(self), Claimed::new(), Vec::new());
+        let groups = &config.groups;
+        let overrides = Overrides::from([
+            ("cleanup.policy".into(), "compact".into()),
+            ("compression.type".into(), "producer".into()),
+            ("segment.bytes".into(), groups.offsets_segment_bytes.to_string()),
+        ]);
+        let (partitions, replication_factor) = (groups.offsets_partitions, groups.offsets_replication_factor);
+        Self { name, layout: Layout::Internal { partitions, replication_factor }, overrides }
+    }
+}
+
+impl Controller {
+    pub(super) fn create_topics(&mut self, command: CreateTopics, view: &Image) -> Decision<Verdicts<CreatedTopic>> {
+        let CreateTopics { topics, is_dry_run } = command;
+        if let Err(refusal) = self.check_creation_size(&topics) {
+            return Decision::without_records(vec![Err(refusal); topics.len()]);
+        }
+        let (mut placement, mut claimed, mut records) = (Placement::new(self, view), Claimed::new(), Vec::new());
         let create = |topic: NewTopic| {
             self.check_name_is_free(&topic.name, &claimed)?;
             check_topic_overrides(&topic.overrides)?;
             let partitions = self.place(&topic, &mut placement)?;
             let NewTopic { name, overrides, .. } = topic;
-            let (id, replication_factor) = (self.new_topic_id(), partitions[0].len() as i16);
+            let (id, replication_factor) = (self.new_topic_id(), partitions[0].replicas.len() as i16);
             let created = CreatedTopic { id, partitions: partitions.len() as i32, replication_factor };
             claimed.insert(collision_key(&name), name.as_str().into());
             records.push(MetadataRecord::TopicCreated(TopicCreation { id, name, overrides, partitions }));
             Ok(created)
         };
         let reply = topics.into_iter().map(create).collect();
-        Decision { records: placement.finish(records), reply }
-    }
-
-    /// The topic that a client's first use of this name creates.
-    pub fn default_topic(&self, name: String) -> NewTopic {
-        if name != OFFSETS_TOPIC {
-            let layout = Layout::Spread { partitions: None, replication_factor: None };
-            return NewTopic { name, layout, overrides: Overrides::new() };
-        }
-        let groups = &self.config.groups;
-        // Insisting on more replicas than there are brokers would leave the cluster without consumer groups.
-        let brokers = i16::try_from(self.image.brokers().count()).unwrap_or(i16::MAX);
-        let replication_factor = Some(groups.offsets_replication_factor.min(brokers));
-        let overrides = Overrides::from([
-            ("cleanup.policy".into(), "compact".into()),
-            ("compression.type".into(), "producer".into()),
-            ("segment.bytes".into(), groups.offsets_segment_bytes.to_string()),
-        ]);
-        NewTopic {
-            name,
-            layout: Layout::Spread { partitions: Some(groups.offsets_partitions), replication_factor },
-            overrides,
-        }
+        Decision { records: placement.finish(records), reply }.unless_dry_run(is_dry_run)
     }
 
     fn check_creation_size(&self, topics: &[NewTopic]) -> Result<(), Refusal> {
@@ -92,6 +106,7 @@ impl Controller {
     fn partitions_asked(&self, layout: &Layout) -> usize {
         match layout {
             Layout::Spread { partitions, .. } => partitions.unwrap_or(self.config.num_partitions).max(0) as usize,
+            Layout::Internal { partitions, .. } => (*partitions).max(0) as usize,
             Layout::Assigned(assignment) => assignment.len(),
         }
     }
@@ -121,7 +136,7 @@ impl Controller {
     }
 
     /// At least one partition, each with at least one replica.
-    fn place(&self, topic: &NewTopic, placement: &mut Placement) -> Result<Vec<Vec<Replica>>, Refusal> {
+    fn place(&self, topic: &NewTopic, placement: &mut Placement) -> Result<Vec<ReplicaSet>, Refusal> {
         let count = self.partitions_asked(&topic.layout);
         if let Layout::Spread { replication_factor: Some(factor @ ..=0), .. } = topic.layout {
             let message = format!("replication factor {factor} is invalid; use 1 or more, or -1 for the default");
@@ -139,12 +154,35 @@ impl Controller {
             Layout::Spread { replication_factor, .. } => {
                 placement.spread(count, replication_factor.unwrap_or(self.config.default_replication_factor) as usize)
             }
+            // Insisting on more replicas would leave a node on its own without consumer groups.
+            Layout::Internal { .. } if self.is_one_node() => placement.spread(count, 1),
+            Layout::Internal { replication_factor, .. } => {
+                check_enough_are_live(&topic.name, *replication_factor as usize, placement.live_broker_count())?;
+                placement.spread(count, *replication_factor as usize)
+            }
             Layout::Assigned(assignment) => {
                 let lists = in_partition_order(assignment)?;
                 placement.assign(&lists, lists[0].len())
             }
         }
     }
+
+    /// Whether the only voter is also the only broker.
+    fn is_one_node(&self) -> bool {
+        let brokers = self.image.brokers().filter(|broker| broker.is_broker).map(|broker| broker.id);
+        self.image.voters().count() == 1 && self.image.voters().eq(brokers)
+    }
+}
+
+fn check_enough_are_live(name: &str, replication_factor: usize, live: usize) -> Result<(), Refusal> {
+    if live >= replication_factor {
+        return Ok(());
+    }
+    let message = format!(
+        "topic {name:?} needs {replication_factor} live broker(s) and there are {live}; \
+         start more, or lower \"offsets.topic.replication.factor\""
+    );
+    Err(Refusal::new(ErrorCode::InvalidReplicationFactor, message))
 }
 
 fn in_partition_order(assignment: &[(PartitionIndex, Vec<NodeId>)]) -> Result<Vec<&[NodeId]>, Refusal> {

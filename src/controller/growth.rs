@@ -2,13 +2,21 @@
 
 use std::collections::BTreeSet;
 
+use rkyv::{Archive, Deserialize, Serialize};
+
 use super::limits::{self, REQUEST_MAX_PARTITIONS, REQUEST_MAX_TOPICS};
 use super::placement::{Placement, bad_assignment};
-use super::{Controller, Decision};
-use crate::cluster::{MetadataRecord, OFFSETS_TOPIC, Topic, TopicGrowth};
+use super::{Controller, Decision, Verdicts};
+use crate::cluster::{Image, MetadataRecord, OFFSETS_TOPIC, Topic, TopicGrowth};
 use crate::wire::{ErrorCode, NodeId, PartitionIndex, Refusal, TopicId};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Archive, Serialize, Deserialize)]
+pub struct GrowTopics {
+    pub growths: Vec<NewPartitions>,
+    pub is_dry_run: bool,
+}
+
+#[derive(Clone, Debug, Archive, Serialize, Deserialize)]
 pub struct NewPartitions {
     pub name: String,
     /// The topic's partitions afterwards, old and new together.
@@ -18,12 +26,12 @@ pub struct NewPartitions {
 }
 
 impl Controller {
-    /// One result for each topic, in order. They succeed or fail on their own, unless the request is too large.
-    pub fn grow_topics(&self, growths: &[NewPartitions]) -> Decision<Vec<Result<TopicId, Refusal>>> {
+    pub(super) fn grow_topics(&self, command: &GrowTopics, view: &Image) -> Decision<Verdicts<TopicId>> {
+        let growths = &command.growths;
         if let Err(refusal) = self.check_growth_size(growths) {
-            return Decision { records: Vec::new(), reply: vec![Err(refusal); growths.len()] };
+            return Decision::without_records(vec![Err(refusal); growths.len()]);
         }
-        let (mut placement, mut seen, mut records) = (Placement::new(self), BTreeSet::new(), Vec::new());
+        let (mut placement, mut seen, mut records) = (Placement::new(self, view), BTreeSet::new(), Vec::new());
         let grow = |growth: &NewPartitions| {
             let topic = self.topic_named(&growth.name)?;
             if !seen.insert(topic.id) {
@@ -36,7 +44,7 @@ impl Controller {
             Ok(topic.id)
         };
         let reply = growths.iter().map(grow).collect();
-        Decision { records: placement.finish(records), reply }
+        Decision { records: placement.finish(records), reply }.unless_dry_run(command.is_dry_run)
     }
 
     fn check_growth_size(&self, growths: &[NewPartitions]) -> Result<(), Refusal> {
@@ -64,7 +72,7 @@ fn plan(topic: &Topic, growth: &NewPartitions, placement: &mut Placement) -> Res
         return Err(Refusal::new(ErrorCode::InvalidRequest, message));
     }
     limits::check_cluster(placement.partition_count(), added)?;
-    let replication_factor = topic.replicas(PartitionIndex(0)).map_or(0, <[_]>::len);
+    let replication_factor = topic.assignment(PartitionIndex(0)).map_or(0, |first| first.replicas().len());
     let partitions = match &growth.assignment {
         None => placement.spread(added, replication_factor)?,
         Some(lists) if lists.len() == added => {

@@ -1,20 +1,31 @@
-//! The state machine of the metadata log: it decides which topics exist, where replicas go, and who has which id.
+//! The state machine of the metadata log: it decides which nodes and topics exist, where replicas go, and who has which id.
 //!
 //! It may use `cluster` and the folders below. Deciding changes no stored state: only [`Controller::replay`] does, live
 //! and at load alike. No replica id or producer id is given out twice.
 
+mod command;
 mod creation;
 mod growth;
+mod housekeeping;
 mod limits;
+mod nodes;
 mod placement;
 mod producer_ids;
+mod reassignment;
+mod reconfiguration;
 mod removal;
+mod revising;
 mod state;
 #[cfg(test)]
 mod tests;
 
-pub use creation::{CreatedTopic, Layout, NewTopic};
-pub use growth::NewPartitions;
+pub use command::{CatchUp, Command, DescribeQuorum, QuorumProgress, Verdicts};
+pub use creation::{CreateTopics, CreatedTopic, Layout, NewTopic};
+pub use growth::{GrowTopics, NewPartitions};
 pub use limits::{CLUSTER_MAX_PARTITIONS, REQUEST_MAX_PARTITIONS, REQUEST_MAX_TOPICS};
-pub use removal::{RemovedTopic, TopicRef};
+pub use nodes::{Register, Unregister};
+pub use producer_ids::NewProducerId;
+pub use reassignment::{Move, Reassign};
+pub use reconfiguration::{Reconfigure, Resource, ResourceEdits};
+pub use removal::{RemoveTopics, RemovedTopic, TopicRef};
 pub use state::{Controller, Decision};

@@ -3,28 +3,33 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rkyv::{Archive, Deserialize, Serialize};
+
 use super::limits::{self, REQUEST_MAX_TOPICS};
-use super::{Controller, Decision};
+use super::{Controller, Decision, Verdicts};
 use crate::cluster::{MetadataRecord, Topic, TopicRemoval};
 use crate::wire::{ErrorCode, Refusal, TopicId};
 
-#[derive(Clone, Debug)]
+/// A topic that is meant twice, as by its name and its id, is kept.
+#[derive(Clone, Debug, Archive, Serialize, Deserialize)]
+pub struct RemoveTopics(pub Vec<TopicRef>);
+
+#[derive(Clone, Debug, Archive, Serialize, Deserialize)]
 pub enum TopicRef {
     Name(String),
     Id(TopicId),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct RemovedTopic {
     pub id: TopicId,
-    pub name: Arc<str>,
+    pub name: String,
 }
 
 impl Controller {
-    /// One result for each reference, in order. A topic that is meant twice, as by its name and its id, is kept.
-    pub fn remove_topics(&self, references: &[TopicRef]) -> Decision<Vec<Result<RemovedTopic, Refusal>>> {
+    pub(super) fn remove_topics(&self, references: &[TopicRef]) -> Decision<Verdicts<RemovedTopic>> {
         if let Err(refusal) = limits::check_request("topics", references.len(), REQUEST_MAX_TOPICS) {
-            return Decision { records: Vec::new(), reply: vec![Err(refusal); references.len()] };
+            return Decision::without_records(vec![Err(refusal); references.len()]);
         }
         let found: Vec<_> = references.iter().map(|reference| self.find(reference)).collect();
         let mut mentions = BTreeMap::<TopicId, usize>::new();
@@ -39,8 +44,8 @@ impl Controller {
                 return Err(Refusal::new(ErrorCode::InvalidRequest, message));
             }
             records.push(MetadataRecord::TopicRemoved(removal(topic)));
-            records.extend(topic.growths().map(|from| MetadataRecord::GrowthForgotten { topic: topic.id, from }));
-            Ok(RemovedTopic { id: topic.id, name: topic.name.clone() })
+            records.extend(topic.tombstones());
+            Ok(RemovedTopic { id: topic.id, name: topic.name.to_string() })
         };
         let reply = found.into_iter().map(remove).collect();
         Decision { records, reply }
@@ -57,7 +62,8 @@ impl Controller {
 }
 
 fn removal(topic: &Topic) -> TopicRemoval {
-    let replicas =
-        topic.partitions().flat_map(|(index, replicas)| replicas.iter().map(move |replica| (index, *replica)));
+    let replicas = topic
+        .partitions()
+        .flat_map(|(index, assignment)| assignment.hosted().map(move |(replica, _)| (index, replica)));
     TopicRemoval { id: topic.id, name: topic.name.to_string(), replicas: replicas.collect() }
 }

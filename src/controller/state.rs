@@ -1,14 +1,17 @@
-//! What the controller remembers, how records change it, and how a node joins it.
+//! What the controller remembers, and how records change it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rand_chacha::ChaCha12Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 
-use crate::cluster::{AdvertisedListener, Broker, Change, Image, MetadataRecord, Topic, unknown_topic};
-use crate::config::{BrokerConfig, Listener};
-use crate::wire::{ProducerId, Refusal, ReplicaId, TopicId};
+use super::revising::lacks_witness;
+use crate::cluster::{Assignment, Change, Founding, Image, MetadataRecord, Topic, unknown_topic};
+use crate::config::BrokerConfig;
+use crate::wire::{PartitionIndex, ProducerId, Refusal, ReplicaId, TopicId};
+
+pub(super) type PartitionKey = (TopicId, PartitionIndex);
 
 /// Those below are for the replicas of the metadata log.
 const FIRST_REPLICA_ID: ReplicaId = ReplicaId(1024);
@@ -22,8 +25,12 @@ pub struct Decision<T> {
 }
 
 impl<T> Decision<T> {
+    pub(super) fn without_records(reply: T) -> Self {
+        Self { records: Vec::new(), reply }
+    }
+
     /// Drops the records of a request that only asks whether it would succeed.
-    pub fn unless_dry_run(mut self, is_dry_run: bool) -> Self {
+    pub(super) fn unless_dry_run(mut self, is_dry_run: bool) -> Self {
         if is_dry_run {
             self.records.clear();
         }
@@ -37,6 +44,13 @@ pub struct Controller {
     pub(super) image: Image,
     /// Each topic's name, under its [`collision_key`].
     pub(super) names: BTreeMap<String, Arc<str>>,
+    /// The partitions that wait for their leader to settle.
+    pub(super) unfinished: BTreeSet<PartitionKey>,
+    /// Not stored: where in `unfinished` housekeeping goes on.
+    pub(super) next_unfinished: Option<PartitionKey>,
+    pub(super) lacking_witness: BTreeSet<PartitionKey>,
+    /// The highest format level that all registered nodes read.
+    pub(super) readable_level: Option<u16>,
     pub(super) next_replica_id: ReplicaId,
     pub(super) producer_ids_reserved_below: ProducerId,
     /// Not stored: a new controller skips what is left of its predecessor's block.
@@ -51,6 +65,10 @@ impl Controller {
             image: Image::new(config.clone()),
             config,
             names: BTreeMap::new(),
+            unfinished: BTreeSet::new(),
+            next_unfinished: None,
+            lacking_witness: BTreeSet::new(),
+            readable_level: None,
             next_replica_id: FIRST_REPLICA_ID,
             producer_ids_reserved_below: ProducerId(0),
             next_producer_id: None,
@@ -59,31 +77,47 @@ impl Controller {
     }
 
     pub fn replay(&mut self, record: &MetadataRecord) {
+        match self.image.apply(record) {
+            Change::PartitionsAdded { topic, from } => {
+                if topic.id != TopicId::METADATA {
+                    self.names.insert(collision_key(&topic.name), topic.name.clone());
+                }
+                (from.0..topic.partition_count()).for_each(|index| self.track((topic.id, PartitionIndex(index))));
+            }
+            Change::TopicRemoved { id, name, replicas } => {
+                self.names.remove(&collision_key(&name));
+                replicas.iter().for_each(|(partition, _)| self.track((id, *partition)));
+            }
+            Change::Reassigned { topic, partition, .. } => self.track((topic, partition)),
+            Change::None | Change::TopicReconfigured(_) | Change::AllReconfigured => {}
+        }
         match record {
             MetadataRecord::ReplicaIdsTaken { below } => self.next_replica_id = *below,
             MetadataRecord::ProducerIdsReserved { below } => self.producer_ids_reserved_below = *below,
-            _ => match self.image.apply(record) {
-                Change::PartitionsAdded { topic, .. } => {
-                    self.names.insert(collision_key(&topic.name), topic.name.clone());
-                }
-                Change::TopicRemoved { name, .. } => drop(self.names.remove(&collision_key(&name))),
-                Change::None => {}
-            },
+            MetadataRecord::BrokerRegistered(_) | MetadataRecord::BrokerUnregistered(_) => {
+                self.readable_level = self.image.brokers().map(|broker| broker.levels.highest).min();
+            }
+            _ => {}
         }
     }
 
-    /// At each start: founds the cluster if the log is empty, and registers this node if its addresses or rack changed.
-    pub fn register_self(&mut self, cluster_id: &str) -> Decision<()> {
-        let mut records = Vec::new();
-        if self.image.cluster_id().is_none() {
-            records.push(MetadataRecord::Founded { cluster_id: cluster_id.into() });
+    /// The record that founds the cluster, if the log has none.
+    pub fn found(&mut self, founding: &Founding) -> Vec<MetadataRecord> {
+        Vec::from_iter(self.image.cluster_id().is_none().then(|| MetadataRecord::Founded(founding.clone())))
+    }
+
+    /// Notes what housekeeping has to do for a partition that came, changed or went.
+    fn track(&mut self, key: PartitionKey) {
+        let assignment = self.image.assignment(key.0, key.1);
+        let is_unfinished = assignment.is_some_and(Assignment::is_unfinished);
+        let needs_witness = assignment.is_some_and(|assignment| lacks_witness(key.0, assignment));
+        for (set, belongs) in [(&mut self.unfinished, is_unfinished), (&mut self.lacking_witness, needs_witness)] {
+            if belongs {
+                set.insert(key);
+            } else {
+                set.remove(&key);
+            }
         }
-        let listeners = self.config.listeners.iter().filter(|listener| !listener.is_controller).map(advertised);
-        let broker = Broker { id: self.config.node_id, rack: self.config.rack.clone(), listeners: listeners.collect() };
-        if self.image.broker(broker.id) != Some(&broker) {
-            records.push(MetadataRecord::BrokerRegistered(broker));
-        }
-        Decision { records, reply: () }
     }
 
     pub(super) fn topic_named(&self, name: &str) -> Result<&Topic, Refusal> {
@@ -106,9 +140,4 @@ impl Controller {
 /// Metric names write a dot as an underscore, so two topics may not differ in that alone.
 pub(super) fn collision_key(name: &str) -> String {
     name.replace('.', "_")
-}
-
-fn advertised(listener: &Listener) -> AdvertisedListener {
-    let (name, host) = (listener.name.clone(), listener.advertised.host.clone());
-    AdvertisedListener { name, host, port: listener.advertised.port }
 }

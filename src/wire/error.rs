@@ -3,11 +3,23 @@
 pub use kacrab_protocol::generated::ErrorCode;
 
 /// Why a request, or one part of it, was not carried out.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
 #[error("{message}")]
 pub struct Refusal {
+    #[rkyv(with = CodeNumber)]
     pub code: ErrorCode,
     pub message: String,
+}
+
+/// An error code as it travels between nodes.
+#[derive(rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
+#[rkyv(remote = ErrorCode)]
+pub struct CodeNumber(#[rkyv(getter = ErrorCode::code)] i16);
+
+impl From<CodeNumber> for ErrorCode {
+    fn from(number: CodeNumber) -> Self {
+        number.0.into()
+    }
 }
 
 impl Refusal {

@@ -1,6 +1,6 @@
 //! Broker keys that are in force.
 
-use super::{CODECS, Table, boolean, int, list, long, short, string};
+use super::{CODECS, RACK_AWARE_SELECTOR, Table, boolean, int, list, long, short, string};
 use crate::config::key::Allowed::{GzipLevel, Size};
 use crate::config::key::{Class, Key};
 
@@ -8,6 +8,7 @@ pub const TABLES: &[Table] = &[
     (Class::InForce, NODE),
     (Class::InForce, PENSTOCK),
     (Class::InForce, REQUESTS),
+    (Class::InForce, REPLICATION),
     (Class::InForce, GROUPS),
     (Class::InForce, TOPICS),
 ];
@@ -15,15 +16,17 @@ pub const TABLES: &[Table] = &[
 const NODE: &[Key] = &[
     int("node.id").or("1").min(0).help("This node's id."),
     int("broker.id").or("-1").min(-1).help("Another name for `node.id`. If both are set they must agree."),
-    string("broker.rack").help("The rack that clients are told this broker is in."),
+    string("broker.rack").help("The broker's rack. A partition's replicas are spread over racks."),
     list("process.roles")
         .or("broker,controller")
         .one_of(&["broker", "controller"])
-        .help("Both roles are needed, since a cluster is one node."),
-    list("controller.quorum.voters").or("").help("`id@host:port` of this node alone."),
+        .help("A broker holds partitions and serves clients. A controller holds the metadata log."),
+    list("controller.quorum.voters")
+        .or("")
+        .help("`id@host:port` of every controller. With no quorum, the node is a cluster by itself."),
     list("controller.quorum.bootstrap.servers")
         .or("")
-        .help("`host:port` of this node alone. Read when there are no voters."),
+        .help("`host:port` of every controller. Read when there are no voters."),
     list("controller.listener.names")
         .help("The listeners that belong to the controller. They are not handed out to clients."),
     list("listeners")
@@ -79,6 +82,20 @@ const REQUESTS: &[Key] = &[
         .or("2000")
         .min(1)
         .help("The most partitions in one DescribeTopicPartitions response."),
+];
+
+/// Kafka's own classes. Any other is a plug-in, which cannot be loaded.
+const SELECTORS: &[&str] = &["", "org.apache.kafka.common.replica.LeaderSelector", RACK_AWARE_SELECTOR];
+
+const REPLICATION: &[Key] = &[
+    string("inter.broker.listener.name").help("The listener on which other nodes reach this broker. Unset, the one named PLAINTEXT."),
+    int("min.insync.replicas").or("1").min(1).dynamic().help("For topics that do not set `min.insync.replicas`."),
+    long("replica.lag.time.max.ms").or("30000").min(0).help("A follower that has been behind for this long leaves the ISR."),
+    boolean("auto.leader.rebalance.enable").or("true").help("Hands each partition back to its first replica when that is in sync."),
+    long("leader.imbalance.check.interval.seconds").or("300").between(1, i32::MAX as i64).help("How often leaders are handed back."),
+    string("replica.selector.class").one_of(SELECTORS).help("`RackAwareReplicaSelector` sends a consumer to a replica in its `client.rack`. Otherwise the leader serves it."),
+    long("leader.replication.throttled.rate").min(0).dynamic().hidden().help("Bytes a second that this broker's throttled leaders send to replicas that are catching up."),
+    long("follower.replication.throttled.rate").min(0).dynamic().hidden().help("Bytes a second that this broker's throttled replicas are sent while they catch up."),
 ];
 
 const GROUPS: &[Key] = &[

@@ -18,8 +18,10 @@ use super::key::{Class, Key, Kind};
 /// `listener.name.<listener>.<key>` sets a key for one listener.
 pub const LISTENER_PREFIX: &str = "listener.name.";
 
+pub const RACK_AWARE_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
+
 const CLEANUP: Class = Class::NotBuilt("retention or compaction");
-const REPLICATION: Class = Class::NotBuilt("replication");
+const UNCLEAN_ELECTION: Class = Class::NotHonoured("only a replica that a majority votes for can lead");
 const TIERED_STORAGE: Class = Class::Refused("remote storage");
 const CODECS: &[&str] = &["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"];
 
@@ -69,6 +71,10 @@ pub fn broker_synonyms(name: &str) -> Vec<&str> {
         Some(family) if !stands_alone => family.iter().map(|(member, _)| *member).collect(),
         _ => vec![name],
     }
+}
+
+pub fn is_inherited_by_topics(name: &str) -> bool {
+    topic_keys().values().any(|key| key.fallbacks.iter().any(|(fallback, _)| *fallback == name))
 }
 
 pub fn suggest_broker_key(name: &str) -> Option<&'static str> {

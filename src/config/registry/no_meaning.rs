@@ -99,6 +99,9 @@ const REMOTE_STORAGE: &[Key] = &[
 const FETCHERS_AND_CONTROLLER: &[Key] = &[
     int("alter.log.dirs.replication.quota.window.num").or("11").min(1),
     int("alter.log.dirs.replication.quota.window.size.seconds").or("1").min(1),
+    int("broker.heartbeat.interval.ms").or("2000"),
+    int("broker.session.timeout.ms").or("9000"),
+    boolean("controlled.shutdown.enable").or("true"),
     long("controller.performance.always.log.threshold.ms").or("2000").min(0).hidden(),
     long("controller.performance.sample.period.ms").or("60000").min(100).hidden(),
     int("controller.quorum.election.backoff.max.ms").or("1000").min(0),
@@ -120,6 +123,9 @@ const FETCHERS_AND_CONTROLLER: &[Key] = &[
     long("replica.high.watermark.checkpoint.interval.ms").or("5000"),
     int("replica.socket.receive.buffer.bytes").or("65536"),
     int("replica.socket.timeout.ms").or("30000"),
+    int("replication.quota.window.num").or("11").min(1),
+    int("replication.quota.window.size.seconds").or("1").min(1),
+    long("unclean.leader.election.interval.ms").or("300000").min(1).hidden(),
 ];
 
 const OTHERS: &[Key] = &[

@@ -1,13 +1,15 @@
 //! Broker keys that are checked and stored for a feature that is not built.
 
-use super::{CLEANUP, REPLICATION, Table, boolean, double, int, list, long, short, string};
+use super::{CLEANUP, Table, UNCLEAN_ELECTION, boolean, double, int, list, long, short, string};
 use crate::config::key::Allowed::{Fraction, OneOfInAnyCase};
 use crate::config::key::{Class, Key};
 
 pub const TABLES: &[Table] = &[
     (CLEANUP, CLEANUP_KEYS),
     (Class::NotBuilt("support for transactions"), TRANSACTION_KEYS),
-    (REPLICATION, REPLICATION_KEYS),
+    (UNCLEAN_ELECTION, &[boolean("unclean.leader.election.enable").or("false").dynamic()]),
+    (Class::NotBuilt("way to add a voter"), &[boolean("controller.quorum.auto.join.enable").or("false")]),
+    (Class::NotBuilt("cordoning of data folders"), &[list("cordoned.log.dirs").or("").dynamic()]),
     (Class::NotBuilt("consumer group protocol (KIP-848)"), CONSUMER_PROTOCOL_KEYS),
     (Class::NotBuilt("support for share groups"), SHARE_GROUP_KEYS),
     (Class::NotBuilt("streams group protocol (KIP-1071)"), STREAMS_GROUP_KEYS),
@@ -15,7 +17,6 @@ pub const TABLES: &[Table] = &[
 ];
 
 /// Kafka's own classes. Any other is a plug-in, which cannot be loaded.
-const SELECTORS: &[&str] = &["", "org.apache.kafka.common.replica.RackAwareReplicaSelector"];
 const ASSIGNORS: &[&str] = &[
     "uniform",
     "range",
@@ -59,24 +60,6 @@ const TRANSACTION_KEYS: &[Key] = &[
     int("transaction.state.log.segment.bytes").or("104857600").min(1),
     boolean("transaction.two.phase.commit.enable").or("false"),
     int("transactional.id.expiration.ms").or("604800000").min(1),
-];
-
-const REPLICATION_KEYS: &[Key] = &[
-    boolean("auto.leader.rebalance.enable").or("true"),
-    int("broker.heartbeat.interval.ms").or("2000"),
-    int("broker.session.timeout.ms").or("9000"),
-    boolean("controlled.shutdown.enable").or("true"),
-    boolean("controller.quorum.auto.join.enable").or("false"),
-    list("cordoned.log.dirs").or("").dynamic(),
-    long("follower.replication.throttled.rate").min(0).dynamic().hidden(),
-    string("inter.broker.listener.name"),
-    long("leader.imbalance.check.interval.seconds").or("300").min(1),
-    long("leader.replication.throttled.rate").min(0).dynamic().hidden(),
-    int("min.insync.replicas").or("1").min(1).dynamic(),
-    long("replica.lag.time.max.ms").or("30000"),
-    string("replica.selector.class").one_of(SELECTORS),
-    boolean("unclean.leader.election.enable").or("false").dynamic(),
-    long("unclean.leader.election.interval.ms").or("300000").min(1).hidden(),
 ];
 
 const CONSUMER_PROTOCOL_KEYS: &[Key] = &[
@@ -163,6 +146,4 @@ const QUOTA_KEYS: &[Key] = &[
     string("max.connections.per.ip.overrides").or("").dynamic(),
     int("quota.window.num").or("11").min(1),
     int("quota.window.size.seconds").or("1").min(1),
-    int("replication.quota.window.num").or("11").min(1),
-    int("replication.quota.window.size.seconds").or("1").min(1),
 ];

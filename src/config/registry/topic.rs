@@ -1,13 +1,13 @@
 //! Topic keys. One that inherits from broker keys takes its default from them.
 
-use super::{CLEANUP, CODECS, REPLICATION, TIERED_STORAGE, Table, boolean, double, int, list, long, string};
+use super::{CLEANUP, CODECS, TIERED_STORAGE, Table, UNCLEAN_ELECTION, boolean, double, int, list, long, string};
 use crate::config::key::Allowed::{Fraction, GzipLevel, Replicas};
 use crate::config::key::{Class, Key};
 
 pub const TABLES: &[Table] = &[
     (Class::InForce, IN_FORCE),
     (TIERED_STORAGE, REMOTE_STORAGE),
-    (REPLICATION, REPLICATION_KEYS),
+    (UNCLEAN_ELECTION, UNCLEAN_ELECTION_KEYS),
     (Class::NoMeaning, NO_MEANING),
     (CLEANUP, CLEANUP_KEYS),
 ];
@@ -48,6 +48,18 @@ const IN_FORCE: &[Key] = &[
         .min(1_048_576)
         .inherits(&[("log.segment.bytes", 1)])
         .help("The size at which a partition starts a new segment."),
+    int("min.insync.replicas")
+        .min(1)
+        .inherits(&[("min.insync.replicas", 1)])
+        .help("With fewer replicas in sync, writes with `acks=all` are refused."),
+    list("leader.replication.throttled.replicas")
+        .or("")
+        .only(Replicas)
+        .help("The replicas that keep to `leader.replication.throttled.rate` when they lead."),
+    list("follower.replication.throttled.replicas")
+        .or("")
+        .only(Replicas)
+        .help("The replicas that keep to `follower.replication.throttled.rate` when they catch up."),
 ];
 
 const REMOTE_STORAGE: &[Key] = &[
@@ -56,12 +68,8 @@ const REMOTE_STORAGE: &[Key] = &[
     boolean("remote.storage.enable").or("false"),
 ];
 
-const REPLICATION_KEYS: &[Key] = &[
-    list("follower.replication.throttled.replicas").or("").only(Replicas),
-    list("leader.replication.throttled.replicas").or("").only(Replicas),
-    int("min.insync.replicas").min(1).inherits(&[("min.insync.replicas", 1)]),
-    boolean("unclean.leader.election.enable").inherits(&[("unclean.leader.election.enable", 1)]),
-];
+const UNCLEAN_ELECTION_KEYS: &[Key] =
+    &[boolean("unclean.leader.election.enable").inherits(&[("unclean.leader.election.enable", 1)])];
 
 const NO_MEANING: &[Key] = &[
     int("compression.lz4.level").between(1, 17).inherits(&[("compression.lz4.level", 1)]),
