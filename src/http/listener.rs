@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, net, thread};
 
+use async_lock::OnceCell;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -21,11 +22,16 @@ const MAX_CONNECTIONS: usize = 32;
 const IDLE_LIMIT: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
-pub fn start(listener: net::TcpListener, registry: Registry, mesh: Mesh<Job>) -> io::Result<()> {
+pub fn start(
+    listener: net::TcpListener,
+    registry: Registry,
+    mesh: Mesh<Job>,
+    ready: Arc<OnceCell<()>>,
+) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
-    let routes = Arc::new(Routes { registry, mesh });
+    let routes = Arc::new(Routes { registry, mesh, ready });
     thread::Builder::new().name("http".into()).spawn(move || runtime.block_on(accept(listener, routes)))?;
     Ok(())
 }

@@ -1,7 +1,9 @@
 //! `/health` and `/metrics`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use async_lock::OnceCell;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Method, Response, StatusCode};
 use prometheus_client::registry::Registry;
@@ -16,6 +18,7 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 pub(super) struct Routes {
     pub registry: Registry,
     pub mesh: Mesh<Job>,
+    pub ready: Arc<OnceCell<()>>,
 }
 
 impl Routes {
@@ -31,6 +34,9 @@ impl Routes {
     async fn health(&self) -> Response<String> {
         match tokio::time::timeout(HEALTH_PATIENCE, shard::ask_every_shard(&self.mesh, |_, reply| reply.send(()))).await
         {
+            Ok(true) if !self.ready.is_initialized() => {
+                respond(StatusCode::SERVICE_UNAVAILABLE, TEXT, "the node has not joined its cluster yet\n")
+            }
             Ok(true) => respond(StatusCode::OK, TEXT, "ok\n"),
             _ => respond(StatusCode::SERVICE_UNAVAILABLE, TEXT, "a shard is recovering or does not answer\n"),
         }

@@ -2,6 +2,7 @@
 //!
 //! It uses no other folder, and is the only one that names glommio or io_uring. Nothing here blocks a reactor.
 
+pub mod bell;
 pub mod budget;
 pub mod chunk;
 pub mod clock;

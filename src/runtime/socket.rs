@@ -2,13 +2,14 @@
 
 #![allow(unsafe_code)]
 
-use std::io::{self, ErrorKind, IoSlice};
+use std::io::{self, ErrorKind, IoSlice, Read};
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use glommio::io::PollableFd;
 use smallvec::SmallVec;
-use socket2::{Domain, SockRef, Type};
+use socket2::{Domain, SockRef, TcpKeepalive, Type};
 
 use super::disk::{Disk, FileRange};
 use super::executor;
@@ -48,6 +49,50 @@ impl Socket {
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_keepalive(true)?;
         Ok(Self(PollableFd::new(stream)?))
+    }
+
+    pub async fn connect(address: SocketAddr) -> io::Result<Self> {
+        let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        let socket = Self::new(socket.into())?;
+        match SockRef::from(socket.0.get_ref()).connect(&address.into()) {
+            Err(error) if error.raw_os_error() == Some(libc::EINPROGRESS) => socket.0.writable().await?,
+            connected => connected?,
+        }
+        let stream = socket.0.get_ref();
+        if let Some(error) = stream.take_error()? {
+            return Err(error);
+        }
+        // The kernel may pick the very port that was dialed, if nothing listens there, and connect it to itself.
+        if stream.local_addr()? == address {
+            SockRef::from(stream).set_linger(Some(Duration::ZERO))?;
+            return Err(ErrorKind::ConnectionRefused.into());
+        }
+        Ok(socket)
+    }
+
+    /// For a move to another shard.
+    pub fn into_stream(self) -> TcpStream {
+        self.0.into_inner()
+    }
+
+    /// Has the kernel end the connection when data, or its own probes of an idle one, go untaken for this long.
+    pub fn give_up_after(&self, limit: Duration) -> io::Result<()> {
+        let socket = SockRef::from(self.0.get_ref());
+        socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(limit).with_interval(limit / 2))?;
+        socket.set_tcp_user_timeout(Some(limit))
+    }
+
+    /// Reads no further, so what follows stays in the socket.
+    pub async fn receive_exactly(&self, mut bytes: &mut [u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            match self.0.get_ref().read(bytes) {
+                Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
+                Ok(count) => bytes = &mut bytes[count..],
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.readable().await?,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     }
 
     pub async fn readable(&self) -> io::Result<()> {

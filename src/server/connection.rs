@@ -2,16 +2,20 @@
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_channel::{Receiver, Sender};
+use async_lock::OnceCell;
 use bytes::Bytes;
 use futures_lite::future;
 
-use super::acceptor::Accepted;
+use super::acceptor::Slots;
 use super::frames::{Frames, RequestBudgets};
 use crate::api::{Broker, Client, Hangup, Part, PendingProduce, Request, Response};
+use crate::peer::Transport;
 use crate::runtime::budget::Claim;
 use crate::runtime::disk::Disk;
 use crate::runtime::executor;
@@ -29,6 +33,10 @@ pub(super) struct Services {
     pub disk: Rc<Disk>,
     pub budgets: RequestBudgets,
     pub max_idle: Option<Duration>,
+    pub slots: Arc<Slots>,
+    pub transport: Rc<Transport>,
+    /// Set once the node may serve clients.
+    pub ready: Arc<OnceCell<()>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -55,13 +63,12 @@ struct Connection<'a> {
     quiet_checks: Cell<Option<u32>>,
 }
 
-pub(super) async fn serve(services: Rc<Services>, accepted: Accepted) {
-    let Accepted { stream, peer, listener, seat: _seat } = accepted;
-    let Ok(socket) = Socket::new(stream) else { return };
+/// `first_bytes` have been read from the socket already.
+pub(super) async fn serve(services: &Services, socket: Socket, peer: SocketAddr, listener: usize, first_bytes: &[u8]) {
     let client = Client::new(Rc::clone(&services.broker), listener, peer.ip().to_canonical());
-    let connection = Connection { services: &services, socket, client, quiet_checks: Cell::new(Some(0)) };
+    let connection = Connection { services, socket, client, quiet_checks: Cell::new(Some(0)) };
     let (sender, queue) = async_channel::bounded(PIPELINE_DEPTH);
-    match connection.run(sender, &queue).await {
+    match connection.run(first_bytes, sender, &queue).await {
         Err(Closed::Socket(error)) if error.kind() != ErrorKind::InvalidData => {
             tracing::debug!("{peer} is gone: {error}")
         }
@@ -80,18 +87,21 @@ pub(super) async fn serve(services: Rc<Services>, accepted: Accepted) {
 
 impl Connection<'_> {
     /// When reading ends, the writes that came before are still answered.
-    async fn run(&self, sender: Sender<Queued>, queue: &Receiver<Queued>) -> Result<(), Closed> {
+    async fn run(&self, first_bytes: &[u8], sender: Sender<Queued>, queue: &Receiver<Queued>) -> Result<(), Closed> {
         let read_error = Cell::new(None);
         let reading = async {
-            read_error.set(self.read_requests(sender).await.err());
+            read_error.set(self.read_requests(first_bytes, sender).await.err());
             future::pending().await
         };
         future::or(future::or(reading, self.write_responses(queue)), self.await_idleness()).await?;
         read_error.take().map_or(Ok(()), Err)
     }
 
-    async fn read_requests(&self, queue: Sender<Queued>) -> Result<(), Closed> {
-        let (mut frames, mut running) = (Frames::new(&self.socket, &self.services.budgets), None::<Answer<()>>);
+    async fn read_requests(&self, first_bytes: &[u8], queue: Sender<Queued>) -> Result<(), Closed> {
+        let mut frames = Frames::new(&self.socket, &self.services.budgets, first_bytes);
+        let ready = async { Ok(*self.services.ready.wait().await) };
+        future::or(ready, frames.await_close()).await?;
+        let mut running = None::<Answer<()>>;
         loop {
             // Reading on during a long poll is what notices that the client has gone.
             let (frame, claim) = frames.next().await?;

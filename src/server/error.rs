@@ -26,6 +26,8 @@ pub enum ServeError {
     OtherIdentity { path: PathBuf, key: &'static str, stored: String, given: String },
     #[error("{0}")]
     Resources(String),
+    #[error("{0}")]
+    NotRegistered(String),
     #[error(
         "cannot start the broker's threads and rings: {0}; check the limits on processes, descriptors and locked memory"
     )]

@@ -52,8 +52,14 @@ pub(super) struct Frames<'a> {
 }
 
 impl<'a> Frames<'a> {
-    pub fn new(socket: &'a Socket, budgets: &'a RequestBudgets) -> Self {
-        Self { socket, budgets, buffer: BytesMut::new(), is_drained: false }
+    pub fn new(socket: &'a Socket, budgets: &'a RequestBudgets, first_bytes: &[u8]) -> Self {
+        Self { socket, budgets, buffer: first_bytes.into(), is_drained: false }
+    }
+
+    /// Reads ahead, as far as one buffer goes, to notice a client that gives up. It returns only an error.
+    pub async fn await_close(&mut self) -> io::Result<()> {
+        self.fill(BUFFER_BYTES).await?;
+        std::future::pending().await
     }
 
     /// The next frame, without its length. A length that is out of bounds is `InvalidData`.

@@ -1,6 +1,6 @@
 //! Start-up, wiring, listeners, connections and orderly shutdown.
 //!
-//! It may use `http` and the folders below. No client is served before every stored partition has its leader, and a
+//! It may use `http` and the folders below. No client is served before the node has joined its cluster, and a
 //! start that cannot succeed ends with one line that names the cause and the cure.
 
 mod acceptor;
@@ -9,6 +9,8 @@ mod error;
 mod frames;
 mod listeners;
 mod node;
+mod peers;
+mod reception;
 mod resources;
 mod shard_thread;
 

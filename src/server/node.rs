@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::{io, thread};
 
-use async_lock::Semaphore;
 use futures_lite::future;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
@@ -13,23 +12,27 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::ServeError;
-use super::acceptor::Usher;
+use super::acceptor::{Slots, Usher};
 use super::listeners;
 use super::resources::Resources;
-use super::shard_thread::ShardThread;
+use super::shard_thread::{Progress, ShardThread};
 use crate::api::ApiMetrics;
 use crate::cluster::Image;
 use crate::config::{BrokerConfig, Loaded, Notice};
 use crate::http;
+use crate::peer::{Incarnation, Network, PeerMetrics};
 use crate::runtime::disk::{DiskSetup, FolderLock, HostDisk};
 use crate::runtime::mesh::{Mesh, ShardId};
+use crate::runtime::reply::Reply;
 use crate::runtime::workers::Workers;
 use crate::runtime::{executor, host};
 use crate::shard::{self, Job, Published, ShardMetrics, ShardSetup};
 use crate::storage::{DataFolder, Identity, Limits, Sharding};
-use crate::wire::TopicId;
+use crate::wire::DirectoryId;
 
 pub(super) enum Event {
+    /// From each shard.
+    Recovered,
     Ready,
     Signal,
     Closed,
@@ -41,6 +44,7 @@ struct Node {
     resources: Resources,
     folder: Arc<DataFolder>,
     disk: DiskSetup,
+    progress: Progress,
     events: Sender<Event>,
 }
 
@@ -73,30 +77,33 @@ pub fn serve(Loaded { mut config, notices }: Loaded) -> Result<(), ServeError> {
         cores,
         open_files_per_shard: resources.open_files_per_shard,
     };
-    let node = Node { config: Arc::new(config), resources, folder, disk, events: sender };
+    let node =
+        Node { config: Arc::new(config), resources, folder, disk, progress: Progress::default(), events: sender };
     let mut registry = Registry::with_prefix("penstock");
     let (mesh, usher) = node.start_shards(limits, &mut registry)?;
     if let Some(listener) = bound.http {
-        http::start(listener, registry, mesh.clone())?;
+        http::start(listener, registry, mesh.clone(), Arc::clone(&node.progress.ready))?;
     }
     let mut listeners = bound.kafka;
     node.await_the_end(&events, &mesh, || {
         node.announce(&notices);
-        usher.open(std::mem::take(&mut listeners))
+        usher.open(std::mem::take(&mut listeners), &node.config)
     })
 }
 
 fn new_identity(config: &BrokerConfig) -> Result<Identity, ServeError> {
-    let random_id = TopicId(u128::from_le_bytes(host::random()?) >> 1);
-    let cluster_id = config.cluster_id.clone().unwrap_or_else(|| random_id.to_string());
-    Ok(Identity { cluster_id, node_id: config.node_id, directory_id: u128::from_le_bytes(host::random()?) })
+    Ok(Identity {
+        node_id: config.node_id,
+        directory: DirectoryId(u64::from_le_bytes(host::random()?)),
+        founding: None,
+    })
 }
 
 fn check_identity(folder: &DataFolder, config: &BrokerConfig) -> Result<(), ServeError> {
     let (identity, path) = (folder.identity(), folder.root().to_owned());
-    let (key, stored, given) = match &config.cluster_id {
-        Some(given) if *given != identity.cluster_id => {
-            ("CLUSTER_ID", format!("{:?}", identity.cluster_id), format!("{given:?}"))
+    let (key, stored, given) = match (&config.cluster_id, &identity.founding) {
+        (Some(given), Some(founding)) if *given != founding.cluster_id => {
+            ("CLUSTER_ID", format!("{:?}", founding.cluster_id), format!("{given:?}"))
         }
         _ if config.node_id != identity.node_id => {
             ("node.id", identity.node_id.to_string(), config.node_id.to_string())
@@ -114,16 +121,33 @@ fn forward_signals(events: Sender<Event>) -> Result<(), ServeError> {
     Ok(())
 }
 
+/// Returns whether every shard closed.
+async fn shut_down(mesh: &Mesh<Job>) -> bool {
+    let (reply, handed_over) = Reply::pair();
+    mesh.send(ShardId::FIRST, Box::new(|local| local.hand_over(reply))).await;
+    let _ = handed_over.await;
+    shard::ask_every_shard(mesh, shard::LocalShard::close).await
+}
+
 impl Node {
     fn start_shards(&self, limits: Limits, registry: &mut Registry) -> Result<(Mesh<Job>, Usher), ServeError> {
         let count = self.resources.shard_cores.len();
         let ((mesh, jobs), (shards, connections)) = (Mesh::new(count), Mesh::new(count));
         let gauges: Vec<Gauge> = (0..count).map(|_| Gauge::default()).collect();
-        let usher =
-            Usher { shards, connections: gauges.clone(), slots: Semaphore::new(self.resources.max_connections).into() };
+        let slots = Arc::new(Slots::new(self.resources.max_connections, self.resources.lobby_size));
+        let usher = Usher { shards, connections: gauges.clone(), slots: Arc::clone(&slots) };
+        let (transports, errands) = Mesh::new(count);
+        let network = Arc::new(Network::new(
+            Arc::clone(&self.config),
+            transports,
+            self.disk.workers.clone(),
+            self.resources.shard_memory_bytes,
+            self.resources.max_inbound_links,
+        ));
+        let incarnation = Incarnation(u64::from_le_bytes(host::random()?));
 
         let published = Arc::new(Published::new(Image::new(Arc::clone(&self.config))));
-        for (id, (jobs, connections)) in ShardId::all(count).zip(jobs.into_iter().zip(connections)) {
+        for (((id, jobs), connections), errands) in ShardId::all(count).zip(jobs).zip(connections).zip(errands) {
             let registry = registry.sub_registry_with_label((Cow::from("shard"), Cow::from(id.to_string())));
             registry.register("connections", "Open client connections", gauges[id.index()].clone());
             let thread = ShardThread {
@@ -133,6 +157,7 @@ impl Node {
                     limits,
                     metrics: ShardMetrics::register(registry),
                     seed: host::random()?,
+                    incarnation,
                 },
                 memory_bytes: self.resources.shard_memory_bytes,
                 folder: Arc::clone(&self.folder),
@@ -142,6 +167,11 @@ impl Node {
                 connections,
                 published: Arc::clone(&published),
                 api_metrics: ApiMetrics::register(registry),
+                peer_metrics: PeerMetrics::register(registry),
+                network: Arc::clone(&network),
+                errands,
+                slots: Arc::clone(&slots),
+                progress: self.progress.clone(),
                 events: self.events.clone(),
             };
             let events = self.events.clone();
@@ -162,10 +192,18 @@ impl Node {
         mesh: &Mesh<Job>,
         mut open: impl FnMut() -> io::Result<()>,
     ) -> Result<(), ServeError> {
-        let mut is_closing = false;
+        let (mut recovering, mut is_closing) = (mesh.shard_count(), false);
         for event in events {
             match event {
-                Event::Ready => open()?,
+                Event::Recovered if recovering > 1 => recovering -= 1,
+                Event::Recovered => {
+                    open()?;
+                    self.progress.announced.get_or_init_blocking(|| ());
+                }
+                Event::Ready => {
+                    tracing::info!("ready for clients");
+                    self.progress.ready.get_or_init_blocking(|| ());
+                }
                 Event::Failed(error) => return Err(error),
                 Event::Signal if is_closing => return Err(ServeError::Interrupted),
                 Event::Signal => {
@@ -173,7 +211,7 @@ impl Node {
                     is_closing = true;
                     let (mesh, events) = (mesh.clone(), self.events.clone());
                     thread::Builder::new().name("shutdown".into()).spawn(move || {
-                        if future::block_on(shard::ask_every_shard(&mesh, shard::LocalShard::close)) {
+                        if future::block_on(shut_down(&mesh)) {
                             drop(events.send(Event::Closed));
                         }
                     })?;
@@ -186,7 +224,7 @@ impl Node {
         Ok(())
     }
 
-    /// Only once the start has succeeded, so that a refusal is the one line there is to read.
+    /// Only once the shards have recovered, so that a refusal is the one line there is to read.
     fn announce(&self, notices: &[Notice]) {
         for notice in notices {
             match notice {
@@ -200,10 +238,11 @@ impl Node {
                 "the file system of {root:?} refuses O_DIRECT; writes go through the page cache, with the same flushes"
             );
         }
+        let founding = self.folder.identity().founding.as_ref();
+        let cluster = founding.map_or("no cluster yet".into(), |founding| format!("cluster {:?}", founding.cluster_id));
         tracing::info!(
-            "node {} of cluster {:?}: data in {root:?}, {} shards, {} MiB of memory each, at most {} connections",
+            "node {} of {cluster}: data in {root:?}, {} shards, {} MiB of memory each, at most {} connections",
             config.node_id,
-            self.folder.identity().cluster_id,
             resources.shard_cores.len(),
             resources.shard_memory_bytes >> 20,
             resources.max_connections,

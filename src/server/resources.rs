@@ -20,6 +20,10 @@ pub(super) struct Resources {
     pub open_files_per_shard: usize,
     /// Clients never get the descriptors that storage needs.
     pub max_connections: usize,
+    /// Links that peers dial. As many descriptors again are kept for those that this node dials.
+    pub max_inbound_links: usize,
+    /// Connections past `max_connections` that may yet be peers'. As many again may wait as clients.
+    pub lobby_size: usize,
 }
 
 impl Resources {
@@ -39,7 +43,9 @@ impl Resources {
             )));
         }
         let open_files_per_shard = (descriptors / 4 / shards).clamp(8, 1024);
-        let reserved = NODE_DESCRIPTORS + shards * (SHARD_DESCRIPTORS + open_files_per_shard);
+        // Peers get an eighth of the descriptors, in eight parts.
+        let peer_part = if config.quorum.is_empty() { 0 } else { (descriptors / 64).clamp(2, 4096) };
+        let reserved = NODE_DESCRIPTORS + 8 * peer_part + shards * (SHARD_DESCRIPTORS + open_files_per_shard);
         if descriptors < reserved + LEAST_CONNECTIONS {
             return Err(ServeError::Resources(format!(
                 "{descriptors} descriptors are too few for {shards} shards; raise the limit with `ulimit -n` or systemd's LimitNOFILE, or lower \"penstock.shards\""
@@ -50,6 +56,8 @@ impl Resources {
             shard_memory_bytes: (memory_bytes / shards as u64) as usize,
             open_files_per_shard,
             max_connections: config.max_connections.min(descriptors - reserved),
+            max_inbound_links: 3 * peer_part,
+            lobby_size: peer_part,
         })
     }
 }
@@ -57,6 +65,7 @@ impl Resources {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::{Endpoint, Voter};
 
     #[test]
     fn defaults_take_every_core_and_at_most_half_the_memory() {
@@ -66,9 +75,19 @@ mod tests {
             shard_memory_bytes: 2 << 30,
             open_files_per_shard: 128,
             max_connections: 624,
+            max_inbound_links: 0,
+            lobby_size: 0,
         };
         assert_eq!(plan(64 << 30), expected);
         assert_eq!(plan(1 << 30).shard_memory_bytes, 256 << 20);
+    }
+
+    #[test]
+    fn node_of_a_cluster_keeps_descriptors_from_clients_for_its_peers() {
+        let mut config = BrokerConfig::default();
+        config.quorum.push(Voter { id: None, endpoint: Endpoint { host: "controller".into(), port: 9093 } });
+        let plan = Resources::plan(&config, &[2, 5], 1 << 30, 1024).unwrap();
+        assert_eq!((plan.max_connections, plan.max_inbound_links, plan.lobby_size), (496, 48, 16));
     }
 
     #[test]

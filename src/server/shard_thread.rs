@@ -3,19 +3,37 @@
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use async_lock::OnceCell;
+use futures_lite::future;
 
 use super::ServeError;
-use super::acceptor::Accepted;
-use super::connection::{self, Services};
+use super::acceptor::{Accepted, Slots};
+use super::connection::Services;
 use super::frames::RequestBudgets;
 use super::node::Event;
+use super::peers::{self, ShardHost, ShardSurroundings};
+use super::reception;
 use crate::api::{ApiMetrics, Broker};
+use crate::peer::{Errand, Network, PeerMetrics, Transport};
 use crate::runtime::clock::Now;
 use crate::runtime::disk::{Disk, DiskSetup};
 use crate::runtime::mesh::{Inbox, Mesh, ShardId};
 use crate::runtime::{executor, host};
 use crate::shard::{Job, LocalShard, Published, Shard, ShardSetup};
 use crate::storage::DataFolder;
+
+const WAITING_REPORT_INTERVAL: Duration = Duration::from_secs(3);
+
+/// The steps of a start. Each is set once, for all threads.
+#[derive(Clone, Default)]
+pub(super) struct Progress {
+    /// Every shard has recovered, and the start is in the log.
+    pub announced: Arc<OnceCell<()>>,
+    /// Clients may be served.
+    pub ready: Arc<OnceCell<()>>,
+}
 
 pub(super) struct ShardThread {
     pub setup: ShardSetup,
@@ -27,21 +45,32 @@ pub(super) struct ShardThread {
     pub connections: Inbox<Accepted>,
     pub published: Arc<Published>,
     pub api_metrics: ApiMetrics,
+    pub peer_metrics: PeerMetrics,
+    pub network: Arc<Network>,
+    pub errands: Inbox<Errand>,
+    pub slots: Arc<Slots>,
+    pub progress: Progress,
     pub events: Sender<Event>,
 }
 
 impl ShardThread {
     /// Returns only if the shard fails.
     pub async fn run(mut self) -> Result<(), ServeError> {
-        let (config, metrics) = (Arc::clone(&self.setup.config), self.setup.metrics.clone());
+        let (id, config, metrics) = (self.setup.id, Arc::clone(&self.setup.config), self.setup.metrics.clone());
         // This blocks, but nothing else runs on the reactor yet.
         let shard = Shard::recover(&mut self.disk.host, &self.folder, self.setup, Now::read())?;
-        let disk = Disk::start(self.disk)?;
-        let local = LocalShard::new(shard, Rc::clone(&disk), self.mesh, self.published, metrics);
+        let disk = Disk::start(self.disk.clone())?;
+        let transport = Transport::new(id, self.network, self.peer_metrics);
+        let surroundings = ShardSurroundings { transport: Rc::clone(&transport), folder: self.folder, disk: self.disk };
+        let local = LocalShard::new(shard, Rc::clone(&disk), self.mesh, self.published, metrics, Rc::new(surroundings));
+        transport.start(Box::new(ShardHost(Rc::clone(&local))), self.errands);
         let services = Rc::new(Services {
             disk,
             budgets: RequestBudgets::new(self.memory_bytes, config.request_max_bytes),
             max_idle: config.connections_max_idle,
+            slots: self.slots,
+            transport: Rc::clone(&transport),
+            ready: Arc::clone(&self.progress.ready),
             broker: Broker::new(
                 config,
                 Rc::clone(&local),
@@ -52,20 +81,43 @@ impl ShardThread {
         });
         executor::spawn(async move {
             while let Ok(accepted) = self.connections.recv().await {
-                executor::spawn(connection::serve(Rc::clone(&services), accepted));
+                executor::spawn(reception::receive(Rc::clone(&services), accepted));
             }
         });
-        if local.id == ShardId::FIRST {
-            executor::spawn(report_when_ready(Rc::clone(&local), self.folder, self.events));
+        drop(self.events.send(Event::Recovered));
+        self.progress.announced.wait().await;
+        if id == ShardId::FIRST {
+            transport.dial_quorum();
+            executor::spawn(peers::follow_brokers(Arc::clone(&local.published), Rc::clone(&transport)));
+            executor::spawn(report_when_ready(Rc::clone(&local), transport, self.events));
         }
         Err(local.run(self.jobs).await.into())
     }
 }
 
-async fn report_when_ready(local: Rc<LocalShard>, folder: Arc<DataFolder>, events: Sender<Event>) {
-    if local.ask_controller(move |controller| controller.register_self(&folder.identity().cluster_id)).await.is_none() {
-        return;
+async fn report_when_ready(local: Rc<LocalShard>, transport: Rc<Transport>, events: Sender<Event>) {
+    let explain = async {
+        loop {
+            executor::sleep(WAITING_REPORT_INTERVAL).await;
+            log_waiting(
+                &transport.unreached_voters(),
+                local.greeting().await.and_then(|ours| ours.founding_id).is_some(),
+            );
+        }
+    };
+    let joined = future::or(local.wait_until_ready(), explain).await;
+    drop(events.send(joined.map_or_else(|cause| Event::Failed(ServeError::NotRegistered(cause)), |()| Event::Ready)));
+}
+
+fn log_waiting(unreached: &[String], is_founded: bool) {
+    let goal = if is_founded {
+        "a majority of the voters to elect a controller, and for its metadata"
+    } else {
+        "a cluster to join; a new one is founded once every voter is up"
+    };
+    if unreached.is_empty() {
+        tracing::info!("waiting for {goal}");
+    } else {
+        tracing::warn!("waiting for {goal}; cannot reach {}", unreached.join(", "));
     }
-    local.published.wait_until(|image, _| image.topics().all(|topic| image.is_fully_led(topic))).await;
-    drop(events.send(Event::Ready));
 }
