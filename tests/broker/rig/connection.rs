@@ -112,6 +112,12 @@ impl Connection {
         silent
     }
 
+    pub fn read_until_closed(&mut self) {
+        if let Err(error) = io::copy(&mut self.stream, &mut io::sink()) {
+            assert_eq!(error.kind(), ErrorKind::ConnectionReset);
+        }
+    }
+
     /// Whether the broker closes the connection without another byte.
     pub fn gets_closed(&mut self) -> bool {
         self.stream.read(&mut [0]).map_or_else(|error| error.kind() == ErrorKind::ConnectionReset, |count| count == 0)

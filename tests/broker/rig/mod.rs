@@ -3,13 +3,15 @@
 //! Every wait is for a condition, and fails after `PATIENCE`.
 
 mod client;
+mod cluster;
 mod connection;
 mod process;
 pub mod requests;
 
 use std::time::{Duration, Instant};
 
-pub use client::{Seen, poll_records};
+pub use client::{Seen, Writer, poll_records};
+pub use cluster::{COMBINED, Cluster, Discovery};
 pub use connection::Connection;
 pub use process::{Broker, Port};
 

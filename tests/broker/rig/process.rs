@@ -80,6 +80,27 @@ impl Broker {
         self.start_with(self.configured_command());
     }
 
+    /// Starts it, and does not wait.
+    pub fn launch(&mut self) {
+        self.spawn(self.configured_command());
+    }
+
+    pub fn is_started(&self) -> bool {
+        self.child.is_some()
+    }
+
+    /// Of all its runs.
+    pub fn log(&self) -> String {
+        self.output("stderr")
+    }
+
+    #[track_caller]
+    pub fn wait_for_line(&self, parts: &[&str]) {
+        wait_until(&format!("a log line with {parts:?}"), || {
+            self.log().lines().any(|line| parts.iter().all(|part| line.contains(part)))
+        });
+    }
+
     /// Returns once every partition serves.
     pub fn start_with(&mut self, command: Command) {
         self.spawn(command);
@@ -91,7 +112,7 @@ impl Broker {
 
     /// Starts a broker that must refuse to, and returns the one line in which it says why.
     pub fn refusal(&mut self) -> String {
-        self.spawn(self.configured_command());
+        self.launch();
         let status = self.wait_for_exit();
         assert!(status.code().is_some_and(|code| code != 0), "{status}");
         let errors = self.output("stderr");

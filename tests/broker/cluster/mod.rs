@@ -1,0 +1,6 @@
+//! Clusters of real processes.
+
+mod failover;
+mod joining;
+mod load;
+mod strangers;
