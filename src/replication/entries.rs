@@ -1,33 +1,119 @@
-//! The entries that a group has journaled and not yet applied, as the Raft library reads them.
+//! The entries that a group holds in memory, as the Raft library reads them.
 //!
-//! Batches never pass through the library. An entry here is an index, a term, and where its batches lie in the log.
+//! They are those that are not applied yet, and on a leader those that a follower is about to need. A leader's batches
+//! never pass through the library: an entry here is an index, a term, and where its batches lie in the log.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use raft::eraftpb::{ConfState, Entry, HardState, Snapshot};
+use raft::eraftpb::{ConfState, Entry, EntryType, HardState, Snapshot};
 use raft::{GetEntriesContext, RaftState, StorageError};
 
-use crate::storage::{EntryId, Span, Vote};
-use crate::wire::{RaftIndex, ReplicaId};
+use super::members::{Members, Role};
+use crate::storage::{EntryBody, EntryId, FileNumber, Span, Store, Vote};
+use crate::wire::{Offset, RaftIndex, ReplicaId};
 
-/// What an entry carries: batches, or nothing for the no-op that begins a term.
-pub type Body = Option<Span>;
+/// What one append carries, unless its first entry is larger.
+const APPEND_BYTES: u64 = 1 << 20;
+
+#[derive(Clone)]
+pub(super) enum Body {
+    /// The no-op that begins a term, or what a witness keeps of batches.
+    Empty,
+    Batches(Span),
+    Members(Arc<Members>),
+}
+
+impl Body {
+    pub fn span(&self) -> Option<Span> {
+        if let Self::Batches(span) = self { Some(*span) } else { None }
+    }
+
+    pub fn journal(&self, store: &mut Store, replica: ReplicaId, id: EntryId, time_ms: i64) -> FileNumber {
+        match self {
+            Self::Empty => store.journal_entry(replica, id, time_ms, EntryBody::Own(&[])),
+            Self::Batches(span) => store.journal_entry(replica, id, time_ms, EntryBody::Batches(*span)),
+            Self::Members(members) => store.journal_entry(replica, id, time_ms, EntryBody::Own(&members.encode())),
+        }
+    }
+}
+
+pub(super) struct Held {
+    pub id: EntryId,
+    pub body: Body,
+    /// The log's end after this entry.
+    pub end: Offset,
+    /// The journal holds it in this file or a later one.
+    pub file: FileNumber,
+}
 
 pub(super) struct Entries {
-    pub voters: Vec<ReplicaId>,
+    /// As of `applied`.
+    pub members: Arc<Members>,
     pub vote: Vote,
     pub applied: EntryId,
-    pub unapplied: VecDeque<(EntryId, Body)>,
+    /// The entry before the first that is held, and the log's end after it.
+    base: (EntryId, Offset),
+    held: VecDeque<Held>,
 }
 
 impl Entries {
-    fn slot(&self, index: u64) -> raft::Result<usize> {
-        let slot = index.checked_sub(self.applied.index.next().0).ok_or(StorageError::Compacted)?;
-        Ok(slot as usize)
+    pub fn new(members: Arc<Members>, vote: Vote, applied: EntryId, end: Offset) -> Self {
+        Self { members, vote, applied, base: (applied, end), held: VecDeque::new() }
     }
 
-    pub fn last_index(&self) -> RaftIndex {
-        self.unapplied.back().map_or(self.applied, |(id, _)| *id).index
+    pub fn base(&self) -> RaftIndex {
+        self.base.0.index
+    }
+
+    pub fn last(&self) -> (EntryId, Offset) {
+        self.held.back().map_or(self.base, |held| (held.id, held.end))
+    }
+
+    pub fn get(&self, index: RaftIndex) -> Option<&Held> {
+        self.held.get(index.0.checked_sub(self.base().next().0)? as usize)
+    }
+
+    /// The log's end after an entry, unless that is no longer held.
+    pub fn end_at(&self, index: RaftIndex) -> Option<Offset> {
+        if index == self.base() { Some(self.base.1) } else { self.get(index).map(|held| held.end) }
+    }
+
+    pub fn unapplied(&self) -> impl DoubleEndedIterator<Item = &Held> {
+        self.held.range((self.applied.index.0 - self.base().0) as usize..)
+    }
+
+    pub fn unapplied_mut(&mut self) -> impl Iterator<Item = &mut Held> {
+        self.held.range_mut((self.applied.index.0 - self.base().0) as usize..)
+    }
+
+    pub fn push(&mut self, id: EntryId, body: Body, file: FileNumber) {
+        let (last, end) = self.last();
+        assert_eq!(id.index, last.index.next(), "entries have no gaps");
+        self.held.push_back(Held { id, end: body.span().map_or(end, |span| span.next_offset()), body, file });
+    }
+
+    /// Drops the entries after one, and gives the last batches that remain and are not applied.
+    pub fn cut_after(&mut self, index: RaftIndex) -> Option<Span> {
+        assert!(index >= self.applied.index, "applied entries are never cut");
+        self.held.truncate((index.0 - self.base().0) as usize);
+        self.unapplied().rev().find_map(|held| held.body.span())
+    }
+
+    /// Lets go of applied entries, up to and with this one.
+    pub fn release_through(&mut self, index: RaftIndex) {
+        while let Some(held) = self.held.pop_front_if(|held| held.id.index <= index.min(self.applied.index)) {
+            self.base = (held.id, held.end);
+        }
+    }
+
+    /// Makes the log one that is as of this entry, and holds none.
+    pub fn reset(&mut self, applied: EntryId, end: Offset) {
+        (self.applied, self.base, self.held) = (applied, (applied, end), VecDeque::new());
+    }
+
+    pub fn shrink(&mut self) {
+        self.held.shrink_to_fit();
     }
 }
 
@@ -40,44 +126,51 @@ impl raft::Storage for Entries {
             commit: self.applied.index.0,
             ..HardState::default()
         };
-        let conf_state =
-            ConfState { voters: self.voters.iter().map(|voter| voter.0).collect(), ..ConfState::default() };
+        let conf_state = ConfState {
+            voters: self.members.voting().map(|member| member.replica.id.0).collect(),
+            learners: self.members.with_role(Role::Learner).map(|member| member.replica.id.0).collect(),
+            ..ConfState::default()
+        };
         Ok(RaftState { hard_state, conf_state })
     }
 
-    fn entries(
-        &self,
-        low: u64,
-        high: u64,
-        _max_size: impl Into<Option<u64>>,
-        _: GetEntriesContext,
-    ) -> raft::Result<Vec<Entry>> {
-        let slots = self.slot(low)?..self.slot(high)?;
-        if slots.end > self.unapplied.len() {
+    fn entries(&self, low: u64, high: u64, _: impl Into<Option<u64>>, context: GetEntriesContext) -> raft::Result<Vec<Entry>> {
+        let first = self.base().next().0;
+        let slots = low.checked_sub(first).ok_or(StorageError::Compacted)? as usize..(high - first) as usize;
+        if slots.end > self.held.len() {
             return Err(StorageError::Unavailable.into());
         }
-        Ok(self
-            .unapplied
-            .range(slots)
-            .map(|(id, _)| Entry { index: id.index.0, term: id.term.0, ..Entry::default() })
-            .collect())
+        let (mut entries, mut size_bytes) = (Vec::with_capacity(1), 0);
+        for held in self.held.range(slots) {
+            size_bytes += held.body.span().map_or(0, |span| span.size_bytes());
+            // Only the entries for an append can be fetched later, and only they may be fewer than asked.
+            if context.can_async() && size_bytes > APPEND_BYTES && !entries.is_empty() {
+                break;
+            }
+            let entry_type = if matches!(held.body, Body::Members(_)) { EntryType::EntryConfChange } else { EntryType::EntryNormal };
+            entries.push(Entry { index: held.id.index.0, term: held.id.term.0, entry_type, ..Entry::default() });
+        }
+        Ok(entries)
     }
 
     fn term(&self, index: u64) -> raft::Result<u64> {
-        if index == self.applied.index.0 {
-            return Ok(self.applied.term.0);
+        match self.get(RaftIndex(index)) {
+            Some(held) => Ok(held.id.term.0),
+            None if index == self.base().0 => Ok(self.base.0.term.0),
+            None if index < self.base().0 => Err(StorageError::Compacted.into()),
+            None => Err(StorageError::Unavailable.into()),
         }
-        Ok(self.unapplied.get(self.slot(index)?).ok_or(StorageError::Unavailable)?.0.term.0)
     }
 
     fn first_index(&self) -> raft::Result<u64> {
-        Ok(self.applied.index.next().0)
+        Ok(self.base().next().0)
     }
 
     fn last_index(&self) -> raft::Result<u64> {
-        Ok(self.last_index().0)
+        Ok(self.last().0.index.0)
     }
 
+    /// A replica that the entries no longer reach is caught up by offset instead.
     fn snapshot(&self, _request_index: u64, _to: u64) -> raft::Result<Snapshot> {
         Err(StorageError::SnapshotTemporarilyUnavailable.into())
     }

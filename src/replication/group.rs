@@ -1,129 +1,245 @@
-//! One replica's membership of a Raft group.
+//! One replica's part in a Raft group: what it holds, and the way in for calls and messages.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
 
-use raft::eraftpb::{Entry, Message, MessageType};
-use raft::{Config, RawNode, StateRole};
+use bytes::Bytes;
+use raft::eraftpb::{Entry, EntryType, Message, MessageType};
+use raft::{RawNode, StateRole};
 
+use super::catch_up::Shipment;
+use super::election::Election;
 use super::entries::{Body, Entries};
-use crate::storage::{EntryId, Span, Store, Vote};
-use crate::wire::{RaftIndex, ReplicaId, Term};
+use super::lead::Lead;
+use super::members::{Member, Members};
+use super::{Liveness, Presence, messages};
+use crate::peer::{GroupMessage, Header, PeerMessage, Say};
+use crate::runtime::clock::Now;
+use crate::storage::{EntryId, RoundNumber, ShardKey, Span, Store};
+use crate::wire::{BatchHeader, NodeId, Offset, RaftIndex, ReplicaId, Term};
 
-/// Names one batch of journal records, so that the group can be told when it is durable.
-#[derive(Clone, Copy, Debug)]
-pub struct ReadyNumber(u64);
+/// What the groups of one shard share, besides the store.
+pub struct Neighbourhood {
+    pub node: NodeId,
+    pub liveness: Arc<Liveness>,
+    /// This shard's journal has not finished a round for seconds, so its replicas neither lead nor stand.
+    pub is_stalled: bool,
+    /// A follower that is behind for longer is out of sync.
+    pub lag_max: Duration,
+    pub random: fastrand::Rng,
+    /// Emptied by the shard on every turn.
+    pub outbox: VecDeque<(NodeId, PeerMessage)>,
+    /// Emptied by the group's owner after every call.
+    pub events: Vec<LogEvent>,
+}
 
-/// A group's state as the journal gave it back. All of it is durable.
-#[derive(Default)]
-pub struct Restored {
-    pub vote: Vote,
-    pub applied: EntryId,
-    pub entries: VecDeque<(EntryId, Body)>,
+pub struct Env<'a> {
+    pub store: &'a mut Store,
+    pub around: &'a mut Neighbourhood,
+    pub now: Now,
+}
+
+/// A change to the log's end that its owner did not make.
+pub enum LogEvent {
+    Appended { batch: BatchHeader, time_ms: i64 },
+    Truncated(Offset),
 }
 
 pub struct Group {
-    node: RawNode<Entries>,
+    pub(super) node: RawNode<Entries>,
+    pub(super) key: ShardKey,
+    /// The members that the metadata log asks for.
+    pub(super) target: Option<Arc<Members>>,
+    pub(super) segment_bytes: u64,
     /// Bodies of the entries that are proposed and not yet journaled.
-    proposed: VecDeque<(RaftIndex, Span)>,
-    committed: RaftIndex,
+    pub(super) proposed: VecDeque<(RaftIndex, Body)>,
+    /// The library's numbers for what each round that is not durable yet holds.
+    pub(super) flushing: VecDeque<(RoundNumber, u64)>,
+    /// Messages that may leave once a round is durable.
+    pub(super) held_back: VecDeque<(RoundNumber, NodeId, PeerMessage)>,
+    /// The last replica heard from. A new member answers before it knows the others.
+    pub(super) correspondent: Option<(ReplicaId, NodeId)>,
+    pub(super) election: Election,
+    pub(super) lead: Option<Box<Lead>>,
+    /// Its batches are not those of its entries: it is new, or is being caught up. It takes no entry until that ends.
+    pub(super) is_adrift: bool,
+    pub(super) shipment: Option<Box<Shipment>>,
+    pub(super) owes_want: Option<ReplicaId>,
+    /// What it would announce has changed.
+    pub(super) has_news: bool,
 }
 
 impl Group {
-    pub fn new(replica: ReplicaId, voters: Vec<ReplicaId>, restored: Restored) -> Result<Self, raft::Error> {
-        let config = Config {
-            id: replica.0,
-            applied: restored.applied.index.0,
-            pre_vote: true,
-            check_quorum: true,
-            // Four messages for an entry instead of eight.
-            skip_bcast_commit: true,
-            max_inflight_msgs: 16,
-            max_size_per_msg: 1 << 20,
-            // With this on, the library can merge entries into an append that has the wrong previous index.
-            batch_append: false,
-            // Any other priority panics with pre-vote at term 0.
-            priority: 0,
-            ..Config::default()
-        };
-        let entries = Entries { voters, vote: restored.vote, applied: restored.applied, unapplied: restored.entries };
-        let node = RawNode::new(&config, entries, &slog::Logger::root(slog::Discard, slog::o!()))?;
-        Ok(Self { node, proposed: VecDeque::new(), committed: restored.applied.index })
-    }
-
     pub fn replica(&self) -> ReplicaId {
         ReplicaId(self.node.raft.id)
     }
 
-    pub fn voters(&self) -> &[ReplicaId] {
-        &self.node.store().voters
+    pub fn term(&self) -> Term {
+        Term(self.node.raft.term)
+    }
+
+    pub(super) fn entries(&self) -> &Entries {
+        self.node.store()
+    }
+
+    pub(super) fn members(&self) -> &Arc<Members> {
+        &self.entries().members
     }
 
     pub fn applied(&self) -> EntryId {
-        self.node.store().applied
+        self.entries().applied
+    }
+
+    /// Whether it is the leader, if only just elected.
+    pub fn is_leader(&self) -> bool {
+        self.lead.is_some()
     }
 
     /// The term in which this replica leads, once it has applied an entry of that term and so all earlier ones.
     pub fn leading_term(&self) -> Option<Term> {
-        let term = Term(self.node.raft.term);
-        (self.node.raft.state == StateRole::Leader && self.applied().term == term).then_some(term)
+        (self.is_leader() && self.applied().term == self.term()).then_some(self.term())
     }
 
-    /// Only when every entry is durable, which the library asserts of a sole voter.
-    pub fn campaign(&mut self) -> Result<(), raft::Error> {
-        self.node.campaign()
+    /// Whether it follows a leader that it knows, and so may serve what it has applied.
+    pub fn is_following(&self) -> bool {
+        !self.is_leader() && !self.is_adrift && self.node.raft.leader_id != raft::INVALID_ID
+    }
+
+    pub fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.has_news)
+    }
+
+    /// Whether [`Self::tick`] has anything to do. A group that has not costs no timer.
+    pub fn is_restless(&self, around: &Neighbourhood) -> bool {
+        if self.is_leader() { self.lead_is_restless(around) } else { self.can_stand(around) }
+    }
+
+    /// The last round whose durability it waits for. Call [`Self::advance`] then.
+    pub fn awaited_round(&self) -> Option<RoundNumber> {
+        self.flushing.back().map(|(round, _)| *round).max(self.shipment.as_ref().map(|shipment| shipment.round))
+    }
+
+    pub fn configure(&mut self, target: Members, segment_bytes: u64) {
+        self.target = Some(if target == **self.members() { Arc::clone(self.members()) } else { Arc::new(target) });
+        (self.segment_bytes, self.has_news) = (segment_bytes, true);
     }
 
     /// Only as leader, since a follower would forward the proposal in silence.
     pub fn propose(&mut self, span: Span) {
+        self.propose_body(Body::Batches(span));
+    }
+
+    pub(super) fn propose_body(&mut self, body: Body) {
         assert_eq!(self.node.raft.state, StateRole::Leader);
-        let entries = vec![Entry::default()].into();
-        let proposal =
-            Message { msg_type: MessageType::MsgPropose, from: self.node.raft.id, entries, ..Message::default() };
-        self.node.raft.step(proposal).expect("a leader that is not handing over takes every proposal");
-        self.proposed.push_back((RaftIndex(self.node.raft.raft_log.last_index()), span));
+        // The type alone makes the library allow one change of members at a time. Its parser gets no bytes.
+        let entry_type = if matches!(body, Body::Members(_)) { EntryType::EntryConfChange } else { EntryType::EntryNormal };
+        let entries = vec![Entry { entry_type, ..Entry::default() }].into();
+        let proposal = Message { msg_type: MessageType::MsgPropose, from: self.node.raft.id, entries, ..Message::default() };
+        self.node.raft.step(proposal).expect("a leader that has not told another to take over takes every proposal");
+        self.proposed.push_back((RaftIndex(self.node.raft.raft_log.last_index()), body));
     }
 
-    /// Journals what is new. Give the number to [`Self::handle_durable`] once the store's pending round is durable.
-    pub fn journal(&mut self, store: &mut Store, time_ms: i64) -> Option<ReadyNumber> {
-        if !self.node.has_ready() {
-            return None;
+    /// Retries what may have been lost. [`Self::advance`] must follow, as after every call that changes the group.
+    pub fn tick(&mut self, env: &mut Env<'_>) {
+        if self.is_leader() { self.tick_lead(env) } else { self.tick_election(env) }
+    }
+
+    /// `before` is who was up until now.
+    pub fn handle_liveness(&mut self, before: &Liveness, env: &mut Env<'_>) {
+        let after = Arc::clone(&env.around.liveness);
+        let has_changed = |node| {
+            let run = |liveness: &Liveness| liveness.get(&node).map(|presence| (presence.incarnation, presence.is_serving));
+            run(before) != run(&after)
+        };
+        if let Some(lead) = &mut self.lead {
+            self.has_news |= lead.followers.doubt(has_changed);
+        } else if self.election.leader_node.is_some_and(has_changed) {
+            self.forget_leader();
         }
-        let (replica, mut ready) = (self.replica(), self.node.ready());
-        let entries = self.node.mut_store();
-        if let Some(state) = ready.hs() {
-            let vote = Vote {
-                term: Term(state.term),
-                voted_for: (state.vote != raft::INVALID_ID).then_some(ReplicaId(state.vote)),
-            };
-            if std::mem::replace(&mut entries.vote, vote) != vote {
-                store.journal_vote(replica, vote);
+        self.election.hurry();
+        self.tick(env);
+    }
+
+    /// Returns false for a message that no sound peer sends.
+    pub fn receive(&mut self, node: NodeId, message: GroupMessage, payload: Bytes, env: &mut Env<'_>) -> bool {
+        let GroupMessage { from, term, say, .. } = message;
+        if from.0 == 0 || from == self.replica() || !(1..i32::MAX as u64).contains(&term.0) {
+            return false;
+        }
+        self.correspondent = Some((from, node));
+        let is_current = term >= self.term();
+        let is_sound = match say {
+            Say::Ship { from: offset, applied, members } => self.take_shipment((from, term), offset, applied, members, &payload, env),
+            Say::Want { from: offset } if term == self.term() => self.handle_want(from, offset, env.now.moment),
+            Say::Resign if term == self.term() && from.0 == self.node.raft.leader_id => {
+                self.forget_leader();
+                true
             }
+            Say::Want { .. } | Say::Resign => true,
+            Say::Append { .. } | Say::Ping { .. } if self.is_adrift && is_current => self.answer_adrift((from, term), &say, env),
+            Say::Append { .. } if !payload.is_empty() && env.store.is_full() => true,
+            say => self.take_raft_message((from, term), say, payload, env),
+        };
+        if self.node.raft.leader_id == from.0 {
+            self.election.follow(node);
         }
-        for entry in ready.take_entries() {
-            let id = EntryId { index: RaftIndex(entry.index), term: Term(entry.term) };
-            assert_eq!(id.index, entries.last_index().next(), "a sole voter's log only grows");
-            let body = self.proposed.pop_front_if(|(index, _)| *index == id.index).map(|(_, span)| span);
-            store.journal_entry(replica, id, time_ms, body);
-            entries.unapplied.push_back((id, body));
-        }
-        if let Some(last) = ready.committed_entries().last() {
-            self.committed = RaftIndex(last.index);
-        }
-        let number = ready.must_sync().then_some(ReadyNumber(ready.number()));
-        self.node.advance_append_async(ready);
-        number
+        is_sound
     }
 
-    pub fn handle_durable(&mut self, number: ReadyNumber) {
-        self.node.on_persist_ready(number.0);
+    pub(super) fn take_raft_message(&mut self, (from, term): (ReplicaId, Term), say: Say, payload: Bytes, env: &mut Env<'_>) -> bool {
+        let last_index = self.node.raft.raft_log.last_index();
+        let is_current = term == self.term();
+        match say {
+            // Our leader would not stand if it still led. Until we forget it, the library ignores every candidate.
+            Say::AskVote { .. } if term > self.term() && from.0 == self.node.raft.leader_id => self.forget_leader(),
+            Say::AskVote { .. } => self.lead.iter_mut().for_each(|lead| lead.followers.ask_again(from)),
+            Say::Appended { index, .. } if is_current && self.is_leader() && index.0 > last_index => return false,
+            Say::Ping { commit, .. } if term >= self.term() && commit.0 > last_index => return false,
+            Say::TakeOver if !self.may_lead(env.around) || !self.flushing.is_empty() => return true,
+            _ => {}
+        }
+        let acknowledged = match say {
+            Say::Appended { index, hint, .. } if is_current => Some(hint.is_none().then_some(index)),
+            Say::Pong { .. } if is_current => Some(None),
+            _ => None,
+        };
+        let Some(message) = messages::to_raft((from, term), self.replica(), say, payload) else { return false };
+        let vote = (self.node.raft.term, self.node.raft.vote);
+        // The only errors are for answers from replicas that are no longer members.
+        drop(self.node.step(message));
+        if vote != (self.node.raft.term, self.node.raft.vote) {
+            self.election.postpone(env.now.moment);
+        }
+        self.note_role(env);
+        if let Some(index) = acknowledged {
+            self.handle_answer(from, index, env);
+        }
+        true
     }
 
-    /// The next committed entry, which counts as applied from here on.
-    pub fn poll_committed(&mut self) -> Option<(EntryId, Body)> {
-        let entries = self.node.mut_store();
-        let (id, body) = entries.unapplied.pop_front_if(|(id, _)| id.index <= self.committed)?;
-        entries.applied = id;
-        self.node.advance_apply_to(id.index.0);
-        Some((id, body))
+    pub(super) fn presence<'a>(&self, member: &Member, around: &'a Neighbourhood) -> Option<&'a Presence> {
+        presence(self.key, member, around)
     }
+
+    pub(super) fn has_live_majority(&self, around: &Neighbourhood) -> bool {
+        self.members().is_majority(|member| member.replica.id == self.replica() || self.presence(member, around).is_some())
+    }
+
+    pub(super) fn envelope(&self, to: ReplicaId, term: Term, say: Say) -> Option<(NodeId, PeerMessage)> {
+        let known = self.members().get(to).map(|member| member.replica.node);
+        let node = known.or(self.correspondent.filter(|(replica, _)| *replica == to).map(|(_, node)| node))?;
+        Some((node, Header::Group(GroupMessage { key: self.key, from: self.replica(), to, term, say }).into()))
+    }
+
+    /// For what promises nothing about this replica's disk.
+    pub(super) fn send(&self, to: ReplicaId, say: Say, around: &mut Neighbourhood) {
+        around.outbox.extend(self.envelope(to, self.term(), say));
+    }
+}
+
+/// A replica on a disk that has been replaced is down, although its node is up.
+pub(super) fn presence<'a>(key: ShardKey, member: &Member, around: &'a Neighbourhood) -> Option<&'a Presence> {
+    let runs = |presence: &&Presence| presence.directory == member.replica.directory && (presence.is_serving || key == ShardKey::METADATA);
+    around.liveness.get(&member.replica.node).filter(runs)
 }

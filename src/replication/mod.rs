@@ -1,11 +1,26 @@
-//! Raft for one replica, with the shard's journal as its log.
+//! Raft for one replica, with the shard's journal as its log; failure detection; and catch-up.
 //!
-//! It may use `storage` and the folders below, and is the only one that names the `raft` crate. Groups are never
-//! ticked. An entry is reported committed only once it is durable here.
+//! It may use `peer` and the folders below, and is the only one that names the `raft` crate. Groups are never ticked,
+//! and no safety rests on a clock. An entry is applied only once it is committed and durable here.
 
+mod catch_up;
+mod detector;
+mod election;
 mod entries;
+mod followers;
 mod group;
+mod lead;
+mod liveness;
+mod members;
+mod messages;
+mod ready;
+mod restore;
+mod shipping;
 
-pub use entries::Body;
-pub use group::{Group, ReadyNumber, Restored};
-pub use raft::Error as RaftError;
+pub use detector::{Detector, HEARTBEAT_INTERVAL};
+pub use group::{Env, Group, LogEvent, Neighbourhood};
+pub use lead::Standing;
+pub use liveness::{Liveness, Presence};
+pub use members::Members;
+pub use restore::GroupState;
+pub use shipping::Wanted;

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 
 use super::Limits;
 use super::flusher::Flusher;
-use super::log::Logs;
-use super::segment::Segment;
+use super::log::{Logs, Span};
+use super::segment::{Cursor, Segment};
 use crate::runtime::clock::Moment;
-use crate::wire::{BatchHeader, Offset, ReplicaId};
+use crate::wire::{BatchHeader, Offset, ReplicaId, StoredBatches};
 
 /// The most unwritten chunks that one pass steps over. Their checkpoints bring the next pass.
 const SKIPS_PER_PASS: usize = 64;
@@ -45,6 +45,20 @@ impl TailCache {
         for _ in chunks_before..chunks {
             self.tokens.push_back(Token { replica, segment: segment.base_offset, expiry: now + limits.tail_age });
         }
+    }
+
+    pub fn append_all(&mut self, (replica, segment): (ReplicaId, &mut Segment), batches: StoredBatches<'_>, limits: &Limits, now: Moment) -> Span {
+        let start = segment.end.position;
+        for (header, batch) in batches.iter() {
+            self.append((replica, segment), &header, [batch, &[]], limits, now);
+        }
+        Span { segment: segment.base_offset, start, end: segment.end }
+    }
+
+    pub fn truncate(&mut self, segment: &mut Segment, end: Cursor) {
+        self.forget(segment);
+        segment.truncate(end);
+        self.held_bytes += segment.tail_size().0;
     }
 
     pub fn forget(&mut self, segment: &Segment) {

@@ -42,8 +42,10 @@ struct Snapshot {
     applied: EntryId,
     state: Vec<u8>,
     ends: Vec<Cursor>,
-    /// Once it is journaled: where, and how large.
-    journaled: Option<(FileNumber, usize)>,
+    /// The oldest journal file that holds anything after `applied`, or may come to.
+    pin: FileNumber,
+    /// Its size, once it is journaled.
+    journaled_bytes: Option<usize>,
 }
 
 /// What the operation in flight was for, where its result matters.
@@ -76,7 +78,7 @@ impl Flush {
     }
 
     /// `state` is the owner's as of `applied`, which is the last committed entry. `closing` also closes the last segment.
-    pub fn checkpoint(replica: ReplicaId, log: &Log, applied: EntryId, state: Vec<u8>, closing: bool) -> Self {
+    pub fn checkpoint(replica: ReplicaId, log: &Log, applied: EntryId, state: Vec<u8>, pin: FileNumber, closing: bool) -> Self {
         let ends: Vec<_> = log.committed_segments().map(|segment| segment.committed).collect();
         let targets = log.committed_segments().enumerate().filter_map(|(number, segment)| {
             let (end, close) = (segment.committed.position, closing || number + 1 < ends.len());
@@ -84,7 +86,7 @@ impl Flush {
                 segment.on_disk.written == end && segment.on_disk.flushed && (segment.on_disk.exact || !close);
             (!settled).then_some(Target { segment: segment.base_offset, end, close })
         });
-        Self::new(replica, targets.collect(), Some(Snapshot { applied, state, ends, journaled: None }))
+        Self::new(replica, targets.collect(), Some(Snapshot { applied, state, ends, pin, journaled_bytes: None }))
     }
 
     fn new(replica: ReplicaId, targets: VecDeque<Target>, snapshot: Option<Snapshot>) -> Self {
@@ -169,11 +171,10 @@ impl Flush {
 
     fn checkpoint_step(&mut self, log: &mut Log, journal: &mut Journal, root: &Path) -> Step {
         let Some(snapshot) = &mut self.snapshot else { return Step::Done };
-        if let Some((file, size_bytes)) = snapshot.journaled {
-            journal.unpin(self.replica, log.claim.oldest_file());
-            (log.claim.checkpoint_file, log.claim.checkpoint_bytes) = (file, size_bytes);
-            log.claim.entry_files.retain(|(_, last)| *last > snapshot.applied.index);
-            journal.pin(self.replica, log.claim.oldest_file());
+        if let Some(size_bytes) = snapshot.journaled_bytes {
+            journal.unpin(self.replica, log.pin);
+            (log.pin, log.checkpoint_bytes) = (snapshot.pin, size_bytes);
+            journal.pin(self.replica, log.pin);
             return Step::Done;
         }
         if !snapshot.ends.is_empty() && !std::mem::replace(&mut log.named, true) {
@@ -181,7 +182,7 @@ impl Flush {
         }
         let size_bytes =
             journal_checkpoint(self.replica, log, snapshot.applied, &snapshot.ends, &snapshot.state, journal);
-        snapshot.journaled = Some((journal.current_file(), size_bytes));
+        snapshot.journaled_bytes = Some(size_bytes);
         Step::AwaitRound
     }
 

@@ -120,7 +120,7 @@ impl Flusher {
     fn step(&mut self, replica: ReplicaId, around: &mut Surroundings<'_>) {
         let (Some(work), Some(log)) = (self.work.get_mut(&replica), around.logs.get_mut(&replica)) else { return };
         let Some(flush) = &mut work.flush else { return };
-        let before_bytes = log.claim.checkpoint_bytes;
+        let before_bytes = log.checkpoint_bytes;
         match flush.step(log, around.journal, around.root, around.limits.segment_write_bytes) {
             Step::Disk(op) => {
                 self.in_flight.push(replica);
@@ -130,9 +130,9 @@ impl Flusher {
             Step::Done => {
                 let (wants_drain, wants_checkpoint) = (work.wants_drain, work.wants_checkpoint);
                 self.work.remove(&replica);
-                self.note_checkpoint_size(before_bytes, log.claim.checkpoint_bytes);
+                self.note_checkpoint_size(before_bytes, log.checkpoint_bytes);
                 let horizon = around.journal.horizon(self.journal_files_to_keep(around.limits));
-                if wants_checkpoint || horizon.is_some_and(|horizon| log.claim.oldest_file() < horizon) {
+                if wants_checkpoint || horizon.is_some_and(|horizon| log.pin < horizon) {
                     self.request_checkpoint(replica);
                 } else if wants_drain {
                     self.request_drain(replica);

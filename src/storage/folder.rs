@@ -7,7 +7,7 @@ use super::journal::{Journal, JournalEnd, JournalHome};
 use super::manifest::{self, Identity, Manifest};
 use super::replay::replay;
 use super::{Limits, StorageError};
-use crate::cluster::METADATA_TOPIC;
+use crate::cluster::{Founding, METADATA_TOPIC};
 use crate::runtime::clock::Moment;
 use crate::runtime::disk::{BlockingDisk, DiskOp};
 use crate::runtime::mesh::ShardId;
@@ -92,6 +92,13 @@ impl DataFolder {
 
     pub fn identity(&self) -> &Identity {
         &self.manifest.identity
+    }
+
+    /// Ties the folder to a cluster. [`Self::identity`] shows that from the next start on.
+    pub fn store_founding(&self, disk: &mut dyn BlockingDisk, founding: &Founding) -> Result<(), StorageError> {
+        let mut manifest = self.manifest.clone();
+        manifest.identity.founding = Some(founding.clone());
+        manifest.write(disk, &self.root)
     }
 
     pub fn sharding(&self) -> Sharding {

@@ -51,6 +51,12 @@ impl Index {
         }
     }
 
+    /// Only entries for uncommitted batches can go, and those are never filed.
+    pub fn truncate(&mut self, end: u64) {
+        while self.recent.pop_if(|entry| entry.position >= end).is_some() {}
+        self.last_position = self.last_position.min(end);
+    }
+
     /// Call it with the start of each scanned batch.
     pub fn note_scanned(&mut self, cursor: Cursor, interval_bytes: u64) {
         let previous = self.boundary_before(cursor.position);

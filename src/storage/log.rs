@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::journal::FileNumber;
-use super::journal::record::{LogName, Vote};
+use super::journal::record::{LogName, Place, Vote};
 use super::lookup::Seek;
 use super::segment::{Cursor, Segment};
-use crate::wire::{Offset, RaftIndex, ReplicaId};
+use super::tail::Tail;
+use crate::wire::{Offset, ReplicaId};
 
 /// Replica ids are the controller's choice, so no client can steer this map.
 pub(super) type Logs = FxHashMap<ReplicaId, Box<Log>>;
@@ -31,6 +31,10 @@ impl Span {
         self.end.position - self.start
     }
 
+    pub(super) fn place(&self) -> Place {
+        Place { segment: self.segment, position: self.start }
+    }
+
     /// Takes in the span that follows, unless that is in another segment.
     pub fn absorb(&mut self, next: Self) -> bool {
         let adjoins = (self.segment, self.end.position) == (next.segment, next.start);
@@ -50,36 +54,13 @@ pub struct Log {
     pub(super) vote: Vote,
     /// The folder's name is durable.
     pub(super) named: bool,
-    pub(super) claim: JournalClaim,
-}
-
-/// The journal files that a log's recovery needs.
-pub(super) struct JournalClaim {
-    pub checkpoint_file: FileNumber,
-    pub checkpoint_bytes: usize,
-    /// The files with entries after the checkpoint, and the last index in each.
-    pub entry_files: SmallVec<[(FileNumber, RaftIndex); 1]>,
-}
-
-impl JournalClaim {
-    pub fn new(checkpoint_file: FileNumber) -> Self {
-        Self { checkpoint_file, checkpoint_bytes: 0, entry_files: SmallVec::new() }
-    }
-
-    pub fn oldest_file(&self) -> FileNumber {
-        self.entry_files.first().map_or(self.checkpoint_file, |(file, _)| self.checkpoint_file.min(*file))
-    }
-
-    pub fn note_entry(&mut self, file: FileNumber, index: RaftIndex) {
-        match self.entry_files.last_mut() {
-            Some(last) if last.0 == file => last.1 = index,
-            _ => self.entry_files.push((file, index)),
-        }
-    }
+    /// The oldest journal file that its recovery needs.
+    pub(super) pin: FileNumber,
+    pub(super) checkpoint_bytes: usize,
 }
 
 impl Log {
-    pub(super) fn new(name: LogName, start_offset: Offset, checkpoint_file: FileNumber) -> Self {
+    pub(super) fn new(name: LogName, start_offset: Offset, pin: FileNumber) -> Self {
         Self {
             name,
             start_offset,
@@ -87,7 +68,8 @@ impl Log {
             high_watermark: start_offset,
             vote: Vote::default(),
             named: false,
-            claim: JournalClaim::new(checkpoint_file),
+            pin,
+ checkpoint_bytes: 0,
         }
     }
 
@@ -136,6 +118,11 @@ impl Log {
             Some(last) if last.base_offset == base_offset => Some(self.segments.len() - 1),
             _ => self.segments.binary_search_by_key(&base_offset, |segment| segment.base_offset).ok(),
         }
+    }
+
+    /// The tail that holds a span, unless the span has left memory.
+    pub(super) fn tail_with(&self, span: Span) -> Option<&Tail> {
+        self.segment(span.segment)?.tail.as_deref().filter(|tail| tail.start() <= span.start)
     }
 
     /// The segment with the first committed batch that answers a search.

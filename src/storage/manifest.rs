@@ -7,8 +7,9 @@ use rkyv::rancor::Error;
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::StorageError;
+use crate::cluster::Founding;
 use crate::runtime::disk::{Access, BlockingDisk, DiskOp, FileRef};
-use crate::wire::NodeId;
+use crate::wire::{DirectoryId, NodeId};
 
 pub(super) const NAME: &str = "penstock.manifest";
 pub(super) const DRAFT_NAME: &str = "penstock.manifest.new";
@@ -19,10 +20,10 @@ const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct Identity {
-    pub cluster_id: String,
     pub node_id: NodeId,
-    /// Random, so that a disk that was wiped is never taken for the one that it replaces.
-    pub directory_id: u128,
+    pub directory: DirectoryId,
+    /// Stored before the folder holds any replica.
+    pub founding: Option<Founding>,
 }
 
 #[derive(Clone, Debug, Archive, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 //! It may use `cluster` and the folders below. Every byte that has been reported durable is in a flushed journal round, or in a
 //! flushed segment below a durable checkpoint. Only committed bytes are written to a segment.
 
+mod appends;
 mod cache;
 mod error;
 mod flush;
@@ -23,15 +24,16 @@ mod segment;
 mod store;
 mod tail;
 
+pub use appends::EntryBody;
 pub use error::StorageError;
 pub use folder::{DataFolder, ShardKey, Sharding};
 pub use io::Ticket;
-pub use journal::RoundNumber;
+pub use journal::{FileNumber, RoundNumber};
 pub use journal::record::{EntryId, LogName, Vote};
 pub use limits::Limits;
 pub use log::{Log, Span};
 pub use lookup::{Query, Records, Seek};
 pub use lookups::{LookupId, Read};
 pub use manifest::Identity;
-pub use recovery::{RecoveredEntry, RecoveredLog};
+pub use recovery::{Recovered, RecoveredLog, RecoveredStep};
 pub use store::Store;

@@ -2,18 +2,18 @@
 
 use bytes::Bytes;
 
-use super::journal::record::{Checkpoint, Entry, EntryId, Place, Vote};
-use super::journal::{Journal, JournalHome};
+use super::journal::record::{Checkpoint, Entry, EntryId, Place, Shipment, Vote};
+use super::journal::{FileNumber, Journal, JournalHome};
 use super::log::{Log, Span};
 use super::removal::Removal;
-use super::replay::{Held, History, replay};
+use super::replay::{Held, History, Step, replay};
 use super::segment::Segment;
 use super::{DataFolder, Limits, StorageError, Store};
 use crate::runtime::chunk::{Chunk, block_start};
 use crate::runtime::clock::Moment;
 use crate::runtime::disk::{BlockingDisk, DiskOp};
 use crate::runtime::mesh::ShardId;
-use crate::wire::{BatchHeader, ReplicaId};
+use crate::wire::{BatchHeader, ReplicaId, StoredBatches};
 
 /// What a log's owner needs to carry on.
 pub struct RecoveredLog {
@@ -22,15 +22,23 @@ pub struct RecoveredLog {
     /// The owner's state as of `applied`.
     pub state: Bytes,
     pub applied: EntryId,
-    /// The entries after `applied`. They are in the tail again, and not committed.
-    pub entries: Vec<RecoveredEntry>,
+    /// What follows `applied`. Its batches are in the tail again, and not committed.
+    pub steps: Vec<RecoveredStep>,
 }
 
-pub struct RecoveredEntry {
-    pub id: EntryId,
+pub struct RecoveredStep {
+    pub what: Recovered,
+    pub file: FileNumber,
     pub time_ms: i64,
     pub span: Option<Span>,
     pub batches: Vec<BatchHeader>,
+}
+
+pub enum Recovered {
+    /// With the owner's own bytes, if it has no batches.
+    Entry(EntryId, Vec<u8>),
+    /// It is committed, and so is all before it.
+    Shipment { reaches: Option<(EntryId, Vec<u8>)> },
 }
 
 impl Store {
@@ -73,59 +81,50 @@ impl Store {
         let folder = log.folder(&self.root);
         log.segments = segments.iter().map(|state| Segment::recovered(&folder, state)).collect();
         (log.high_watermark, log.vote, log.named) = (log.end_offset(), history.vote, !segments.is_empty());
-        log.claim.checkpoint_bytes = checkpoint.payload.len() + size_of_val(&segments[..]) + size_of::<Checkpoint>();
+        log.checkpoint_bytes = checkpoint.payload.len() + size_of_val(&segments[..]) + size_of::<Checkpoint>();
 
         if let Some(last_block) = history.last_block {
             let Some(repair) = repair_last_block(&mut log, &last_block) else { return Ok(None) };
             disk.run(repair)?;
         }
-        let (mut entries, mut previous) = (Vec::with_capacity(history.entries.len()), applied);
-        for entry in history.entries {
-            let id = entry.fields.id;
-            let follows = id.index == previous.index.next() && (previous.term..=history.vote.term).contains(&id.term);
-            let Some(entry) = self.recover_entry(replica, &mut log, entry, now).filter(|_| follows) else {
-                return Ok(None);
-            };
-            entries.push(entry);
-            previous = id;
+        let (mut steps, mut previous) = (Vec::with_capacity(history.steps.len()), applied);
+        for step in history.steps {
+            let Some(step) = self.recover_step(replica, &mut log, step, &mut previous, now) else { return Ok(None) };
+            log.pin = log.pin.min(step.file);
+            steps.push(step);
+        }
+        if previous.term > history.vote.term {
+            return Ok(None);
         }
         self.adopt(replica, log);
-        Ok(Some(RecoveredLog {
-            replica,
-            vote: history.vote,
-            state: Bytes::copy_from_slice(&checkpoint.payload),
-            applied,
-            entries,
-        }))
+        let state = Bytes::copy_from_slice(&checkpoint.payload);
+        Ok(Some(RecoveredLog { replica, vote: history.vote, state, applied, steps }))
     }
 
-    fn recover_entry(
-        &mut self,
-        replica: ReplicaId,
-        log: &mut Log,
-        entry: Held<Entry>,
-        now: Moment,
-    ) -> Option<RecoveredEntry> {
-        let Entry { id, time_ms, place } = entry.fields;
-        log.claim.note_entry(entry.file, id.index);
-        let Some(place) = place else { return Some(RecoveredEntry { id, time_ms, span: None, batches: Vec::new() }) };
-        if place.position == 0 && place.segment >= log.end_offset() {
-            log.roll(&self.root, place.segment);
+    fn recover_step(&mut self, replica: ReplicaId, log: &mut Log, step: Held<Step>, previous: &mut EntryId, now: Moment) -> Option<RecoveredStep> {
+        let (what, time_ms, place) = match step.fields {
+            Step::Entry(Entry { id, time_ms, place }) if id.index == previous.index.next() && id.term >= previous.term => {
+                *previous = id;
+                (Recovered::Entry(id, if place.is_none() { step.payload.to_vec() } else { Vec::new() }), time_ms, place)
+            }
+            Step::Shipment(Shipment { after, time_ms, place, reaches, .. }) if after == previous.index => {
+                *previous = reaches.as_ref().map_or(*previous, |(id, _)| *id);
+                (Recovered::Shipment { reaches }, time_ms, place)
+            }
+            _ => return None,
+        };
+        let mut recovered = RecoveredStep { what, file: step.file, time_ms, span: None, batches: Vec::new() };
+        if let Some(place) = place {
+            let batches = StoredBatches::parse(&step.payload).filter(|batches| batches.base_offset() >= log.end_offset())?;
+            if place.position == 0 && place.segment >= log.end_offset() {
+                log.roll(&self.root, place.segment);
+            }
+            let is_there = |last: &&mut Segment| (last.base_offset, last.end.position) == (place.segment, place.position);
+            let segment = log.segments.last_mut().filter(is_there)?;
+            recovered.span = Some(self.cache.append_all((replica, segment), batches, &self.limits, now));
+            recovered.batches = batches.iter().map(|(header, _)| header).collect();
         }
-        let segment = log
-            .segments
-            .last_mut()
-            .filter(|last| (last.base_offset, last.end.position) == (place.segment, place.position))?;
-        let (mut rest, mut batches) = (&entry.payload[..], Vec::new());
-        while !rest.is_empty() {
-            let header = BatchHeader::parse(rest).filter(|header| header.base_offset >= segment.end.next_offset)?;
-            let batch;
-            (batch, rest) = rest.split_at_checked(header.size_bytes)?;
-            self.cache.append((replica, segment), &header, [batch, &[]], &self.limits, now);
-            batches.push(header);
-        }
-        let span = Span { segment: place.segment, start: place.position, end: segment.end };
-        Some(RecoveredEntry { id, time_ms, span: Some(span), batches })
+        Some(recovered)
     }
 }
 

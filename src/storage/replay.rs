@@ -6,10 +6,10 @@ use std::iter;
 use bytes::Bytes;
 
 use super::StorageError;
-use super::journal::record::{Checkpoint, Entry, Framed, LogName, Place, Record, Vote};
+use super::journal::record::{Checkpoint, Entry, Framed, LogName, Place, Record, Shipment, Vote};
 use super::journal::{self, FileNumber, Journal, JournalEnd, JournalHome};
 use crate::runtime::disk::BlockingDisk;
-use crate::wire::ReplicaId;
+use crate::wire::{RaftIndex, ReplicaId};
 
 pub(super) struct Held<T> {
     pub file: FileNumber,
@@ -17,12 +17,35 @@ pub(super) struct Held<T> {
     pub payload: Bytes,
 }
 
+pub(super) enum Step {
+    Entry(Entry),
+    Shipment(Shipment),
+}
+
+impl Step {
+    fn is_entry_after(&self, index: RaftIndex) -> bool {
+        matches!(self, Self::Entry(entry) if entry.id.index > index)
+    }
+
+    /// A checkpoint may be journaled after steps that it does not hold, so their order in the journal cannot tell.
+    fn is_within(&self, checkpoint: &Checkpoint) -> bool {
+        let applied = checkpoint.applied.index;
+        let end = checkpoint.segments.last().map_or(checkpoint.start_offset, |segment| segment.end.next_offset);
+        match self {
+            Self::Entry(entry) => entry.id.index <= applied,
+            Self::Shipment(Shipment { after, next_offset, reaches, .. }) => {
+                reaches.as_ref().map_or(*after, |(id, _)| id.index) <= applied && *next_offset <= end
+            }
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct History {
     pub checkpoint: Option<Held<Checkpoint>>,
     pub vote: Vote,
-    /// The entries after the checkpoint that no later entry has cancelled.
-    pub entries: Vec<Held<Entry>>,
+    /// What follows the checkpoint, and has not been cancelled.
+    pub steps: Vec<Held<Step>>,
     pub last_block: Option<Held<Place>>,
     pub removing: Option<Held<LogName>>,
 }
@@ -48,13 +71,17 @@ pub(super) fn replay(disk: &mut dyn BlockingDisk, home: &JournalHome) -> Result<
 impl History {
     fn apply(&mut self, file: FileNumber, record: Record, payload: Bytes) {
         match record {
-            Record::Entry(fields) => {
-                while self.entries.pop_if(|earlier| earlier.fields.id.index >= fields.id.index).is_some() {}
-                self.entries.push(Held { file, fields, payload });
+            Record::Entry(entry) => {
+                self.cancel_after(RaftIndex(entry.id.index.0.saturating_sub(1)));
+                self.steps.push(Held { file, fields: Step::Entry(entry), payload });
+            }
+            Record::Shipment(shipment) => {
+                self.cancel_after(shipment.after);
+                self.steps.push(Held { file, fields: Step::Shipment(shipment), payload });
             }
             Record::Vote(vote) => self.vote = vote,
             Record::Checkpoint(fields) => {
-                self.entries.retain(|entry| entry.fields.id.index > fields.applied.index);
+                self.steps.retain(|step| !step.fields.is_within(&fields));
                 (self.checkpoint, self.last_block) = (Some(Held { file, fields, payload }), None);
             }
             Record::LastBlock(fields) => self.last_block = Some(Held { file, fields, payload }),
@@ -63,6 +90,10 @@ impl History {
             }
             Record::DirectEntry(_) | Record::Removed(_) => {}
         }
+    }
+
+    fn cancel_after(&mut self, index: RaftIndex) {
+        while self.steps.pop_if(|step| step.fields.is_entry_after(index)).is_some() {}
     }
 
     pub fn name(&self) -> Option<&LogName> {
@@ -84,8 +115,11 @@ impl History {
         if let Some(last_block) = self.last_block {
             push(Record::LastBlock(last_block.fields), &last_block.payload);
         }
-        for entry in self.entries {
-            push(Record::Entry(entry.fields), &entry.payload);
+        for step in self.steps {
+            match step.fields {
+                Step::Entry(entry) => push(Record::Entry(entry), &step.payload),
+                Step::Shipment(shipment) => push(Record::Shipment(shipment), &step.payload),
+            }
         }
     }
 }
@@ -94,7 +128,7 @@ impl History {
 mod tests {
     use super::*;
     use crate::storage::EntryId;
-    use crate::wire::{RaftIndex, Term};
+    use crate::wire::Term;
 
     #[test]
     fn entry_cancels_the_earlier_ones_from_its_index_on() {
@@ -103,8 +137,11 @@ mod tests {
             let id = EntryId { index: RaftIndex(index), term: Term(term) };
             history.apply(FileNumber::default(), Record::Entry(Entry { id, time_ms: 0, place: None }), Bytes::new());
         }
-        let kept: Vec<_> =
-            history.entries.iter().map(|entry| (entry.fields.id.index.0, entry.fields.id.term.0)).collect();
+        let id = |step: &Held<Step>| match &step.fields {
+            Step::Entry(entry) => (entry.id.index.0, entry.id.term.0),
+            Step::Shipment(_) => unreachable!(),
+        };
+        let kept: Vec<_> = history.steps.iter().map(id).collect();
         assert_eq!(kept, [(1, 1), (2, 2)]);
     }
 }

@@ -96,6 +96,14 @@ impl Segment {
         self.end = self.end.past(batch);
     }
 
+    pub fn truncate(&mut self, end: Cursor) {
+        assert!(end.position >= self.committed.position, "committed batches are never cut");
+        self.index.truncate(end.position);
+        self.tail.iter_mut().for_each(|tail| tail.truncate(end.position));
+        self.tail.take_if(|tail| tail.chunk_count() == 0);
+        self.end = end;
+    }
+
     /// Batches before this position are wholly in the file, and are read from there.
     pub fn cold_end(&self) -> u64 {
         self.tail.as_ref().map_or(self.end.position, |tail| tail.first_batch())

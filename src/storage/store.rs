@@ -7,15 +7,15 @@ use super::cache::TailCache;
 use super::flush::{Flush, journal_checkpoint};
 use super::flusher::{Flusher, Surroundings};
 use super::io::{Outbox, Requester, Ticket};
-use super::journal::record::{Entry, EntryId, LogName, Place, Record, Vote};
+use super::journal::record::{EntryId, LogName, Record};
 use super::journal::{FileNumber, Journal, RoundNumber};
-use super::log::{Log, Logs, Span};
+use super::log::{Log, Logs};
 use super::lookups::{LookupId, Lookups, Read};
 use super::removal::{Removal, Removals};
 use super::{Limits, Query, Records, StorageError};
 use crate::runtime::clock::Moment;
 use crate::runtime::disk::{DiskError, DiskOp, DiskReply};
-use crate::wire::{LeaderEpoch, Offset, ReplicaId, ValidBatch};
+use crate::wire::{Offset, ReplicaId};
 
 pub struct Store {
     pub(super) root: PathBuf,
@@ -27,8 +27,8 @@ pub struct Store {
     pub(super) removals: Removals,
     lookups: Lookups,
     outbox: Outbox,
-    /// Appended to a tail and not yet journaled.
-    unjournaled_bytes: usize,
+    /// What leaders have appended since the last round could start, and will put in the next.
+    pub(super) gathered_bytes: usize,
     /// Logs that pin a file before this one have been asked for a checkpoint.
     horizon: FileNumber,
     closing: bool,
@@ -46,7 +46,7 @@ impl Store {
             removals: Removals::default(),
             lookups: Lookups::default(),
             outbox: Outbox::default(),
-            unjournaled_bytes: 0,
+            gathered_bytes: 0,
             horizon: FileNumber::default(),
             closing: false,
         }
@@ -61,87 +61,27 @@ impl Store {
     /// An empty log, with its owner's first state. It has no folder until a segment is written.
     pub fn create(&mut self, replica: ReplicaId, name: LogName, state: &[u8]) {
         let mut log = Log::new(name, Offset(0), self.journal.current_file());
-        log.claim.checkpoint_bytes =
+        log.checkpoint_bytes =
             journal_checkpoint(replica, &mut log, EntryId::default(), &[], state, &mut self.journal);
         self.adopt(replica, log);
     }
 
     pub(super) fn adopt(&mut self, replica: ReplicaId, log: Log) {
-        self.journal.pin(replica, log.claim.oldest_file());
-        self.flusher.note_checkpoint_size(0, log.claim.checkpoint_bytes);
+        self.journal.pin(replica, log.pin);
+        self.flusher.note_checkpoint_size(0, log.checkpoint_bytes);
         self.logs.insert(replica, Box::new(log));
     }
 
-    /// `unjournaled_bytes` is how much the owner had appended and will now never journal.
-    pub fn remove(&mut self, replica: ReplicaId, unjournaled_bytes: u64) {
+    pub fn remove(&mut self, replica: ReplicaId) {
         let log = self.logs.remove(&replica).expect("the replica has a log");
         for segment in &log.segments {
             segment.file.retire();
             self.cache.forget(segment);
         }
-        self.unjournaled_bytes -= unjournaled_bytes as usize;
-        self.flusher.note_checkpoint_size(log.claim.checkpoint_bytes, 0);
-        let (folder, pin, round) = (log.name.folder(), log.claim.oldest_file(), self.journal.pending_round());
+        self.flusher.note_checkpoint_size(log.checkpoint_bytes, 0);
+        let (folder, pin, round) = (log.name.folder(), log.pin, self.journal.pending_round());
         self.journal.push(replica, &Record::Removing(log.name), iter::empty());
         self.removals.push(Removal { replica, folder, pin, round });
-    }
-
-    /// Stamps a batch with the next offset and copies it to the log's tail. It is not durable until it is journaled.
-    pub fn append(
-        &mut self,
-        replica: ReplicaId,
-        batch: &ValidBatch,
-        epoch: LeaderEpoch,
-        segment_bytes: u64,
-        now: Moment,
-    ) -> Span {
-        let log = self.logs.get_mut(&replica).expect("the replica has a log");
-        let header = batch.header().at(log.end_offset());
-        if log.must_roll(header.size_bytes, header.next_offset(), segment_bytes) {
-            log.roll(&self.root, header.base_offset);
-        }
-        let segment = log.segments.last_mut().expect("a log rolls to its first segment");
-        let (start, stamp) = (segment.end.position, batch.stamp(header.base_offset, epoch));
-        self.cache.append((replica, segment), &header, [&stamp, &batch.bytes()[stamp.len()..]], &self.limits, now);
-        self.unjournaled_bytes += header.size_bytes;
-        Span { segment: segment.base_offset, start, end: segment.end }
-    }
-
-    /// Puts a Raft entry in the pending round.
-    pub fn journal_entry(&mut self, replica: ReplicaId, id: EntryId, time_ms: i64, span: Option<Span>) {
-        let log = self.logs.get_mut(&replica).expect("the replica has a log");
-        log.claim.note_entry(self.journal.current_file(), id.index);
-        let place = span.map(|span| Place { segment: span.segment, position: span.start });
-        let record = Record::Entry(Entry { id, time_ms, place });
-        let Some(span) = span else { return self.journal.push(replica, &record, iter::empty()) };
-        let tail = log
-            .segment(span.segment)
-            .and_then(|segment| segment.tail.as_ref())
-            .expect("a tail holds what is not committed");
-        self.journal.push(replica, &record, tail.slices(span.start..span.end.position));
-        self.unjournaled_bytes -= span.size_bytes() as usize;
-    }
-
-    /// Puts a term and vote in the pending round.
-    pub fn journal_vote(&mut self, replica: ReplicaId, vote: Vote) {
-        self.logs.get_mut(&replica).expect("the replica has a log").vote = vote;
-        self.journal.push(replica, &Record::Vote(vote), iter::empty());
-    }
-
-    /// Lets readers see a span, and lets it go to its segment.
-    pub fn commit(&mut self, replica: ReplicaId, span: Span) {
-        let log = self.logs.get_mut(&replica).expect("the replica has a log");
-        log.high_watermark = span.next_offset();
-        let closes_a_segment =
-            span.start == 0 && log.segments.first().is_some_and(|first| first.base_offset != span.segment);
-        let segment = log.segment_mut(span.segment).expect("a span lies in its log");
-        assert_eq!(segment.committed.position, span.start, "spans are committed in order");
-        segment.committed = span.end;
-        if closes_a_segment {
-            self.flusher.request_checkpoint(replica);
-        } else if span.end.position - segment.on_disk.written >= self.limits.segment_write_bytes {
-            self.flusher.request_drain(replica);
-        }
     }
 
     pub fn read(&mut self, replica: ReplicaId, query: Query) -> Read {
@@ -168,7 +108,12 @@ impl Store {
 
     /// Whether producers must wait for the disk to catch up.
     pub fn is_congested(&self) -> bool {
-        self.unjournaled_bytes >= self.limits.round_bytes
+        self.gathered_bytes >= self.limits.round_bytes || self.is_full()
+    }
+
+    /// Whether even a leader's batches must be turned away. It will send them again.
+    pub fn is_full(&self) -> bool {
+        self.journal.pending_bytes() >= 4 * self.limits.round_bytes
             || self.cache.held_bytes() > self.limits.tail_cache_bytes
             || self.journal.live_files() >= 2 * self.flusher.journal_files_to_keep(&self.limits)
     }
@@ -201,13 +146,32 @@ impl Store {
         self.flusher.advance(&mut Surroundings { logs, journal, removals, outbox, root, limits })
     }
 
-    /// `state` is the owner's as of `applied`, the last entry that it has committed here.
-    pub fn checkpoint(&mut self, replica: ReplicaId, applied: EntryId, state: Vec<u8>) {
-        self.flusher.begin(replica, Flush::checkpoint(replica, &self.logs[&replica], applied, state, self.closing));
+    /// `state` is the owner's as of `applied`, the last entry that it has committed here. `needed` is the oldest
+    /// journal file with something of this log that is not committed.
+    pub fn checkpoint(&mut self, replica: ReplicaId, applied: EntryId, state: Vec<u8>, needed: Option<FileNumber>) {
+        let pin = needed.unwrap_or(self.journal.current_file());
+        self.flusher.begin(replica, Flush::checkpoint(replica, &self.logs[&replica], applied, state, pin, self.closing));
+    }
+
+    /// Whether the journal is waiting to release this file, so that entries in it must be journaled again.
+    pub fn is_overdue(&self, file: FileNumber) -> bool {
+        file < self.horizon
+    }
+
+    /// When the round in flight began.
+    pub fn busy_since(&self) -> Option<Moment> {
+        self.journal.busy_since()
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.limits
     }
 
     /// Starts the pending round, if it has work and the last has completed.
     pub fn advance_journal(&mut self, now: Moment) {
+        if self.can_start_round() {
+            self.gathered_bytes = 0;
+        }
         self.journal.advance(now, self.closing, &mut self.outbox);
     }
 

@@ -10,7 +10,7 @@ mod ids;
 mod rules;
 
 pub use batch::{
-    BATCH_HEADER_BYTES, BatchBuilder, BatchHeader, BatchRefusal, ProducerStamp, Record, ValidBatch, find_timestamp,
+    BATCH_HEADER_BYTES, BatchBuilder, BatchHeader, BatchRefusal, ProducerStamp, Record, StoredBatches, ValidBatch, find_timestamp,
     read_records, validate,
 };
 pub use error::{ErrorCode, Refusal};

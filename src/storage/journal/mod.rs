@@ -27,7 +27,7 @@ impl RoundNumber {
 
 /// A journal file's name. A file that is used again is renamed to a higher number first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct FileNumber(u64);
+pub struct FileNumber(u64);
 
 impl FileNumber {
     fn next(self) -> Self {

@@ -16,12 +16,13 @@ pub struct LogName {
     pub topic: String,
     pub topic_id: TopicId,
     pub partition: PartitionIndex,
+    pub is_witness: bool,
 }
 
 impl LogName {
-    /// Kafka's name for the partition's folder.
+    /// Kafka's name for the partition's folder. A witness never makes its own, and must not remove that one.
     pub fn folder(&self) -> String {
-        format!("{}-{}", self.topic, self.partition)
+        format!("{}-{}{}", self.topic, self.partition, if self.is_witness { ".witness" } else { "" })
     }
 }
 
@@ -44,13 +45,13 @@ pub struct Place {
     pub position: u64,
 }
 
-/// A Raft entry. The payload is its batches. It cancels the replica's earlier entries from its index on.
+/// A Raft entry. The payload is its batches, or without a place its owner's own bytes. It cancels the replica's earlier entries from its index on.
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct Entry {
     pub id: EntryId,
-    /// The leader's clock, so that every replica expires producers alike.
+    /// When it was appended, from which producers expire.
     pub time_ms: i64,
-    /// Where the batches belong. A leader's no-op has none.
+    /// Where the batches belong.
     pub place: Option<Place>,
 }
 
@@ -64,6 +65,18 @@ pub struct DirectEntry {
     /// Of the bytes in the segment, without the payload.
     pub size_bytes: u64,
     pub crc: u32,
+}
+
+/// Committed batches that came by offset, and not in entries. The payload is the batches.
+#[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct Shipment {
+    /// The entries up to this one are committed, and those after it cancelled.
+    pub after: RaftIndex,
+    pub time_ms: i64,
+    pub place: Option<Place>,
+    pub next_offset: Offset,
+    /// With these batches the log is as of this entry, and these are its owner's own bytes for it.
+    pub reaches: Option<(EntryId, Vec<u8>)>,
 }
 
 /// A log as of one applied entry, all of whose bytes are durable in its segments. The payload is its owner's state.
@@ -122,6 +135,7 @@ records! {
     /// The replica is no more, and its folder is to be removed.
     6 => Removing(LogName),
     7 => Removed(Removed),
+    8 => Shipment(Shipment),
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -182,7 +196,7 @@ mod tests {
     fn one_of_each_kind() -> Vec<Record> {
         let id = EntryId { index: RaftIndex(5), term: Term(2) };
         let place = Place { segment: Offset(100), position: 8192 };
-        let name = LogName { topic: "a-long-topic-name".into(), topic_id: TopicId(3), partition: PartitionIndex(4) };
+        let name = LogName { topic: "a-long-topic-name".into(), topic_id: TopicId(3), partition: PartitionIndex(4), is_witness: false };
         let segment =
             SegmentState { base_offset: Offset(0), end: Cursor::start(Offset(3)), exact: true, filed_index_entries: 1 };
         vec![
@@ -198,6 +212,7 @@ mod tests {
             Record::LastBlock(place),
             Record::Removing(name),
             Record::Removed(Removed),
+            Record::Shipment(Shipment { after: id.index, time_ms: 1, place: None, next_offset: Offset(9), reaches: Some((id, vec![1])) }),
         ]
     }
 

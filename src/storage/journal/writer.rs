@@ -27,6 +27,7 @@ pub struct Journal {
     /// The oldest file that each replica needs.
     pins: BTreeSet<(FileNumber, ReplicaId)>,
     empty_round_due: Option<Moment>,
+    round_start: Moment,
 }
 
 impl Journal {
@@ -40,6 +41,7 @@ impl Journal {
             oldest_recorded: end.live.first().copied().unwrap_or_default(),
             pins: BTreeSet::new(),
             empty_round_due: Some(Moment::default()),
+            round_start: Moment::default(),
         }
     }
 
@@ -87,6 +89,11 @@ impl Journal {
         self.pins.range(..(file, ReplicaId(0))).map(|(_, replica)| *replica)
     }
 
+    /// When the round in flight began.
+    pub fn busy_since(&self) -> Option<Moment> {
+        self.in_flight.map(|_| self.round_start)
+    }
+
     pub fn can_start_round(&self) -> bool {
         self.in_flight.is_none() && self.files.is_writable()
     }
@@ -105,7 +112,8 @@ impl Journal {
         if self.can_start_round() {
             let frees_files = self.oldest_needed() > self.oldest_recorded;
             if self.pending_bytes() > 0 || frees_files || self.empty_round_due.is_some_and(|due| hurry || due <= now) {
-                self.start_round(outbox);
+                self.round_start = now;
+ self.start_round(outbox);
             }
         }
         if !(hurry && self.files.is_writable() && self.in_flight.is_none())

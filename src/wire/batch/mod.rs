@@ -8,6 +8,7 @@ mod header;
 mod read;
 mod record;
 mod record_checks;
+mod stored;
 mod valid;
 mod validate;
 
@@ -17,5 +18,6 @@ mod tests;
 pub use builder::BatchBuilder;
 pub use header::{BATCH_HEADER_BYTES, BatchHeader, ProducerStamp};
 pub use read::{Record, find_timestamp, read_records};
+pub use stored::StoredBatches;
 pub use valid::{BatchRefusal, ValidBatch};
 pub use validate::validate;

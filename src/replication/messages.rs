@@ -1,0 +1,130 @@
+//! Between the Raft library's messages and our own. Bytes from the network never reach its protobuf parser.
+
+use bytes::Bytes;
+use raft::eraftpb::{Entry, EntryType, Message, MessageType};
+use smallvec::SmallVec;
+
+use super::entries::{Body, Entries};
+use super::members::Members;
+use crate::peer::{EntryHeader, Say};
+use crate::storage::{EntryId, Store};
+use crate::wire::{RaftIndex, ReplicaId, StoredBatches, Term};
+
+/// Far beyond any log, and far from overflow.
+pub(super) const MAX_INDEX: u64 = 1 << 62;
+
+fn id(index: u64, term: u64) -> EntryId {
+    EntryId { index: RaftIndex(index), term: Term(term) }
+}
+
+/// Whether an entry can exist in the log of a replica in this term. The library takes term 0 for "no such entry".
+pub(super) fn is_possible(entry: EntryId, term: Term) -> bool {
+    entry.index.0 < MAX_INDEX && entry.term <= term && (entry.index.0 == 0) == (entry.term.0 == 0)
+}
+
+pub(super) fn encode_round(round: u64) -> Vec<u8> {
+    round.to_le_bytes().to_vec()
+}
+
+pub(super) fn decode_round(context: &[u8]) -> Option<u64> {
+    context.try_into().ok().map(u64::from_le_bytes)
+}
+
+/// `None` for a message that is malformed, or is not the library's.
+pub(super) fn to_raft((from, term): (ReplicaId, Term), to: ReplicaId, say: Say, payload: Bytes) -> Option<Message> {
+    let of = |msg_type| Message { msg_type, from: from.0, to: to.0, term: term.0, ..Message::default() };
+    let context = |round: Option<u64>| round.map(encode_round).unwrap_or_default().into();
+    Some(match say {
+        Say::Append { previous, commit, entries } => {
+            let entries = to_raft_entries(previous, term, &entries, payload)?.into();
+            Message { index: previous.index.0, log_term: previous.term.0, commit: commit.0, entries, ..of(MessageType::MsgAppend) }
+        }
+        Say::Appended { index, commit, hint } => {
+            let EntryId { index: RaftIndex(reject_hint), term: Term(log_term) } = hint.unwrap_or_default();
+            let reject_hint = reject_hint.min(index.0).min(MAX_INDEX);
+            Message { index: index.0, commit: commit.0, reject: hint.is_some(), reject_hint, log_term, ..of(MessageType::MsgAppendResponse) }
+        }
+        Say::Ping { commit, round } => Message { commit: commit.0, context: context(round), ..of(MessageType::MsgHeartbeat) },
+        Say::Pong { commit, round } => Message { commit: commit.0, context: context(round), ..of(MessageType::MsgHeartbeatResponse) },
+        Say::AskVote { is_trial, is_handover, last, commit } => Message {
+            index: last.index.0,
+            log_term: last.term.0,
+            commit: commit.index.0,
+            commit_term: commit.term.0,
+            context: Bytes::from_static(if is_handover { raft::CAMPAIGN_TRANSFER } else { &[] }),
+            ..of(if is_trial { MessageType::MsgRequestPreVote } else { MessageType::MsgRequestVote })
+        },
+        Say::Vote { is_trial, is_granted, commit } => Message {
+            reject: !is_granted,
+            commit: commit.index.0,
+            commit_term: commit.term.0,
+            ..of(if is_trial { MessageType::MsgRequestPreVoteResponse } else { MessageType::MsgRequestVoteResponse })
+        },
+        Say::TakeOver => of(MessageType::MsgTimeoutNow),
+        Say::Resign | Say::Ship { .. } | Say::Want { .. } => return None,
+    })
+}
+
+fn to_raft_entries(mut previous: EntryId, term: Term, headers: &[EntryHeader], mut payload: Bytes) -> Option<Vec<Entry>> {
+    is_possible(previous, term).then_some(())?;
+    let mut entries = Vec::with_capacity(headers.len());
+    for header in headers {
+        let size_bytes = Some(header.size_bytes as usize).filter(|size_bytes| *size_bytes <= payload.len())?;
+        let data = payload.split_to(size_bytes);
+        let is_whole = if header.is_membership { Members::decode(&data).is_some() } else { data.is_empty() || StoredBatches::parse(&data).is_some() };
+        previous = Some(EntryId { index: previous.index.next(), term: header.term })
+            .filter(|entry| is_whole && entry.term >= previous.term && is_possible(*entry, term))?;
+        let entry_type = if header.is_membership { EntryType::EntryConfChange } else { EntryType::EntryNormal };
+        entries.push(Entry { index: previous.index.0, term: previous.term.0, entry_type, data, ..Entry::default() });
+    }
+    Some(entries)
+}
+
+/// For any message but an append. `None` for those that no peer needs.
+pub(super) fn from_raft(message: &Message) -> Option<Say> {
+    let (commit, round) = (RaftIndex(message.commit), decode_round(&message.context));
+    let (kind, committed) = (message.msg_type, id(message.commit, message.commit_term));
+    Some(match kind {
+        MessageType::MsgAppendResponse => {
+            Say::Appended { index: RaftIndex(message.index), commit, hint: message.reject.then(|| id(message.reject_hint, message.log_term)) }
+        }
+        MessageType::MsgHeartbeat => Say::Ping { commit, round },
+        MessageType::MsgHeartbeatResponse => Say::Pong { commit, round },
+        MessageType::MsgRequestPreVote | MessageType::MsgRequestVote => Say::AskVote {
+            is_trial: kind == MessageType::MsgRequestPreVote,
+            is_handover: message.context == raft::CAMPAIGN_TRANSFER,
+            last: id(message.index, message.log_term),
+            commit: committed,
+        },
+        MessageType::MsgRequestPreVoteResponse | MessageType::MsgRequestVoteResponse => {
+            Say::Vote { is_trial: kind == MessageType::MsgRequestPreVoteResponse, is_granted: !message.reject, commit: committed }
+        }
+        MessageType::MsgTimeoutNow => Say::TakeOver,
+        _ => return None,
+    })
+}
+
+/// An append with its entries' bodies, which are shared with the log and not copied. The error is the first entry whose
+/// batches have left memory.
+pub(super) fn append_from_raft(message: &Message, entries: &Entries, store: &Store, with_batches: bool) -> Result<(Say, SmallVec<[Bytes; 2]>), RaftIndex> {
+    let (mut headers, mut payload) = (Vec::with_capacity(message.entries.len()), SmallVec::new());
+    for entry in &message.entries {
+        let index = RaftIndex(entry.index);
+        let held = entries.get(index).ok_or(index)?;
+        let size_bytes = match &held.body {
+            Body::Batches(span) if with_batches => {
+                payload.extend(store.share(ReplicaId(message.from), *span).ok_or(index)?);
+                span.size_bytes() as u32
+            }
+            Body::Members(members) => {
+                let encoded = members.encode();
+                let size_bytes = encoded.len() as u32;
+                payload.push(encoded.into());
+                size_bytes
+            }
+            Body::Batches(_) | Body::Empty => 0,
+        };
+        headers.push(EntryHeader { term: held.id.term, is_membership: matches!(held.body, Body::Members(_)), size_bytes });
+    }
+    Ok((Say::Append { previous: id(message.index, message.log_term), commit: RaftIndex(message.commit), entries: headers }, payload))
+}
