@@ -64,7 +64,8 @@ impl<M: StateMachine> Coordinator<M> {
                 self.machine.replay(record);
             }
         }
-        if *next >= backing.store.log(backing.partition.replica()).high_watermark() {
+        // After a hand-over that was given up, an earlier coordinator's records may still be on their way.
+        if *next >= backing.store.log(backing.partition.replica()).end_offset() {
             let waiting = std::mem::take(waiting);
             self.phase = Phase::Serving;
             self.machine.handle_loaded(now);

@@ -5,7 +5,9 @@
 
 mod epochs;
 mod producers;
+mod refusals;
 mod replica;
 mod state;
 
+pub use refusals::Refusals;
 pub use replica::{AppendRules, Appended, Partition, UnreadableState};

@@ -88,7 +88,7 @@ impl Producers {
             })
     }
 
-    /// Takes note of a batch at the log's end. `time_ms` is the leader's.
+    /// Takes note of a batch at the log's end.
     pub fn record(&mut self, batch: &BatchHeader, time_ms: i64) {
         let Some(ProducerStamp { id, epoch, first_sequence }) = batch.producer else { return };
         let BatchHeader { base_offset, last_offset_delta, max_timestamp_ms, .. } = *batch;
@@ -119,6 +119,13 @@ impl Producers {
         self.table.retain(|_, producer| producer.batches[0].base_offset >= horizon);
     }
 
+    /// Takes back the batches from this offset on.
+    pub fn truncate(&mut self, end: Offset) {
+        while let Some((_, id, before)) = self.undo.pop_back_if(|(offset, ..)| *offset >= end) {
+            put_back(&mut self.table, id, before);
+        }
+    }
+
     pub fn commit(&mut self, high_watermark: Offset) {
         while self.undo.pop_front_if(|(offset, ..)| *offset < high_watermark).is_some() {}
     }
@@ -128,14 +135,16 @@ impl Producers {
         self.table.retain(|_, producer| producer.last_write_ms > expired_ms);
         self.undo.shrink_to_fit();
         let mut committed = self.table.clone();
-        for (_, id, before) in self.undo.iter().rev() {
-            match before {
-                Some(before) => committed.insert(*id, *before),
-                None => committed.remove(id),
-            };
-        }
+        self.undo.iter().rev().for_each(|(_, id, before)| put_back(&mut committed, *id, *before));
         committed.into_iter().collect()
     }
+}
+
+fn put_back(table: &mut BTreeMap<ProducerId, Producer>, id: ProducerId, before: Option<Producer>) {
+    match before {
+        Some(before) => table.insert(id, before),
+        None => table.remove(&id),
+    };
 }
 
 #[cfg(test)]

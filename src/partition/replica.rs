@@ -7,9 +7,9 @@ use smallvec::SmallVec;
 use super::epochs::Epochs;
 use super::producers::{Producers, Verdict};
 use super::state::State;
-use crate::replication::{Group, RaftError, ReadyNumber, Restored};
+use crate::replication::{Env, Group, GroupState, LogEvent, Members};
 use crate::runtime::clock::Now;
-use crate::storage::{LogName, RecoveredLog, Span, Store};
+use crate::storage::{EntryId, LogName, RecoveredLog, Span, Store, Vote};
 use crate::wire::{ErrorCode, LeaderEpoch, Offset, Refusal, ReplicaId, Term, ValidBatch};
 
 #[derive(Debug, thiserror::Error)]
@@ -37,7 +37,8 @@ pub struct Appended {
 }
 
 pub struct Partition {
-    group: Group,
+    /// After a call that changes it, call [`Self::advance`].
+    pub group: Group,
     producers: Producers,
     epochs: Epochs,
     /// Appended batches, gathered so that one entry carries all that a round has of this partition.
@@ -45,41 +46,29 @@ pub struct Partition {
 }
 
 impl Partition {
-    /// A new replica that is its group's only voter, and stands for election.
-    pub fn create(store: &mut Store, replica: ReplicaId, name: LogName) -> Self {
-        let state = State { voters: vec![replica], ..State::default() };
+    /// `founders` is set if the replica is one of the partition's first.
+    pub fn create(store: &mut Store, replica: ReplicaId, name: LogName, founders: Option<Members>) -> Self {
+        let state = State { group: GroupState::first(founders), epochs: Epochs::default(), producers: Vec::new() };
         store.create(replica, name, &state.encode());
-        Self::start(replica, state, Restored::default()).expect("a sole voter is a valid group")
+        Self::at_checkpoint(store, replica, state, Vote::default(), EntryId::default()).expect("the controller's replicas make a valid group")
     }
 
-    pub fn recover(store: &Store, log: RecoveredLog) -> Result<Self, UnreadableState> {
-        let unreadable = |cause| UnreadableState { folder: store.log(log.replica).name().folder(), cause };
-        let state = State::decode(&log.state).map_err(unreadable)?;
-        if state.voters != [log.replica] || log.vote.term < log.applied.term || log.vote.term.0 >= i32::MAX as u64 {
-            return Err(unreadable("its voters or its term are impossible".into()));
-        }
-        let entries = log.entries.iter().map(|entry| (entry.id, entry.span)).collect();
-        let restored = Restored { vote: log.vote, applied: log.applied, entries };
-        let mut partition = Self::start(log.replica, state, restored).map_err(|error| unreadable(error.to_string()))?;
-        for entry in &log.entries {
-            entry.batches.iter().for_each(|batch| partition.producers.record(batch, entry.time_ms));
+    pub fn recover(store: &mut Store, log: RecoveredLog) -> Result<Self, UnreadableState> {
+        let folder = store.log(log.replica).name().folder();
+        let unreadable = |cause: &str| UnreadableState { folder: folder.clone(), cause: cause.into() };
+        let state = State::decode(&log.state).map_err(|cause| unreadable(&cause))?;
+        let partition = Self::at_checkpoint(store, log.replica, state, log.vote, log.applied);
+        let (mut partition, mut events) = (partition.ok_or_else(|| unreadable("its members or its term are impossible"))?, Vec::new());
+        for step in log.steps {
+            partition.group.restore(step, store, &mut events).ok_or_else(|| unreadable("an entry after it is malformed"))?;
+            partition.follow_log(&mut events, store);
         }
         Ok(partition)
     }
 
-    fn start(replica: ReplicaId, state: State, restored: Restored) -> Result<Self, RaftError> {
-        let mut group = Group::new(replica, state.voters, restored)?;
-        group.campaign()?;
-        Ok(Self {
-            group,
-            producers: Producers::restore(state.producers),
-            epochs: state.epochs,
-            unproposed: SmallVec::new(),
-        })
-    }
-
-    pub fn remove(self, store: &mut Store) {
-        store.remove(self.replica(), self.unproposed.iter().map(Span::size_bytes).sum());
+    fn at_checkpoint(store: &Store, replica: ReplicaId, state: State, vote: Vote, applied: EntryId) -> Option<Self> {
+        let group = Group::new(store, replica, state.group, vote, applied)?;
+        Some(Self { group, producers: Producers::restore(state.producers), epochs: state.epochs, unproposed: SmallVec::new() })
     }
 
     pub fn replica(&self) -> ReplicaId {
@@ -91,22 +80,35 @@ impl Partition {
         self.group.leading_term().map(epoch_of)
     }
 
-    /// The leader epoch, unless the client believes in another.
-    pub fn check_leader(&self, believed: Option<LeaderEpoch>) -> Result<LeaderEpoch, ErrorCode> {
-        match (self.leader_epoch(), believed) {
-            (None, _) => Err(ErrorCode::NotLeaderOrFollower),
-            (Some(epoch), Some(believed)) if believed < epoch => Err(ErrorCode::FencedLeaderEpoch),
-            (Some(epoch), Some(believed)) if believed > epoch => Err(ErrorCode::UnknownLeaderEpoch),
-            (Some(epoch), _) => Ok(epoch),
+    /// The same, unless it is handing over and so takes no writes.
+    pub fn writing_epoch(&self) -> Option<LeaderEpoch> {
+        self.leader_epoch().filter(|_| !self.group.is_handing_over())
+    }
+
+    /// The current epoch, if this replica may answer a client that believes in that one or names none.
+    pub fn check_epoch(&self, believed: Option<LeaderEpoch>, follower_will_do: bool) -> Result<LeaderEpoch, ErrorCode> {
+        let epoch = epoch_of(self.group.term());
+        match believed {
+            _ if self.leader_epoch().is_none() && !(follower_will_do && self.group.is_following()) => Err(ErrorCode::NotLeaderOrFollower),
+            Some(believed) if believed < epoch => Err(ErrorCode::FencedLeaderEpoch),
+            Some(believed) if believed > epoch => Err(ErrorCode::UnknownLeaderEpoch),
+            _ => Ok(epoch),
         }
     }
 
     pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
-        self.epochs.epoch_at(offset)
+        self.epochs.epoch_at(offset).or(self.leader_epoch())
     }
 
     pub fn end_of_epoch(&self, store: &Store, asked: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
-        self.epochs.end_of(asked, store.log(self.replica()).high_watermark())
+        self.epochs.end_of(asked, epoch_of(self.group.term()), store.log(self.replica()).high_watermark())
+    }
+
+    /// Whether its sequence check would keep a later batch of this producer behind this one.
+    pub fn knows_producer_of(&self, batch: &ValidBatch, rules: AppendRules, now: Now) -> bool {
+        let (header, expired_ms) = (batch.header(), expired_ms(now, rules.producer_expiration));
+        let is_known = |stamp| self.producers.check(stamp, header.last_offset_delta, expired_ms) != Ok(Verdict::Unknown);
+        header.producer.is_none_or(|stamp| stamp.first_sequence > 0 && is_known(stamp))
     }
 
     /// Gives a batch its offsets, or finds those that it got before.
@@ -117,8 +119,7 @@ impl Partition {
         rules: AppendRules,
         now: Now,
     ) -> Result<Appended, Refusal> {
-        let epoch =
-            self.check_leader(None).map_err(|code| Refusal::new(code, "this broker does not lead the partition"))?;
+        let epoch = self.writing_epoch().ok_or_else(|| Refusal::new(ErrorCode::NotLeaderOrFollower, ""))?;
         let (header, log_append_time_ms) = (batch.header(), batch.log_append_time_ms());
         let records = i64::from(header.last_offset_delta) + 1;
         if let Some(stamp) = header.producer {
@@ -144,46 +145,57 @@ impl Partition {
             self.unproposed.push(span);
         }
         let base_offset = span.next_offset() + -records;
+        self.epochs.record(epoch, base_offset);
         self.producers.record(&header.at(base_offset), now.wall_ms);
         Ok(Appended { base_offset, next_offset: span.next_offset(), log_append_time_ms })
     }
 
-    /// Proposes and journals what was appended. Give the number to [`Self::handle_durable`] after the pending round.
-    pub fn journal(&mut self, store: &mut Store, now: Now) -> Option<ReadyNumber> {
+    /// Proposes what was appended. [`Self::advance`] must follow.
+    pub fn propose(&mut self) {
         self.unproposed.drain(..).for_each(|span| self.group.propose(span));
-        self.group.journal(store, now.wall_ms)
     }
 
-    pub fn handle_durable(&mut self, number: ReadyNumber) {
-        self.group.handle_durable(number);
-    }
-
-    /// Applies the entries that have committed, and returns how many bytes of batches that made readable.
-    pub fn apply(&mut self, store: &mut Store) -> u64 {
-        let (replica, mut size_bytes) = (self.replica(), 0);
-        while let Some((id, body)) = self.group.poll_committed() {
-            match body {
-                Some(span) => {
-                    store.commit(replica, span);
-                    self.producers.commit(span.next_offset());
-                    size_bytes += span.size_bytes();
-                }
-                None => self.epochs.begin(epoch_of(id.term), store.log(replica).high_watermark()),
-            }
+    /// Journals, sends and applies what is due. Returns how many bytes of batches that made readable.
+    pub fn advance(&mut self, env: &mut Env<'_>) -> u64 {
+        if !self.group.is_leader() {
+            // The group has cut them off the log.
+            self.unproposed.clear();
+        }
+        let size_bytes = self.group.advance(env);
+        if size_bytes > 0 || !env.around.events.is_empty() {
+            self.follow_log(&mut env.around.events, env.store);
         }
         size_bytes
     }
 
+    /// Producers and epochs come from the batches alone, so they are the same however the batches arrived.
+    fn follow_log(&mut self, events: &mut Vec<LogEvent>, store: &Store) {
+        for event in events.drain(..) {
+            match event {
+                LogEvent::Appended { batch, time_ms } => {
+                    self.producers.record(&batch, time_ms);
+                    batch.leader_epoch.into_iter().for_each(|epoch| self.epochs.record(epoch, batch.base_offset));
+                }
+                LogEvent::Truncated(end) => {
+                    self.producers.truncate(end);
+                    self.epochs.truncate(end);
+                }
+            }
+        }
+        self.producers.commit(store.log(self.replica()).high_watermark());
+    }
+
     /// Hands the store this replica's state as of its last applied entry.
-    pub fn checkpoint(&mut self, store: &mut Store, producer_expiration: Duration, now: Now) {
-        let producers = self.producers.checkpoint(expired_ms(now, producer_expiration));
-        let state = State { voters: self.group.voters().to_vec(), epochs: self.epochs.clone(), producers };
-        store.checkpoint(self.replica(), self.group.applied(), state.encode());
+    pub fn checkpoint(&mut self, producer_expiration: Duration, env: &mut Env<'_>) {
+        let (producers, mut epochs) = (self.producers.checkpoint(expired_ms(env.now, producer_expiration)), self.epochs.clone());
+        epochs.truncate(env.store.log(self.replica()).high_watermark());
+        let (group, needed) = self.group.checkpoint(env);
+        env.store.checkpoint(self.replica(), self.group.applied(), State { group, epochs, producers }.encode(), needed);
     }
 }
 
 fn epoch_of(term: Term) -> LeaderEpoch {
-    LeaderEpoch(i32::try_from(term.0).expect("terms rise by one an election, and are checked at recovery"))
+    LeaderEpoch(i32::try_from(term.0).expect("terms are checked on receipt and at recovery"))
 }
 
 fn expired_ms(now: Now, expiration: Duration) -> i64 {

@@ -5,13 +5,14 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use super::epochs::Epochs;
 use super::producers::Producer;
-use crate::wire::{ProducerId, ReplicaId};
+use crate::replication::GroupState;
+use crate::wire::ProducerId;
 
 const VERSION: u8 = 1;
 
-#[derive(Default, Archive, Serialize, Deserialize)]
+#[derive(Archive, Serialize, Deserialize)]
 pub(super) struct State {
-    pub voters: Vec<ReplicaId>,
+    pub group: GroupState,
     pub epochs: Epochs,
     pub producers: Vec<(ProducerId, Producer)>,
 }

@@ -77,8 +77,8 @@ pub enum Header {
     Prefer { key: ShardKey, leader: ReplicaId },
     Heartbeat(Box<Heartbeat>),
     Announcements(Announcements),
-    /// The payload is committed batches of the metadata log, from `from` on. The log ends at `end`.
-    Metadata { from: Offset, end: Offset },
+    /// The payload is committed batches of the metadata log, from `from` on.
+    Metadata { from: Offset },
     /// The payload is a command for the controller.
     Command { id: CommandId },
     /// The payload is its answer, which holds once the metadata log is read up to `end`.

@@ -55,7 +55,7 @@ impl Members {
     }
 
     /// A replica that is waiting to be caught up knows no members.
-    pub(super) fn is_valid(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         let is_first_mention = |(place, member): (usize, &Member)| {
             member.replica.id.0 != 0 && self.list[..place].iter().all(|earlier| earlier.replica.id != member.replica.id)
         };

@@ -5,12 +5,13 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
+
 use super::group::{Env, Group};
 use super::members::Role;
 use crate::peer::{PeerMessage, Say};
 use crate::runtime::clock::Moment;
-use crate::storage::Records;
-use crate::wire::{NodeId, Offset, RaftIndex, ReplicaId};
+use crate::wire::{NodeId, Offset, RaftIndex, ReplicaId, StoredBatches};
 
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
@@ -80,7 +81,7 @@ impl Group {
                 None if follower.has_answered && is_out_of_reach() && self.takes_entries(&member, env.around) => self.send_shipment(id, None, None, env),
                 Some(Shipping::Unasked) => self.send_shipment(id, None, None, env),
                 // A witness needs no batches. What is applied and was not sent to it, the followers have.
-                Some(Shipping::Wanted(from)) if member.role == Role::Witness => self.send_shipment(id, Some(from), Some(Records::default()), env),
+                Some(Shipping::Wanted(from)) if member.role == Role::Witness => self.send_shipment(id, Some(from), Some((Bytes::new(), true)), env),
                 _ => {}
             }
         }
@@ -102,18 +103,20 @@ impl Group {
         matches!(shipping, Some(Shipping::Reading(from)) if from == wanted.from)
     }
 
-    /// `records` are in memory, and were read in this very turn as far as they say that no more follow. Without them,
-    /// after a failed read, the follower is asked again.
-    pub fn ship(&mut self, wanted: Wanted, records: Option<Records>, env: &mut Env<'_>) {
+    /// Without batches, after a failed read, the follower is asked again later.
+    pub fn ship(&mut self, wanted: Wanted, batches: Option<Bytes>, env: &mut Env<'_>) {
         if self.is_still_wanted(wanted) {
-            self.send_shipment(wanted.follower, Some(wanted.from), records, env);
+            let end = batches.as_deref().map(|bytes| StoredBatches::parse(bytes).map_or(wanted.from, StoredBatches::next_offset));
+            let is_last = end == Some(env.store.log(self.replica()).high_watermark());
+            self.send_shipment(wanted.follower, Some(wanted.from), batches.map(|batches| (batches, is_last)), env);
         }
     }
 
-    fn send_shipment(&mut self, to: ReplicaId, from: Option<Offset>, records: Option<Records>, env: &mut Env<'_>) {
-        let (applied, is_last) = (self.applied(), records.as_ref().is_some_and(|records| !records.more));
-        let say = Say::Ship { from: from.filter(|_| records.is_some()), applied, members: is_last.then(|| self.members().encode()) };
-        let payload = records.map(|records| records.memory).unwrap_or_default();
+    /// `load` is the batches, and whether they reach the applied entry.
+    fn send_shipment(&mut self, to: ReplicaId, from: Option<Offset>, load: Option<(Bytes, bool)>, env: &mut Env<'_>) {
+        let (applied, is_last) = (self.applied(), matches!(load, Some((_, true))));
+        let say = Say::Ship { from: from.filter(|_| load.is_some()), applied, members: is_last.then(|| self.members().encode()) };
+        let payload = load.map(|(batches, _)| batches).into_iter().collect();
         let outgoing = self.envelope(to, self.term(), say).map(|(node, message)| (node, PeerMessage { payload, ..message }));
         env.around.outbox.extend(outgoing);
         if let Some(follower) = self.lead.as_mut().and_then(|lead| lead.followers.get_mut(to)) {

@@ -8,16 +8,27 @@ use std::task::{Poll, Waker};
 use futures_lite::future;
 
 use super::{Message, Published, Shard, ShardError, ShardMetrics};
-use crate::controller::{Controller, Decision};
+use crate::cluster::{Assignment, Founding, Image};
+use crate::controller::Command;
+use crate::peer::{Greeting, Header, Lane, PeerMessage};
 use crate::runtime::clock::{Moment, Now};
 use crate::runtime::disk::{Disk, DiskOp};
 use crate::runtime::executor;
 use crate::runtime::mesh::{Inbox, Mesh, ShardId};
 use crate::runtime::reply::{Answer, Reply};
-use crate::storage::{Sharding, Ticket};
+use crate::storage::{ShardKey, Sharding, StorageError, Ticket};
+use crate::wire::{NodeId, PartitionIndex, ReplicaId};
 
 /// Work for another shard.
 pub type Job = Box<dyn FnOnce(&LocalShard) + Send>;
+
+/// What a shard needs from the folders above it.
+pub trait Surroundings {
+    /// Never blocks. The message is dropped if there is no link, or its queue is full.
+    fn send(&self, node: NodeId, lane: Lane, message: PeerMessage);
+
+    fn store_founding(&self, founding: Founding) -> future::BoxedLocal<Result<(), StorageError>>;
+}
 
 /// For threads that are not shards. Returns whether every shard answered.
 pub async fn ask_every_shard(mesh: &Mesh<Job>, work: fn(&LocalShard, Reply<()>)) -> bool {
@@ -68,6 +79,7 @@ pub struct LocalShard {
     shard: RefCell<Shard>,
     mesh: Mesh<Job>,
     metrics: ShardMetrics,
+    surroundings: Rc<dyn Surroundings>,
     turn_due: Bell,
     messages_due: Bell,
     failure: Cell<Option<ShardError>>,
@@ -80,8 +92,7 @@ impl LocalShard {
         disk: Rc<Disk>,
         mesh: Mesh<Job>,
         published: Arc<Published>,
-        metrics: ShardMetrics,
-    ) -> Rc<Self> {
+        metrics: ShardMetrics, surroundings: Rc<dyn Surroundings>) -> Rc<Self> {
         Rc::new(Self {
             id: shard.id,
             sharding: shard.sharding,
@@ -90,6 +101,7 @@ impl LocalShard {
             shard: RefCell::new(shard),
             mesh,
             metrics,
+            surroundings,
             turn_due: Bell::default(),
             messages_due: Bell::default(),
             failure: Cell::new(None),
@@ -109,16 +121,76 @@ impl LocalShard {
         answer
     }
 
-    /// Returns once the decision's records have committed and the published image shows them. `None` if unknown.
-    pub async fn ask_controller<T: Send + 'static>(
-        &self,
-        decide: impl FnOnce(&mut Controller) -> Decision<T> + Send + 'static,
-    ) -> Option<T> {
-        let decided =
-            self.ask(ShardId::FIRST, |shard, reply, now| shard.decide(decide, reply, now)).await.await.ok()?;
-        let end = self.ask(ShardId::FIRST, |shard, reply, _| reply.send(shard.metadata_end())).await.await.ok()??;
-        self.published.wait_until(|_, published_end| published_end >= end).await;
-        Some(decided)
+    /// Returns once the command's records have committed and the published image shows them. `None` if unknown.
+    pub async fn ask_controller<C: Command>(&self, command: C) -> Option<C::Answer> {
+        let command = command.encode().into();
+        C::decode_answer(&self.ask(ShardId::FIRST, |shard, reply, now| shard.command(command, reply, now)).await.await.ok()?)
+    }
+
+    /// Asks a leader, here or on another node, to hand over to its partition's first replica.
+    pub async fn prefer(&self, node: NodeId, key: ShardKey, leader: ReplicaId) {
+        if node == self.shard.borrow().config.node_id {
+            self.deliver(node, vec![Header::Prefer { key, leader }.into()]).await;
+        } else {
+            self.tell(ShardId::FIRST, move |shard, _| shard.ask_to_prefer(node, key, leader)).await;
+        }
+    }
+
+    /// Takes another node's messages to the shards that they are for, in one hop to each.
+    pub async fn deliver(&self, from: NodeId, mut messages: Vec<PeerMessage>) {
+        let owner = |message: &PeerMessage| message.shard_key().map_or(ShardId::FIRST, |key| self.sharding.owner_of(key));
+        while let Some(shard) = messages.first().map(owner) {
+            let share: Vec<_> = messages.extract_if(.., |message| owner(message) == shard).collect();
+            self.tell(shard, move |shard, now| share.into_iter().for_each(|message| shard.handle_peer(from, message, now))).await;
+        }
+    }
+
+    /// Ours, as it is now.
+    pub async fn greeting(&self) -> Option<Greeting> {
+        self.ask(ShardId::FIRST, |shard, reply, _| reply.send(shard.greeting())).await.await.ok()?
+    }
+
+    /// Why a peer is turned away, if it is.
+    pub async fn check_greeting(&self, theirs: Greeting) -> Result<(), String> {
+        let asking = self.ask(ShardId::FIRST, move |shard, reply, _| reply.send(shard.check_greeting(&theirs)));
+        asking.await.await.unwrap_or_else(|_| Err("this node is stopping".into()))
+    }
+
+    /// On the first shard, once for each Control connection.
+    pub fn link_up(&self, theirs: Greeting) {
+        self.enter(|shard, _| shard.handle_link_up(theirs));
+    }
+
+    pub fn link_down(&self, theirs: &Greeting) {
+        self.enter(|shard, _| shard.handle_link_down(theirs));
+    }
+
+    /// Returns once the node has registered, and the partitions that need no other node have their leaders. The error
+    /// is why the controller refuses the node.
+    pub async fn wait_until_ready(&self) -> Result<(), String> {
+        let Ok(verdict) = self.ask(ShardId::FIRST, |shard, reply, _| shard.await_registration(reply)).await.await else {
+            return future::pending().await;
+        };
+        verdict?;
+        let (node, directory) = {
+            let shard = self.shard.borrow();
+            (shard.config.node_id, shard.directory)
+        };
+        let is_ours_alone = |assignment: &Assignment| assignment.epoch() == 0 && matches!(assignment.replicas(), [only] if only.directory == directory);
+        let is_ready = |image: &Image| {
+            let mut unled = image.topics().filter(|topic| !image.is_fully_led(topic)).flat_map(|topic| {
+                let is_unled = move |partition: &PartitionIndex| image.live_leader(topic.id, *partition).is_none();
+                (0..topic.partition_count()).map(PartitionIndex).filter(is_unled).filter_map(|partition| topic.assignment(partition))
+            });
+            image.is_live(node) && !unled.any(is_ours_alone)
+        };
+        self.published.wait_until(is_ready).await;
+        Ok(())
+    }
+
+    /// On the first shard, before [`Self::close`] on all.
+    pub fn hand_over(&self, reply: Reply<()>) {
+        self.enter(|shard, now| shard.hand_over(reply, now));
     }
 
     async fn tell(&self, shard: ShardId, work: impl FnOnce(&mut Shard, Now) + Send + 'static) {
@@ -175,6 +247,9 @@ impl LocalShard {
         let mut shard = self.shard.borrow_mut();
         shard.advance(now)?;
         let ops: Vec<_> = std::iter::from_fn(|| shard.poll_op()).collect();
+        while let Some((node, lane, message)) = shard.poll_peer() {
+            self.surroundings.send(node, lane, message);
+        }
         if !shard.messages.is_empty() {
             self.messages_due.ring();
         }
@@ -216,17 +291,27 @@ impl LocalShard {
             let message = self.shard.borrow_mut().poll_message();
             match message {
                 None => self.messages_due.wait().await,
-                Some(Message::Publish(image, end)) => self.published.replace(image, end),
-                Some(Message::Announce(leaders)) => {
-                    self.tell(ShardId::FIRST, |shard, _| shard.handle_announcements(leaders)).await
-                }
-                Some(Message::Place(image, changes)) => {
-                    for shard in ShardId::all(self.mesh.shard_count()) {
-                        let (image, changes) = (Arc::clone(&image), Arc::clone(&changes));
-                        self.tell(shard, move |shard, now| shard.place(&image, &changes, now)).await;
-                    }
+                Some(Message::Publish(image)) => self.published.replace(image),
+                Some(Message::Then(answer)) => answer(),
+                Some(Message::Announce(leaders)) => self.tell(ShardId::FIRST, |shard, _| shard.handle_announcements(leaders)).await,
+                Some(Message::Place(image, changes)) => self.tell_all(move |shard, now| shard.place(&image, &changes, now)).await,
+                Some(Message::Liveness(liveness)) => self.tell_all(|shard, now| shard.handle_liveness(liveness, now)).await,
+                Some(Message::StoreFounding(founding)) => {
+                    let stored = self.surroundings.store_founding(founding.clone()).await;
+                    self.enter(|shard, _| match stored {
+                        Ok(()) => shard.handle_founding_stored(founding),
+                        Err(error) => self.failure.set(Some(error.into())),
+                    });
                 }
             }
         }
+    }
+
+    /// Ours comes last, so that the others are at work meanwhile.
+    async fn tell_all(&self, work: impl FnOnce(&mut Shard, Now) + Clone + Send + 'static) {
+        for shard in ShardId::all(self.mesh.shard_count()).filter(|shard| *shard != self.id) {
+            self.tell(shard, work.clone()).await;
+        }
+        self.enter(work);
     }
 }

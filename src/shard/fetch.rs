@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::machine::Reader;
+use super::reads::Reader;
+use crate::runtime::clock::Now;
 use super::{Shard, Watch};
 use crate::runtime::reply::Reply;
 use crate::storage::{Query, Read, Records, Seek, StorageError};
@@ -21,6 +22,8 @@ pub struct Want {
 pub struct Fetch {
     pub wants: Vec<Want>,
     pub max_bytes: usize,
+    /// The client knows that a follower may answer it.
+    pub follower_will_do: bool,
     /// Is told what was found and, if that is not enough, of later commits.
     pub watch: Option<Arc<Watch>>,
 }
@@ -63,19 +66,25 @@ impl Fetching {
 }
 
 impl Shard {
-    pub fn fetch(&mut self, fetch: Fetch, reply: Reply<Outcomes>) {
-        self.continue_fetch(Fetching {
-            outcomes: Vec::with_capacity(fetch.wants.len()),
-            fetch,
-            found_bytes: 0,
-            is_full: false,
-            reply,
-        });
+    pub fn fetch(&mut self, fetch: Fetch, reply: Reply<Outcomes>, now: Now) {
+        // A consumer that is told this moves to another offset, so only a leader that still is one may say it.
+        let is_doubtful = |want: &&Want| {
+            self.replicas.get(want.replica).is_some()
+                && want.offset > self.store.log(want.replica).high_watermark()
+                && self.position(want, &fetch).map_or_else(|code| code == ErrorCode::OffsetOutOfRange, |fetched| fetched.diverging_epoch.is_some())
+        };
+        let doubtful: Vec<_> = fetch.wants.iter().filter(is_doubtful).map(|want| want.replica).collect();
+        let fetching = Fetching { outcomes: Vec::with_capacity(fetch.wants.len()), fetch, found_bytes: 0, is_full: false, reply };
+        if doubtful.is_empty() {
+            self.continue_fetch(fetching);
+        } else {
+            self.when_confirmed(doubtful, now, |shard, _| shard.continue_fetch(fetching));
+        }
     }
 
     fn continue_fetch(&mut self, mut fetching: Fetching) {
         while let Some(want) = fetching.fetch.wants.get(fetching.outcomes.len()) {
-            let mut outcome = self.position(want);
+            let mut outcome = self.position(want, &fetching.fetch);
             if let Ok(fetched) = &mut outcome
                 && fetched.diverging_epoch.is_none()
                 && want.offset < fetched.high_watermark
@@ -96,7 +105,7 @@ impl Shard {
 
     pub(super) fn resume_fetch(&mut self, mut fetching: Fetching, read: Result<Records, StorageError>) {
         let want = fetching.fetch.wants[fetching.outcomes.len()];
-        let outcome = self.position(&want).and_then(|fetched| {
+        let outcome = self.position(&want, &fetching.fetch).and_then(|fetched| {
             let mut records = read.map_err(|error| self.read_failed(&error))?;
             // Batches may have committed during the read, and nothing else would tell the watch of them.
             records.more |= fetching.fetch.watch.is_some();
@@ -109,12 +118,18 @@ impl Shard {
     }
 
     /// The partition's offsets, without records, if the client may read where it asks.
-    fn position(&self, want: &Want) -> Result<Fetched, ErrorCode> {
-        let (partition, _) = self.replicas.leader(want.replica, want.leader_epoch)?;
-        let log = self.store.log(want.replica);
+    fn position(&self, want: &Want, fetch: &Fetch) -> Result<Fetched, ErrorCode> {
+        let partition = &self.replicas.get(want.replica).ok_or(ErrorCode::NotLeaderOrFollower)?.partition;
+        partition.check_epoch(want.leader_epoch, fetch.follower_will_do)?;
+        let (log, leads) = (self.store.log(want.replica), partition.leader_epoch().is_some());
+        if !leads && want.offset > log.high_watermark() {
+            return Err(ErrorCode::OffsetNotAvailable);
+        }
         let mut diverging_epoch = None;
-        if let Some(last_fetched) = want.last_fetched_epoch {
+        if let Some(last_fetched) = want.last_fetched_epoch.filter(|_| leads) {
             let (epoch, end) = partition.end_of_epoch(&self.store, last_fetched).ok_or(ErrorCode::OffsetOutOfRange)?;
+            // A follower may have applied, and served, batches of this epoch that the leader is still flushing.
+            let end = if Some(epoch) == partition.leader_epoch() { log.end_offset() } else { end };
             diverging_epoch = (epoch < last_fetched || end < want.offset).then_some((epoch, end));
         }
         if want.offset < log.start_offset() || (want.offset > log.end_offset() && diverging_epoch.is_none()) {

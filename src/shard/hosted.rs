@@ -1,4 +1,4 @@
-//! The replicas on one shard, each with whatever waits for its commits.
+//! The replicas on one shard, each with whatever waits for it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,25 +7,35 @@ use rustc_hash::FxHashMap;
 
 use super::produce::Waiter;
 use super::watch::Watchers;
-use crate::cluster::Topic;
+use crate::cluster::{Leadership, Topic};
 use crate::partition::Partition;
+use crate::storage::RoundNumber;
 use crate::wire::{ErrorCode, LeaderEpoch, ReplicaId};
 
 pub(super) struct Hosted {
     pub partition: Partition,
-    /// Known once the metadata log has named this replica. Clients reach no other.
+    /// Known once the metadata log has named this replica. Until then only the metadata log's own replica runs.
     pub topic: Option<Arc<Topic>>,
     pub waiters: VecDeque<Waiter>,
     pub watchers: Watchers,
-    /// It is in the list of those with something to journal or apply.
-    is_stirred: bool,
+    /// Rounds of confirmation that were asked for, each with the request that waits.
+    pub confirmations: Vec<(u64, usize)>,
+    /// What it last announced, while it leads.
+    pub announced: Option<Leadership>,
+    /// The epoch in which its coordinator was started, if it is of a kind that has one.
+    pub writing_epoch: Option<LeaderEpoch>,
+    /// The last round for which it is in the list of those to advance.
+    pub awaited_round: RoundNumber,
+    pub is_restless: bool,
+    is_proposing: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Replicas {
     /// Replica ids are the controller's choice, so no client can steer this map.
     hosted: FxHashMap<ReplicaId, Box<Hosted>>,
-    stirred: Vec<ReplicaId>,
+    /// Those with batches for the next round.
+    proposing: Vec<ReplicaId>,
 }
 
 impl Replicas {
@@ -33,21 +43,32 @@ impl Replicas {
         self.hosted.len()
     }
 
+    pub fn ids(&self) -> Vec<ReplicaId> {
+        self.hosted.keys().copied().collect()
+    }
+
     pub fn insert(&mut self, partition: Partition) {
-        let replica = partition.replica();
         let hosted = Hosted {
             partition,
             topic: None,
             waiters: VecDeque::new(),
             watchers: Watchers::default(),
-            is_stirred: false,
+            confirmations: Vec::new(),
+            announced: None,
+            writing_epoch: None,
+            awaited_round: RoundNumber::default(),
+            is_restless: false,
+            is_proposing: false,
         };
-        self.hosted.insert(replica, Box::new(hosted));
-        self.stir(replica);
+        self.hosted.insert(hosted.partition.replica(), Box::new(hosted));
     }
 
     pub fn remove(&mut self, replica: ReplicaId) -> Option<Box<Hosted>> {
         self.hosted.remove(&replica)
+    }
+
+    pub fn get(&self, replica: ReplicaId) -> Option<&Hosted> {
+        self.hosted.get(&replica).map(|hosted| &**hosted)
     }
 
     pub fn get_mut(&mut self, replica: ReplicaId) -> Option<&mut Hosted> {
@@ -55,32 +76,27 @@ impl Replicas {
     }
 
     /// A replica that leads, in the epoch that the client believes if it names one.
-    pub fn leader(
-        &self,
-        replica: ReplicaId,
-        believed: Option<LeaderEpoch>,
-    ) -> Result<(&Partition, LeaderEpoch), ErrorCode> {
-        let partition = &self.hosted.get(&replica).ok_or(ErrorCode::NotLeaderOrFollower)?.partition;
-        Ok((partition, partition.check_leader(believed)?))
+    pub fn leader(&self, replica: ReplicaId, believed: Option<LeaderEpoch>) -> Result<(&Partition, LeaderEpoch), ErrorCode> {
+        let partition = &self.get(replica).ok_or(ErrorCode::NotLeaderOrFollower)?.partition;
+        Ok((partition, partition.check_epoch(believed, false)?))
     }
 
-    /// Gives a replica for a change that its Raft group must then be run for.
-    pub fn stir(&mut self, replica: ReplicaId) -> Option<&mut Hosted> {
+    /// Gives a replica to append to. What it then has is proposed when the journal is next free.
+    pub fn for_append(&mut self, replica: ReplicaId) -> Option<&mut Hosted> {
         let hosted = self.hosted.get_mut(&replica)?;
-        if !std::mem::replace(&mut hosted.is_stirred, true) {
-            self.stirred.push(replica);
+        if !std::mem::replace(&mut hosted.is_proposing, true) {
+            self.proposing.push(replica);
         }
         Some(hosted)
     }
 
-    pub fn any_stirred(&self) -> bool {
-        !self.stirred.is_empty()
+    pub fn any_proposing(&self) -> bool {
+        !self.proposing.is_empty()
     }
 
-    pub fn next_stirred(&mut self) -> Option<&mut Hosted> {
-        let replica = std::iter::from_fn(|| self.stirred.pop()).find(|replica| self.hosted.contains_key(replica))?;
-        let hosted = self.get_mut(replica)?;
-        hosted.is_stirred = false;
-        Some(hosted)
+    pub fn next_proposing(&mut self) -> Option<ReplicaId> {
+        let replica = self.proposing.pop()?;
+        self.get_mut(replica).into_iter().for_each(|hosted| hosted.is_proposing = false);
+        Some(replica)
     }
 }

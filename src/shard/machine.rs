@@ -1,36 +1,33 @@
 //! A shard as a state machine: what it holds, and one turn of its work.
 
 use std::collections::VecDeque;
-use std::fmt::Display;
+use std::fmt::Arguments;
 use std::sync::Arc;
 
+use rand_chacha::ChaCha12Rng;
+use rand_chacha::rand_core::{RngCore, SeedableRng};
 use rustc_hash::FxHashMap;
 
+use super::agent::Agent;
+use super::catch_up::Shipper;
+use super::confirm::Confirmations;
 use super::coordinators::Coordinators;
-use super::fetch::Fetching;
+use super::groups::Schedule;
 use super::hosted::Replicas;
-use super::metadata::{Announcement, Follower, Message};
+use super::message::{Announcement, Message};
 use super::metrics::ShardMetrics;
-use super::offsets::Listing;
 use super::produce::Produces;
-use crate::cluster::{Image, METADATA_TOPIC};
+use super::reads::Reader;
+use crate::cluster::Image;
 use crate::config::BrokerConfig;
-use crate::controller::Controller;
-use crate::coordinator::Coordinator;
 use crate::partition::{Partition, UnreadableState};
-use crate::replication::ReadyNumber;
+use crate::peer::{Header, Incarnation, Lane, PeerMessage};
+use crate::replication::{Env, Neighbourhood};
 use crate::runtime::clock::{Moment, Now};
 use crate::runtime::disk::{BlockingDisk, DiskError, DiskOp, DiskReply};
 use crate::runtime::mesh::ShardId;
-use crate::storage::{
-    DataFolder, Limits, LogName, LookupId, Query, RoundNumber, Seek, Sharding, StorageError, Store, Ticket,
-};
-use crate::wire::{ErrorCode, Offset, PartitionIndex, ReplicaId, TopicId};
-
-const METADATA_SEGMENT_BYTES: u64 = 1 << 30;
-const LOG_READ_BYTES: usize = 256 << 10;
-/// Finished look-ups that one turn handles, since each may decompress a batch.
-const LOOKUPS_PER_TURN: usize = 16;
+use crate::storage::{DataFolder, Limits, LookupId, ShardKey, Sharding, StorageError, Store, Ticket};
+use crate::wire::{DirectoryId, NodeId, ReplicaId, TopicId};
 
 /// Why a shard cannot go on.
 #[derive(Debug, thiserror::Error)]
@@ -48,106 +45,111 @@ pub struct ShardSetup {
     pub config: Arc<BrokerConfig>,
     pub limits: Limits,
     pub metrics: ShardMetrics,
+    /// Random, and the same for all shards.
+    pub incarnation: Incarnation,
     /// Random. Topic and member ids come from it.
     pub seed: [u8; 32],
-}
-
-/// Who awaits a look-up.
-pub(super) enum Reader {
-    Fetch(Fetching),
-    Listing(Listing, i64),
-    Load(ReplicaId),
-    Follower,
 }
 
 pub struct Shard {
     pub(super) id: ShardId,
     pub(super) config: Arc<BrokerConfig>,
+    pub(super) directory: DirectoryId,
     pub(super) sharding: Sharding,
-    pub(super) random: fastrand::Rng,
+    pub(super) metrics: ShardMetrics,
+    pub(super) random: ChaCha12Rng,
     pub(super) store: Store,
     pub(super) replicas: Replicas,
+    pub(super) around: Neighbourhood,
+    pub(super) schedule: Schedule,
+    pub(super) shipper: Shipper,
     pub(super) produces: Produces,
+    pub(super) confirmations: Confirmations,
     pub(super) coordinators: Coordinators,
-    /// On the first shard alone.
-    pub(super) follower: Option<Follower>,
+    pub(super) readers: FxHashMap<LookupId, Reader>,
+    /// The metadata by which its replicas were last placed.
+    pub(super) image: Option<Arc<Image>>,
+    /// Those that the metadata log still says were deleted.
+    pub(super) removed_topics: imbl::OrdSet<TopicId>,
+    /// On the first shard of a voter.
+    pub(super) metadata_replica: Option<ReplicaId>,
+    /// On the first shard.
+    pub(super) agent: Option<Box<Agent>>,
     pub(super) announcements: Vec<Announcement>,
     pub(super) messages: VecDeque<Message>,
-    pub(super) closing: bool,
-    metrics: ShardMetrics,
-    readers: FxHashMap<LookupId, Reader>,
+    /// It is shutting down: it takes no more writes, and its groups hear and say no more.
+    pub(super) is_sealed: bool,
     has_more_lookups: bool,
-    /// What each replica has in the rounds that are not durable yet.
-    journaled: VecDeque<(RoundNumber, ReplicaId, ReadyNumber)>,
 }
 
 impl Shard {
-    /// Replays the shard's journal. Its replicas then stand for election.
-    pub fn recover(
-        disk: &mut dyn BlockingDisk,
-        folder: &DataFolder,
-        setup: ShardSetup,
-        now: Now,
-    ) -> Result<Self, ShardError> {
-        let (store, logs) = Store::recover(disk, folder, setup.id, setup.limits, now.moment)?;
+    /// Replays the shard's journal. Its replicas run once the metadata log has named them.
+    pub fn recover(disk: &mut dyn BlockingDisk, folder: &DataFolder, setup: ShardSetup, now: Now) -> Result<Self, ShardError> {
+        let (mut store, logs) = Store::recover(disk, folder, setup.id, setup.limits, now.moment)?;
+        let metadata_replica = logs.iter().map(|log| log.replica).find(|log| store.log(*log).name().topic_id == TopicId::METADATA);
         let mut replicas = Replicas::default();
         for log in logs {
-            replicas.insert(Partition::recover(&store, log)?);
+            replicas.insert(Partition::recover(&mut store, log)?);
         }
+        let (config, identity, mut random) = (setup.config, folder.identity(), ChaCha12Rng::from_seed(setup.seed));
+        let around = Neighbourhood {
+            node: config.node_id,
+            liveness: Arc::default(),
+            is_stalled: false,
+            lag_max: config.replica_lag_max,
+            random: fastrand::Rng::with_seed(random.next_u64()),
+            outbox: VecDeque::new(),
+            events: Vec::new(),
+        };
+        let founding_id = u128::from(random.next_u64()) << 64 | u128::from(random.next_u64());
+        let agent = (setup.id == ShardId::FIRST).then(|| Box::new(Agent::new(&config, identity.directory, setup.incarnation, founding_id)));
         let mut shard = Self {
             id: setup.id,
-            config: setup.config,
+            config,
+            directory: identity.directory,
             sharding: folder.sharding(),
-            random: fastrand::Rng::with_seed(
-                setup.seed.iter().fold(0, |seed, byte| seed.rotate_left(8) ^ u64::from(*byte)),
-            ),
+            metrics: setup.metrics,
+            random,
             store,
             replicas,
+            around,
+            schedule: Schedule::default(),
+            shipper: Shipper::default(),
             produces: Produces::default(),
+            confirmations: Confirmations::default(),
             coordinators: Coordinators::default(),
-            follower: None,
+            readers: FxHashMap::default(),
+            image: None,
+ removed_topics: imbl::OrdSet::new(),
+            metadata_replica,
+            agent,
             announcements: Vec::new(),
             messages: VecDeque::new(),
-            closing: false,
-            metrics: setup.metrics,
-            readers: FxHashMap::default(),
+            is_sealed: false,
             has_more_lookups: false,
-            journaled: VecDeque::new(),
         };
-        if shard.id == ShardId::FIRST {
-            shard.host_metadata(setup.seed);
+        if let Some(founding) = identity.founding.clone() {
+            shard.handle_founding_stored(founding);
         }
         Ok(shard)
     }
 
-    fn host_metadata(&mut self, seed: [u8; 32]) {
-        if self.replicas.get_mut(ReplicaId::FOUNDING).is_none() {
-            let name =
-                LogName { topic: METADATA_TOPIC.into(), topic_id: TopicId::METADATA, partition: PartitionIndex(0) };
-            self.replicas.insert(Partition::create(&mut self.store, ReplicaId::FOUNDING, name));
-        }
-        let (start, controller) =
-            (self.store.log(ReplicaId::FOUNDING).start_offset(), Controller::new(Arc::clone(&self.config), seed));
-        self.coordinators.controller = Some(Coordinator::new(controller, start, METADATA_SEGMENT_BYTES));
-        self.follower = Some(Follower::new(Image::new(Arc::clone(&self.config)), start));
-    }
-
-    /// One turn. Call it after anything else was called, at [`Self::poll_timeout`], and while [`Self::has_work`].
-    /// Then carry out [`Self::poll_op`] and [`Self::poll_message`]. After an error the shard must be dropped.
+    /// One turn. Call it after anything else was called, at [`Self::poll_timeout`], and while [`Self::has_work`]. Then
+    /// carry out [`Self::poll_op`], [`Self::poll_peer`] and [`Self::poll_message`]. After an error, drop the shard.
     pub fn advance(&mut self, now: Now) -> Result<(), ShardError> {
+        self.advance_agent(now)?;
         self.advance_coordinators(now)?;
-        // While a round is in flight, batches gather, so that the next has one entry for each partition.
-        if self.store.can_start_round() {
-            self.advance_replicas(now);
-        }
-        self.advance_follower()?;
-        self.advance_lookups(now)?;
-        if self.closing && self.journaled.is_empty() && !self.replicas.any_stirred() {
+        self.advance_groups(now);
+        self.advance_controller(now)?;
+        std::mem::take(&mut self.confirmations.due).into_iter().for_each(|read| read(self, now));
+        self.advance_catch_up(now);
+        self.has_more_lookups = self.advance_lookups(now)?;
+        if self.is_sealed && self.schedule.is_flushed() && !self.replicas.any_proposing() {
             self.store.close();
         }
         while let Some(replica) = self.store.poll_checkpoint(now.moment) {
             let hosted = self.replicas.get_mut(replica).expect("every log has its partition");
-            hosted.partition.checkpoint(&mut self.store, self.config.producer_expiration, now);
+            hosted.partition.checkpoint(self.config.producer_expiration, &mut Env { store: &mut self.store, around: &mut self.around, now });
         }
         self.store.advance_journal(now.moment);
         self.admit_produces(now);
@@ -158,58 +160,19 @@ impl Shard {
         Ok(())
     }
 
-    fn advance_replicas(&mut self, now: Now) {
-        let durable = self.store.durable_round();
-        while let Some((_, replica, number)) = self.journaled.pop_front_if(|(round, ..)| *round <= durable) {
-            if let Some(hosted) = self.replicas.stir(replica) {
-                hosted.partition.handle_durable(number);
-            }
-        }
-        while let Some(hosted) = self.replicas.next_stirred() {
-            let (replica, was_leading) = (hosted.partition.replica(), hosted.partition.leader_epoch().is_some());
-            if let Some(number) = hosted.partition.journal(&mut self.store, now) {
-                self.journaled.push_back((self.store.pending_round(), replica, number));
-            }
-            let size_bytes = hosted.partition.apply(&mut self.store);
-            if size_bytes > 0 {
-                let high_watermark = self.store.log(replica).high_watermark();
-                self.produces.handle_committed(&mut hosted.waiters, high_watermark);
-                self.coordinators.handle_committed(replica, high_watermark);
-                hosted.watchers.count(size_bytes);
-            }
-            if !was_leading {
-                self.take_up_leadership(replica);
-            }
-        }
-    }
-
-    fn advance_lookups(&mut self, now: Now) -> Result<(), ShardError> {
-        self.has_more_lookups = true;
-        for _ in 0..LOOKUPS_PER_TURN {
-            let Some((id, read)) = self.store.poll_lookup() else {
-                self.has_more_lookups = false;
-                break;
-            };
-            match self.readers.remove(&id).expect("every look-up has its reader") {
-                Reader::Fetch(fetching) => self.resume_fetch(fetching, read),
-                Reader::Listing(listing, time_ms) => self.resume_listing(listing, time_ms, read),
-                Reader::Load(replica) => self.resume_load(replica, read, now)?,
-                Reader::Follower => self.resume_follower(read)?,
-            }
-        }
-        Ok(())
-    }
-
     /// Whether another turn is due at once.
     pub fn has_work(&self) -> bool {
-        (self.replicas.any_stirred() && self.store.can_start_round())
+        (self.replicas.any_proposing() && self.store.can_start_round())
             || self.has_more_lookups
+            || !self.confirmations.due.is_empty()
             || !self.coordinators.loading.is_empty()
-            || self.follower_has_work()
+            || self.agent.as_ref().is_some_and(|agent| agent.has_work() && !self.is_sealed)
     }
 
     pub fn poll_timeout(&self) -> Option<Moment> {
-        self.store.poll_timeout().into_iter().chain(self.coordinators.poll_timeout()).min()
+        let agent = self.agent.as_ref().filter(|_| !self.is_sealed).map(|agent| agent.next_tick);
+        let timeouts = [self.store.poll_timeout(), self.coordinators.poll_timeout(), self.group_timeout(), self.shipper.poll_timeout(), agent];
+        timeouts.into_iter().flatten().min()
     }
 
     pub fn poll_op(&mut self) -> Option<(Ticket, DiskOp)> {
@@ -220,44 +183,47 @@ impl Shard {
         self.messages.pop_front()
     }
 
+    /// The next message for another node.
+    pub fn poll_peer(&mut self) -> Option<(NodeId, Lane, PeerMessage)> {
+        let (node, message) = self.agent.as_mut().and_then(|agent| agent.poll_peer()).or_else(|| self.around.outbox.pop_front())?;
+        let is_control = !matches!(&message.header, Header::Group(group) if group.key != ShardKey::METADATA);
+        Some((node, if is_control { Lane::Control } else { Lane::Data }, message))
+    }
+
+    /// Give it to the shard that the message's key picks.
+    pub fn handle_peer(&mut self, node: NodeId, mut message: PeerMessage, now: Now) {
+        let payload = message.take_payload();
+        match message.header {
+            _ if self.is_sealed => {}
+            Header::Group(message) => self.handle_group_message(node, message, payload, now),
+            Header::Prefer { leader, .. } => drop(self.run(leader, now, |partition, env| partition.group.prefer(env))),
+            header => self.handle_agent_message(node, header, payload, now),
+        }
+    }
+
     /// After an error the shard must be dropped.
-    pub fn handle_result(
-        &mut self,
-        ticket: Ticket,
-        result: Result<DiskReply, DiskError>,
-        now: Now,
-    ) -> Result<(), ShardError> {
+    pub fn handle_result(&mut self, ticket: Ticket, result: Result<DiskReply, DiskError>, now: Now) -> Result<(), ShardError> {
         Ok(self.store.handle_result(ticket, result, now.moment)?)
     }
 
-    /// Refuses further writes, commits those that it has taken, and brings every segment up to date.
+    /// Refuses further writes, flushes those that it has taken, and brings every segment up to date.
     pub fn close(&mut self) {
-        self.closing = true;
+        self.is_sealed = true;
     }
 
     pub fn is_closed(&self) -> bool {
         self.store.is_closed()
     }
 
-    pub(super) fn await_lookup(&mut self, id: LookupId, reader: Reader) {
-        self.readers.insert(id, reader);
-    }
-
-    /// The code for a client whose read met a bad disk.
-    pub(super) fn read_failed(&self, error: &StorageError) -> ErrorCode {
-        // Clients retry in a tight loop, so the log gets the 1st, 2nd, 4th and so on.
-        if (self.metrics.read_errors.inc() + 1).is_power_of_two() {
-            tracing::error!("{error}");
+    pub(super) fn note_nonsense(&self, node: NodeId, what: Arguments<'_>) {
+        if (self.metrics.peer_errors.inc() + 1).is_power_of_two() {
+            tracing::warn!("ignoring node {node}, which sent {what}");
         }
-        ErrorCode::KafkaStorageError
     }
 
-    pub(super) fn unreadable_log(&self, replica: ReplicaId, cause: &dyn Display) -> ShardError {
-        ShardError::Records { folder: self.store.log(replica).name().folder(), cause: cause.to_string() }
+    pub(super) fn new_seed(&mut self) -> [u8; 32] {
+        let mut seed = [0; 32];
+        self.random.fill_bytes(&mut seed);
+        seed
     }
-}
-
-/// The next stretch of a log that the broker itself replays.
-pub(super) fn log_read(offset: Offset) -> Query {
-    Query { seek: Seek::Offset(offset), max_bytes: LOG_READ_BYTES, at_least_one: true, in_memory: true }
 }

@@ -3,25 +3,31 @@
 //! It may use `coordinator` and the folders below. [`Shard`] is a synchronous state machine with two drivers:
 //! [`LocalShard`] on a reactor, and the simulator. Only its own shard ever touches a replica.
 
+mod agent;
+mod catch_up;
+mod confirm;
+mod controlling;
 mod coordinators;
 mod driver;
 mod fetch;
+mod groups;
 mod hosted;
 mod machine;
-mod metadata;
+mod message;
 mod metrics;
 mod offsets;
 mod placement;
 mod produce;
 mod published;
+mod reads;
 mod watch;
 
-pub use driver::{Job, LocalShard, ask_every_shard};
+pub use driver::{Job, LocalShard, Surroundings, ask_every_shard};
 pub use fetch::{Fetch, Fetched, Want};
 pub use machine::{Shard, ShardError, ShardSetup};
-pub use metadata::{Changes, Message};
+pub use message::{Announcement, Changes, Message};
 pub use metrics::ShardMetrics;
 pub use offsets::{EpochQuery, Listed, OffsetQuery, Sought};
-pub use produce::{Append, Stored};
+pub use produce::{Append, ConnectionId, Produce, Stored};
 pub use published::Published;
 pub use watch::Watch;

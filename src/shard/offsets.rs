@@ -1,7 +1,8 @@
 //! Questions about offsets: by time, at a log's ends, and at the end of a leader epoch.
 
 use super::Shard;
-use super::machine::Reader;
+use super::reads::Reader;
+use crate::runtime::clock::Now;
 use crate::runtime::reply::Reply;
 use crate::storage::{Query, Read, Records, Seek, StorageError};
 use crate::wire::{self, ErrorCode, LeaderEpoch, Offset, ReplicaId};
@@ -38,6 +39,8 @@ pub struct EpochQuery {
     pub asked: Option<LeaderEpoch>,
 }
 
+type EpochEnd = Result<Option<(LeaderEpoch, Offset)>, ErrorCode>;
+
 /// One for each query, in their order.
 type Outcomes = Vec<Result<Option<Listed>, ErrorCode>>;
 
@@ -53,13 +56,20 @@ enum Answer {
 }
 
 impl Shard {
-    pub fn end_of_epoch(&self, query: EpochQuery) -> Result<Option<(LeaderEpoch, Offset)>, ErrorCode> {
+    pub fn ends_of_epochs(&mut self, queries: Vec<EpochQuery>, reply: Reply<Vec<EpochEnd>>, now: Now) {
+        let replicas: Vec<_> = queries.iter().map(|query| query.replica).collect();
+        self.when_confirmed(replicas, now, |shard, _| reply.send(queries.into_iter().map(|query| shard.end_of_epoch(query)).collect()));
+    }
+
+    fn end_of_epoch(&self, query: EpochQuery) -> EpochEnd {
         let (partition, _) = self.replicas.leader(query.replica, query.leader_epoch)?;
         Ok(query.asked.and_then(|asked| partition.end_of_epoch(&self.store, asked)))
     }
 
-    pub fn list_offsets(&mut self, queries: Vec<OffsetQuery>, reply: Reply<Outcomes>) {
-        self.continue_listing(Listing { outcomes: Vec::with_capacity(queries.len()), queries, reply });
+    pub fn list_offsets(&mut self, queries: Vec<OffsetQuery>, reply: Reply<Outcomes>, now: Now) {
+        let replicas: Vec<_> = queries.iter().map(|query| query.replica).collect();
+        let listing = Listing { outcomes: Vec::with_capacity(queries.len()), queries, reply };
+        self.when_confirmed(replicas, now, |shard, _| shard.continue_listing(listing));
     }
 
     fn continue_listing(&mut self, mut listing: Listing) {

@@ -1,94 +1,80 @@
-//! Creates and removes this shard's replicas as the metadata log says, and announces those that lead.
+//! Creates, configures and removes this shard's replicas as the metadata log says.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use smallvec::smallvec;
-
-use super::Shard;
-use super::metadata::Changes;
-use crate::cluster::{Image, Leadership, OFFSETS_TOPIC, Topic};
-use crate::coordinator::Coordinator;
-use crate::coordinator::group::Groups;
+use super::{Changes, Shard};
+use crate::cluster::{Founding, Image, METADATA_TOPIC, Topic};
 use crate::partition::Partition;
+use crate::replication::Members;
 use crate::runtime::clock::Now;
 use crate::storage::LogName;
-use crate::wire::{PartitionIndex, ReplicaId};
+use crate::wire::{PartitionIndex, ReplicaId, TopicId};
 
 impl Shard {
-    /// `image` is the one that the changes led to. Removals come first, since a new topic may have an old one's name.
+    /// `image` is the one that the changes led to. Removals come first, since a new replica may have an old one's name.
     pub fn place(&mut self, image: &Arc<Image>, changes: &Arc<Changes>, now: Now) {
-        if self.closing {
+        if self.is_sealed {
             return;
         }
-        changes.removed_replicas.iter().for_each(|replica| self.remove_replica(*replica));
+        self.image = Some(Arc::clone(image));
+        changes.removed_replicas.iter().for_each(|replica| self.remove_replica(*replica, now));
         if !changes.removed_topics.is_empty() {
-            for replica in self.coordinators.groups.keys().copied().collect::<Vec<_>>() {
-                self.forget_removed_topics(replica, image, changes, now);
+            self.forget_offsets_of(changes, now);
+        }
+        let mut topics: BTreeMap<_, _> = changes.topics.iter().rev().copied().collect();
+        if changes.all_reconfigured {
+            topics.extend(image.topics().map(|topic| (topic.id, PartitionIndex(0))));
+            self.reset_throttles();
+        }
+        for (topic, from) in topics.into_iter().filter_map(|(id, from)| Some((image.any_topic(id)?, from))) {
+            (from.0..topic.partition_count()).for_each(|partition| self.place_partition(topic, PartitionIndex(partition), now));
+        }
+        for (topic, partition) in changes.reassigned.iter().filter_map(|(id, partition)| Some((image.any_topic(*id)?, *partition))) {
+            self.place_partition(topic, partition, now);
+        }
+    }
+
+    fn place_partition(&mut self, topic: &Arc<Topic>, partition: PartitionIndex, now: Now) {
+        let Some(assignment) = topic.assignment(partition).filter(|_| self.sharding.owner(&topic.name, partition) == self.id) else { return };
+        let directory = self.directory;
+        for (replica, is_witness) in assignment.hosted().filter(|(replica, _)| replica.directory == directory) {
+            if self.replicas.get(replica.id).is_none() {
+                let (first_replicas, first_witness) = assignment.founders();
+                let founders = Some(Members::new(0, first_replicas, first_witness)).filter(|founders| founders.contains(replica.id));
+                self.create_replica(replica.id, LogName { topic: topic.name.to_string(), topic_id: topic.id, partition, is_witness }, founders);
             }
-        }
-        for (id, from) in &changes.grown {
-            let Some(topic) = image.topic_by_id(*id) else { continue };
-            for partition in (from.0..topic.partition_count()).map(PartitionIndex) {
-                if self.sharding.owner(&topic.name, partition) == self.id
-                    && let Some(replica) = topic.replica_on(partition, self.config.node_id)
-                    && self.adopt_replica(replica, topic, partition)
-                {
-                    self.forget_removed_topics(replica, image, changes, now);
-                }
-            }
+            self.replicas.get_mut(replica.id).into_iter().for_each(|hosted| hosted.topic = Some(Arc::clone(topic)));
+            let target = Members::new(assignment.epoch(), assignment.replicas(), assignment.witness());
+            self.run(replica.id, now, |partition, env| {
+                partition.group.configure(target, topic.config.segment_bytes);
+                partition.group.tick(env);
+            });
         }
     }
 
-    /// Returns whether the replica has become a coordinator.
-    fn adopt_replica(&mut self, replica: ReplicaId, topic: &Arc<Topic>, partition: PartitionIndex) -> bool {
-        if self.replicas.get_mut(replica).is_none() {
-            let name = LogName { topic: topic.name.to_string(), topic_id: topic.id, partition };
-            self.replicas.insert(Partition::create(&mut self.store, replica, name));
-        }
-        if self.replicas.get_mut(replica).is_none_or(|hosted| hosted.topic.replace(Arc::clone(topic)).is_some()) {
-            return false;
-        }
-        let coordinates = &*topic.name == OFFSETS_TOPIC;
-        if coordinates {
-            let groups = Groups::new(self.config.groups.clone(), self.random.u64(..));
-            let coordinator =
-                Coordinator::new(groups, self.store.log(replica).start_offset(), topic.config.segment_bytes);
-            self.coordinators.groups.insert(replica, coordinator);
-        }
-        self.take_up_leadership(replica);
-        coordinates
-    }
-
-    /// Call it when a replica is elected and when the metadata log names it. It acts on whichever comes second.
-    pub(super) fn take_up_leadership(&mut self, replica: ReplicaId) {
-        let Some(hosted) = self.replicas.get_mut(replica) else { return };
-        let Some(epoch) = hosted.partition.leader_epoch() else { return };
-        if let Some(topic) = &hosted.topic {
-            let (leader, partition) = (self.config.node_id, self.store.log(replica).name().partition);
-            self.announcements.push((topic.id, partition, Leadership { leader, epoch, isr: smallvec![leader] }));
-        }
-        if replica == ReplicaId::FOUNDING || self.coordinators.groups.contains_key(&replica) {
-            self.coordinators.loading.push_back(replica);
+    /// Only into an empty journal: a founder that was replaced and removed must not come back without its votes.
+    pub(super) fn create_founding_replica(&mut self, founding: &Founding) {
+        if let Some(own) = founding.voters.iter().find(|voter| voter.directory == self.directory).filter(|_| self.replicas.len() == 0) {
+            let name = LogName { topic: METADATA_TOPIC.into(), topic_id: TopicId::METADATA, partition: PartitionIndex(0), is_witness: false };
+            self.create_replica(own.id, name, Some(Members::new(0, &founding.voters, None)));
         }
     }
 
-    fn remove_replica(&mut self, replica: ReplicaId) {
+    fn create_replica(&mut self, replica: ReplicaId, name: LogName, founders: Option<Members>) {
+        if name.topic_id == TopicId::METADATA {
+            self.metadata_replica = Some(replica);
+        }
+        self.replicas.insert(Partition::create(&mut self.store, replica, name, founders));
+    }
+
+    fn remove_replica(&mut self, replica: ReplicaId, now: Now) {
         let Some(hosted) = self.replicas.remove(replica) else { return };
-        self.coordinators.groups.remove(&replica);
+        self.restart_coordinator(replica, None, now);
+        self.metadata_replica.take_if(|metadata| *metadata == replica);
         self.produces.handle_removed(hosted.waiters);
+        hosted.confirmations.iter().for_each(|(_, read)| self.confirmations.count_down(*read));
         hosted.watchers.finish();
-        hosted.partition.remove(&mut self.store);
-    }
-
-    /// After a restart the changes hold every removal, so offsets that a crash left behind go too.
-    fn forget_removed_topics(&mut self, replica: ReplicaId, image: &Arc<Image>, changes: &Arc<Changes>, now: Now) {
-        let (image, changes) = (Arc::clone(image), Arc::clone(changes));
-        let forget = move |groups: &mut Groups, _| {
-            groups.forget_topics(|name, id| match id {
-                Some(id) => changes.removed_topics.contains(&id),
-                None => image.topic(name).is_none(),
-            })
-        };
-        self.coordinate(replica, Box::new(forget), now);
+        self.store.remove(replica);
     }
 }

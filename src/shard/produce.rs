@@ -5,15 +5,27 @@ use std::collections::VecDeque;
 use slab::Slab;
 
 use super::Shard;
-use crate::partition::{AppendRules, Appended};
+use super::hosted::Hosted;
+use crate::partition::{AppendRules, Appended, Refusals};
 use crate::runtime::clock::Now;
 use crate::runtime::reply::Reply;
 use crate::wire::{ErrorCode, Offset, Refusal, ReplicaId, ValidBatch};
 
+/// One client connection, apart from all others of this run of the node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ConnectionId(pub u64);
+
+pub struct Produce {
+    pub connection: ConnectionId,
+    /// With acks=all, `min.insync.replicas` applies besides the majority.
+    pub acks_all: bool,
+    pub appends: Vec<Append>,
+}
+
 pub struct Append {
     pub replica: ReplicaId,
     pub batch: ValidBatch,
-    /// See [`AppendRules::after_refusal`].
+    /// A refusal that the connection's own shard made. See [`AppendRules::after_refusal`].
     pub after_refusal: Option<ErrorCode>,
 }
 
@@ -26,9 +38,10 @@ pub struct Stored {
 /// One for each append, in their order.
 type Outcomes = Vec<Result<Stored, Refusal>>;
 
-/// A batch that waits for its partition's high watermark.
+/// A batch that waits to be committed, and held by this many replicas.
 pub(super) struct Waiter {
     next_offset: Offset,
+    replica_count: usize,
     request: usize,
     outcome: usize,
 }
@@ -39,31 +52,46 @@ struct Uncommitted {
     reply: Reply<Outcomes>,
 }
 
-/// Both parts are bounded by the request budgets of the shards that read the requests.
+/// The requests are bounded by the budgets of the shards that read them.
 #[derive(Default)]
 pub(super) struct Produces {
     /// Held back, with all that follow them, while storage is congested.
-    delayed: VecDeque<(Vec<Append>, Reply<Outcomes>)>,
+    delayed: VecDeque<(Produce, Reply<Outcomes>)>,
     uncommitted: Slab<Uncommitted>,
+    refusals: Refusals<(ConnectionId, ReplicaId)>,
 }
 
 impl Produces {
-    pub fn handle_committed(&mut self, waiters: &mut VecDeque<Waiter>, high_watermark: Offset) {
-        while let Some(waiter) = waiters.pop_front_if(|waiter| waiter.next_offset <= high_watermark) {
-            self.settle(&waiter);
+    /// Answers the batches of a partition whose fate is known, or can no longer be.
+    pub fn review(&mut self, hosted: &mut Hosted, high_watermark: Offset) {
+        let group = &hosted.partition.group;
+        while let Some(waiter) = hosted.waiters.front() {
+            let is_committed = waiter.next_offset <= high_watermark;
+            // A deposed leader's high watermark is of another leader's batches.
+            let refusal = if !group.is_leader() {
+                Some(Refusal::new(ErrorCode::RequestTimedOut, "the leader changed before the batch was known to be committed"))
+            } else if is_committed && (waiter.replica_count <= 1 || group.held_by(waiter.replica_count) >= Some(waiter.next_offset)) {
+                None
+            } else if is_committed && group.in_sync_count() < waiter.replica_count {
+                Some(too_few_in_sync(ErrorCode::NotEnoughReplicasAfterAppend, waiter.replica_count))
+            } else {
+                return;
+            };
+            hosted.waiters.pop_front().into_iter().for_each(|waiter| self.settle(&waiter, refusal.clone()));
         }
     }
 
     pub fn handle_removed(&mut self, waiters: VecDeque<Waiter>) {
         for waiter in waiters {
-            let refusal = Refusal::new(ErrorCode::UnknownTopicOrPartition, "the topic was deleted");
-            self.uncommitted[waiter.request].outcomes[waiter.outcome] = Err(refusal);
-            self.settle(&waiter);
+            self.settle(&waiter, Some(Refusal::new(ErrorCode::UnknownTopicOrPartition, "the topic was deleted")));
         }
     }
 
-    fn settle(&mut self, waiter: &Waiter) {
+    fn settle(&mut self, waiter: &Waiter, refusal: Option<Refusal>) {
         let request = &mut self.uncommitted[waiter.request];
+        if let Some(refusal) = refusal {
+            request.outcomes[waiter.outcome] = Err(refusal);
+        }
         request.waiting -= 1;
         if request.waiting == 0 {
             let Uncommitted { outcomes, reply, .. } = self.uncommitted.remove(waiter.request);
@@ -73,53 +101,59 @@ impl Produces {
 }
 
 impl Shard {
-    pub fn produce(&mut self, appends: Vec<Append>, reply: Reply<Outcomes>, now: Now) {
-        self.produces.delayed.push_back((appends, reply));
+    pub fn produce(&mut self, produce: Produce, reply: Reply<Outcomes>, now: Now) {
+        self.produces.delayed.push_back((produce, reply));
         self.admit_produces(now);
     }
 
     pub(super) fn admit_produces(&mut self, now: Now) {
-        while let Some((appends, reply)) =
-            self.produces.delayed.pop_front_if(|_| self.closing || !self.store.is_congested())
-        {
-            let (request, mut waiting) = (self.produces.uncommitted.vacant_key(), 0);
-            let mut outcomes = Vec::with_capacity(appends.len());
-            for append in &appends {
-                let outcome = self.append(append, (request, outcomes.len()), now);
-                waiting += usize::from(matches!(outcome, Ok((_, true))));
-                outcomes.push(outcome.map(|(stored, _)| stored));
-            }
-            if waiting == 0 {
-                reply.send(outcomes);
-            } else {
-                self.produces.uncommitted.insert(Uncommitted { outcomes, waiting, reply });
+        while let Some((produce, reply)) = self.produces.delayed.pop_front_if(|_| self.is_sealed || !self.store.is_congested()) {
+            let request = self.produces.uncommitted.vacant_key();
+            let append = |(outcome, append)| self.append(&produce, append, (request, outcome), now);
+            let outcomes: Outcomes = produce.appends.iter().enumerate().map(append).collect();
+            match outcomes.iter().flatten().count() {
+                0 => reply.send(outcomes),
+                waiting => drop(self.produces.uncommitted.insert(Uncommitted { outcomes, waiting, reply })),
             }
         }
     }
 
-    /// Also says whether the batch has yet to commit. A duplicate of one that has needs no wait.
-    fn append(
-        &mut self,
-        append: &Append,
-        (request, outcome): (usize, usize),
-        now: Now,
-    ) -> Result<(Stored, bool), Refusal> {
-        let not_here = || Refusal::new(ErrorCode::NotLeaderOrFollower, "this broker does not serve the partition now");
-        if self.closing {
-            return Err(not_here());
-        }
-        let hosted = self.replicas.stir(append.replica).ok_or_else(not_here)?;
-        let rules = AppendRules {
-            segment_bytes: hosted.topic.as_ref().ok_or_else(not_here)?.config.segment_bytes,
-            producer_expiration: self.config.producer_expiration,
-            after_refusal: append.after_refusal,
+    /// A batch that is taken gets a waiter, a duplicate too: its original may be held by too few replicas.
+    fn append(&mut self, produce: &Produce, append: &Append, (request, outcome): (usize, usize), now: Now) -> Result<Stored, Refusal> {
+        let (stream, stamp, refusals) = ((produce.connection, append.replica), append.batch.header().producer, &mut self.produces.refusals);
+        let refuse = |refusals: &mut Refusals<_>, refusal: Refusal| {
+            stamp.into_iter().for_each(|stamp| refusals.note(stream, stamp, refusal.code, now.moment));
+            refusal
         };
-        let appended = hosted.partition.append(&mut self.store, &append.batch, rules, now)?;
-        let log = self.store.log(append.replica);
-        let must_wait = appended.next_offset > log.high_watermark();
-        if must_wait {
-            hosted.waiters.push_back(Waiter { next_offset: appended.next_offset, request, outcome });
+        let hosted = self.replicas.for_append(append.replica).filter(|_| !self.is_sealed);
+        let Some(Hosted { topic: Some(topic), partition, waiters, .. }) = hosted else {
+            return Err(refuse(refusals, Refusal::new(ErrorCode::NotLeaderOrFollower, "")));
+        };
+        let rules = AppendRules {
+            segment_bytes: topic.config.segment_bytes,
+            producer_expiration: self.config.producer_expiration,
+            after_refusal: stamp.and_then(|stamp| refusals.ahead_of(|| stream, stamp, now.moment)).or(append.after_refusal),
+        };
+        let replica_count = match topic.config.min_insync_replicas {
+            wanted @ 2.. if produce.acks_all => wanted.min(partition.group.replication_factor()),
+            _ => 1,
+        };
+        let appended = if replica_count > 1 && partition.writing_epoch().is_some() && partition.group.in_sync_count() < replica_count {
+            Err(too_few_in_sync(ErrorCode::NotEnoughReplicas, replica_count))
+        } else {
+            partition.append(&mut self.store, &append.batch, rules, now)
+        };
+        match appended {
+            Ok(appended) => {
+                waiters.push_back(Waiter { next_offset: appended.next_offset, replica_count, request, outcome });
+                Ok(Stored { appended, log_start_offset: self.store.log(append.replica).start_offset() })
+            }
+            Err(refusal) if partition.knows_producer_of(&append.batch, rules, now) => Err(refusal),
+            Err(refusal) => Err(refuse(refusals, refusal)),
         }
-        Ok((Stored { appended, log_start_offset: log.start_offset() }, must_wait))
     }
+}
+
+fn too_few_in_sync(code: ErrorCode, wanted: usize) -> Refusal {
+    Refusal::new(code, format!("fewer than {wanted} replicas are in sync, which \"min.insync.replicas\" asks for"))
 }

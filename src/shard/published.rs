@@ -6,35 +6,32 @@ use arc_swap::ArcSwap;
 use event_listener::Event;
 
 use crate::cluster::Image;
-use crate::wire::Offset;
 
 pub struct Published {
-    /// With the offset up to which it reflects the metadata log.
-    newest: ArcSwap<(Arc<Image>, Offset)>,
+    newest: ArcSwap<Image>,
     replaced: Event,
 }
 
 impl Published {
     pub fn new(empty: Image) -> Self {
-        Self { newest: ArcSwap::from_pointee((Arc::new(empty), Offset(0))), replaced: Event::new() }
+        Self { newest: ArcSwap::from_pointee(empty), replaced: Event::new() }
     }
 
     pub fn image(&self) -> Arc<Image> {
-        Arc::clone(&self.newest.load().0)
+        self.newest.load_full()
     }
 
-    pub(super) fn replace(&self, image: Arc<Image>, end: Offset) {
-        self.newest.store(Arc::new((image, end)));
+    pub(super) fn replace(&self, image: Arc<Image>) {
+        self.newest.store(image);
         self.replaced.notify(usize::MAX);
     }
 
-    pub async fn wait_until(&self, is_ready: impl Fn(&Image, Offset) -> bool) {
+    pub async fn wait_until(&self, is_ready: impl Fn(&Image) -> bool) {
         loop {
-            let (replaced, newest) = (self.replaced.listen(), self.newest.load_full());
-            if is_ready(&newest.0, newest.1) {
+            let replaced = self.replaced.listen();
+            if is_ready(&self.image()) {
                 return;
             }
-            drop(newest);
             replaced.await;
         }
     }

@@ -1,0 +1,83 @@
+//! The active controller's side of the cluster: it carries out commands, and sends every node the metadata log.
+
+use bytes::Bytes;
+use smallvec::smallvec;
+
+use super::coordinators::CONTROLLER;
+use super::reads::{Reader, log_read};
+use super::{Shard, ShardError};
+use crate::cluster::MetadataRecord;
+use crate::controller::{Controller, QuorumProgress};
+use crate::coordinator::{Handler, Outcome};
+use crate::peer::{CommandId, Header, PeerMessage};
+use crate::runtime::clock::Now;
+use crate::runtime::reply::Reply;
+use crate::storage::{Read, Records, StorageError};
+use crate::wire::{LeaderEpoch, NodeId, Offset, ReplicaId};
+
+impl Shard {
+    fn control(&mut self, handler: Handler<Controller>, now: Now) -> Option<()> {
+        self.with_coordinator(CONTROLLER, self.metadata_replica?, |controller, backing| controller.run(handler, backing, now))
+    }
+
+    fn decide(&mut self, decide: impl FnOnce(&mut Controller) -> Vec<MetadataRecord> + 'static, now: Now) {
+        self.control(Box::new(|controller, _| Outcome { records: decide(controller), ..Outcome::default() }), now);
+    }
+
+    pub(super) fn handle_controller_epoch(&mut self, epoch: Option<LeaderEpoch>, now: Now) {
+        let Some(agent) = &mut self.agent else { return };
+        agent.set_controller_epoch(epoch);
+        if let Some(founding) = agent.founding().cloned() {
+            self.decide(move |controller| controller.found(&founding), now);
+        }
+    }
+
+    pub(super) fn handle_command(&mut self, node: NodeId, id: CommandId, command: Bytes, now: Now) {
+        let high_watermark = self.metadata_replica.map(|replica| self.store.log(replica).high_watermark());
+        let Some(agent) = &mut self.agent else { return };
+        let (Some(epoch), Some(high_watermark)) = (agent.controller_epoch(), high_watermark) else {
+            return agent.send(node, Header::NotController { id }.into());
+        };
+        let quorum = QuorumProgress { leader: self.config.node_id, epoch, high_watermark, read_up_to: agent.metadata_progress().collect() };
+        let (view, (reply, answer)) = (agent.view(), Reply::pair());
+        agent.executing.push_back((node, id, answer));
+        let execute = move |controller: &mut Controller, _| {
+            let decision = controller.execute(&command, &view, &quorum);
+            Outcome { records: decision.records, ..Outcome::answer(reply, decision.reply) }
+        };
+        self.control(Box::new(execute), now);
+    }
+
+    pub(super) fn advance_controller(&mut self, now: Now) -> Result<(), ShardError> {
+        let Some(agent) = self.agent.as_mut().filter(|agent| agent.controller_epoch().is_some()) else { return Ok(()) };
+        let Some((replica, controller)) = &self.coordinators.controller else { return Ok(()) };
+        let (replica, is_loaded) = (*replica, controller.loading_at().is_none());
+        let end = self.store.log(replica).high_watermark();
+        // Replies are released in order.
+        while let Some(answered) = agent.executing.front_mut().and_then(|(.., answer)| answer.try_recv().transpose()) {
+            if let (Some((node, id, _)), Ok(answer)) = (agent.executing.pop_front(), answered) {
+                agent.send(node, PeerMessage { header: Header::Answer { id, end }, payload: smallvec![answer.into()] });
+            }
+        }
+        let (behind, view) = (agent.take_nodes_behind(end), agent.take_view_for_housekeeping());
+        if let Some(view) = view.filter(|_| is_loaded) {
+            self.decide(move |controller| controller.housekeeping(&view), now);
+        }
+        for (node, from) in behind {
+            match self.store.read(replica, log_read(from)) {
+                Read::Done(records) => self.resume_metadata(replica, node, from, Ok(records))?,
+                Read::Pending(id) => self.await_lookup(id, Reader::Metadata(replica, node, from)),
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn resume_metadata(&mut self, replica: ReplicaId, node: NodeId, from: Offset, read: Result<Records, StorageError>) -> Result<(), ShardError> {
+        if Some(replica) == self.metadata_replica {
+            let batches = self.batches_to_replay(replica, from, read)?;
+            let message = PeerMessage { header: Header::Metadata { from }, payload: smallvec![batches] };
+            self.agent.iter_mut().for_each(|agent| agent.send(node, message.clone()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,60 @@
+//! What a shard asks its driver to pass on.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::cluster::{Change, Founding, Image, Leadership};
+use crate::replication::Liveness;
+use crate::wire::{PartitionIndex, ReplicaId, TopicId};
+
+pub type Announcement = (TopicId, PartitionIndex, Leadership);
+
+/// They must be carried out in order.
+pub enum Message {
+    /// For [`super::Shard::place`] on every shard.
+    Place(Arc<Image>, Arc<Changes>),
+    /// For [`super::Shard::handle_liveness`] on every shard.
+    Liveness(Arc<Liveness>),
+    /// For [`super::Shard::handle_announcements`] on the first shard.
+    Announce(Vec<Announcement>),
+    /// For requests to read.
+    Publish(Arc<Image>),
+    /// To be stored in the manifest, and then given to [`super::Shard::handle_founding_stored`].
+    StoreFounding(Founding),
+    /// An answer that must not leave before the messages ahead of it have been carried out.
+    Then(Box<dyn FnOnce()>),
+}
+
+/// What a stretch of the metadata log changed.
+#[derive(Default)]
+pub struct Changes {
+    /// Topics whose partitions from this one on are new, or have other settings.
+    pub(super) topics: BTreeSet<(TopicId, PartitionIndex)>,
+    pub(super) reassigned: BTreeSet<(TopicId, PartitionIndex)>,
+    pub(super) all_reconfigured: bool,
+    pub(super) removed_topics: BTreeSet<TopicId>,
+    pub(super) removed_replicas: Vec<ReplicaId>,
+}
+
+impl Changes {
+    pub(super) fn note(&mut self, change: Change) {
+        match change {
+            Change::None => {}
+            Change::PartitionsAdded { topic, from } => drop(self.topics.insert((topic.id, from))),
+            Change::TopicReconfigured(topic) => drop(self.topics.insert((topic, PartitionIndex(0)))),
+            Change::AllReconfigured => self.all_reconfigured = true,
+            Change::Reassigned { topic, partition, removed } => {
+                self.reassigned.insert((topic, partition));
+                self.removed_replicas.extend(removed);
+            }
+            Change::TopicRemoved { id, replicas, .. } => {
+                self.removed_topics.insert(id);
+                self.removed_replicas.extend(replicas.iter().map(|(_, replica)| replica.id));
+            }
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.topics.is_empty() && self.reassigned.is_empty() && self.removed_topics.is_empty() && !self.all_reconfigured
+    }
+}
