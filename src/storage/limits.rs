@@ -12,6 +12,8 @@ pub struct Limits {
     pub round_bytes: usize,
     /// A log's tail goes to its segment once this much is committed, and in writes of at most this much.
     pub segment_write_bytes: u64,
+    /// A segment rolls at this size, whatever its topic allows. Kafka's tools keep a position in 32 bits.
+    pub segment_max_bytes: u64,
     pub tail_cache_bytes: usize,
     /// How long bytes stay in the tail cache, and so the longest that they may take to reach their segment.
     pub tail_age: Duration,
@@ -29,6 +31,7 @@ impl Limits {
             journal_files,
             round_bytes: (memory_bytes / 64).min(8 << 20),
             segment_write_bytes: 1 << 20,
+            segment_max_bytes: i32::MAX as u64,
             tail_cache_bytes: memory_bytes / 2,
             tail_age: Duration::from_secs(60),
             index_interval_bytes: 64 << 10,

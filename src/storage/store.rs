@@ -97,7 +97,7 @@ impl Store {
     ) -> Span {
         let log = self.logs.get_mut(&replica).expect("the replica has a log");
         let header = batch.header().at(log.end_offset());
-        if log.must_roll(header.size_bytes, header.next_offset(), segment_bytes) {
+        if log.must_roll(header.size_bytes, header.next_offset(), segment_bytes.min(self.limits.segment_max_bytes)) {
             log.roll(&self.root, header.base_offset);
         }
         let segment = log.segments.last_mut().expect("a log rolls to its first segment");
