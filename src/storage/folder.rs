@@ -152,6 +152,7 @@ fn settle(disk: &mut dyn BlockingDisk, journal: &mut Journal) -> Result<(), Stor
             disk.run(op)?;
             match ticket.0 {
                 Requester::Round => journal.handle_round_written(now),
+                Requester::Marker => journal.handle_marker_moved(),
                 _ => journal.handle_spare_step_done(),
             }
         }

@@ -23,6 +23,7 @@ impl Ticket {
 pub(super) enum Requester {
     Round,
     SpareFile,
+    Marker,
     Flush(ReplicaId),
     Lookup(LookupId),
     Removal,

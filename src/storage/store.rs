@@ -234,6 +234,7 @@ impl Store {
             }
             Requester::Round => result.map(|_| self.journal.handle_round_written(now))?,
             Requester::SpareFile => result.map(|_| self.journal.handle_spare_step_done())?,
+            Requester::Marker => result.map(|_| self.journal.handle_marker_moved())?,
             Requester::Removal => result.map(|_| self.removals.handle_step_done())?,
         }
         Ok(())

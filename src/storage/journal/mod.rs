@@ -1,6 +1,7 @@
 //! A shard's journal: the Raft log of all its replicas, made durable by one write a round.
 
 mod files;
+mod marker;
 mod reader;
 pub mod record;
 mod round;
@@ -34,8 +35,12 @@ impl FileNumber {
         Self(self.0.wrapping_add(1))
     }
 
-    fn from_name(name: &str) -> Option<Self> {
-        name.strip_suffix(SUFFIX)?.parse().ok().map(Self)
+    fn name(self, suffix: &str) -> String {
+        format!("{:020}{suffix}", self.0)
+    }
+
+    fn from_name(name: &str, suffix: &str) -> Option<Self> {
+        name.strip_suffix(suffix)?.parse().ok().map(Self)
     }
 }
 
@@ -48,6 +53,6 @@ pub(super) struct JournalHome {
 
 impl JournalHome {
     fn file(&self, number: FileNumber) -> FileRef {
-        FileRef::new(self.folder.join(format!("{:020}{SUFFIX}", number.0)), Access::Journal)
+        FileRef::new(self.folder.join(number.name(SUFFIX)), Access::Journal)
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::record::{Framed, Unreadable};
 use super::round::Round;
-use super::{FileNumber, JournalHome, RoundNumber};
+use super::{FileNumber, JournalHome, RoundNumber, SUFFIX, marker};
 use crate::runtime::chunk::BLOCK_BYTES;
 use crate::runtime::disk::{BlockingDisk, DiskOp};
 use crate::storage::StorageError;
@@ -17,6 +17,7 @@ pub struct JournalEnd {
     pub(super) live: Vec<FileNumber>,
     pub(super) free: Vec<FileNumber>,
     pub(super) last_round: RoundNumber,
+    pub(super) marked: Option<FileNumber>,
 }
 
 /// The unbroken run of rounds at the start of a file.
@@ -32,8 +33,9 @@ pub fn read(
     mut take: impl FnMut(FileNumber, Framed),
 ) -> Result<JournalEnd, StorageError> {
     let names = disk.run(DiskOp::List(home.folder.clone()))?.names;
-    let numbers: Vec<_> = names.iter().filter_map(|name| FileNumber::from_name(name)).collect();
-    let (newest, newest_run) = find_newest(disk, home, &numbers)?;
+    let numbers: Vec<_> = names.iter().filter_map(|name| FileNumber::from_name(name, SUFFIX)).collect();
+    let marked = names.iter().filter_map(|name| FileNumber::from_name(name, marker::SUFFIX)).max();
+    let (newest, newest_run) = find_newest(disk, home, &numbers, marked)?;
     // After kill -9 the last round may be readable and not yet durable. Nothing may be built on it until it is.
     disk.run(DiskOp::Sync(home.file(newest)))?;
     let oldest = newest_run.rounds.last().map_or(newest, |(_, round)| round.header.oldest_file);
@@ -42,7 +44,7 @@ pub fn read(
     }
 
     let (live, free) = numbers.iter().partition(|number| (oldest..=newest).contains(number));
-    let mut end = JournalEnd { live, free, last_round: RoundNumber::default() };
+    let mut end = JournalEnd { live, free, last_round: RoundNumber::default(), marked };
     let (mut newest_run, mut previous) = (Some(newest_run), None);
     for &number in &end.live {
         let file = home.file(number);
@@ -53,7 +55,7 @@ pub fn read(
             continue;
         };
         if let Some((earlier, position)) = previous.filter(|_| first.header.number != end.last_round.next()) {
-            return Err(StorageError::damaged(home.file(earlier).path(), position, "the next round is unreadable"));
+            return Err(broken_chain(home, earlier, position, number));
         }
         for (position, mut round) in run.rounds {
             end.last_round = round.header.number;
@@ -71,14 +73,34 @@ fn find_newest(
     disk: &mut dyn BlockingDisk,
     home: &JournalHome,
     numbers: &[FileNumber],
+    marked: Option<FileNumber>,
 ) -> Result<(FileNumber, Run), StorageError> {
-    for &number in numbers.iter().rev() {
+    for &number in numbers.iter().rev().take_while(|number| Some(**number) >= marked) {
         let run = read_run(disk, home, number)?;
         if !run.rounds.is_empty() {
             return Ok((number, run));
         }
     }
-    Err(StorageError::damaged(&home.folder, 0, "it holds no journal round"))
+    Err(match marked {
+        Some(number) if numbers.contains(&number) => {
+            StorageError::damaged(home.file(number).path(), 0, "its first round is unreadable")
+        }
+        Some(number) => StorageError::damaged(home.file(number).path(), 0, "the file is missing"),
+        None => StorageError::damaged(&home.folder, 0, "it holds no journal round"),
+    })
+}
+
+/// Rounds are missing between two files. Restarts skip file numbers, so any file in between may have held them.
+fn broken_chain(home: &JournalHome, earlier: FileNumber, position: u64, later: FileNumber) -> StorageError {
+    let name = |number| FileNumber(number).name(SUFFIX);
+    let what = match (earlier.0 + 1, later.0 - 1) {
+        (first, last) if first > last => "the next round is unreadable".into(),
+        (only, last) if only == last => format!("the next round is unreadable, or was lost with {}", name(only)),
+        (first, last) => {
+            format!("the next round is unreadable, or was lost with one of {} to {}", name(first), name(last))
+        }
+    };
+    StorageError::damaged(home.file(earlier).path(), position, what)
 }
 
 fn read_run(disk: &mut dyn BlockingDisk, home: &JournalHome, number: FileNumber) -> Result<Run, StorageError> {

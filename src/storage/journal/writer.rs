@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::files::Files;
+use super::marker::Marker;
 use super::record::Record;
 use super::round::{RoundBuilder, RoundHeader};
 use super::{FileNumber, JournalEnd, JournalHome, RoundNumber};
@@ -18,6 +19,7 @@ const IDLE_DELAY: Duration = Duration::from_millis(200);
 pub struct Journal {
     salt: u64,
     files: Files,
+    marker: Marker,
     pending: RoundBuilder,
     /// The header of the round being written, and whether it has records.
     in_flight: Option<(RoundHeader, bool)>,
@@ -33,6 +35,7 @@ impl Journal {
     pub fn new(home: JournalHome, file_bytes: u64, end: &JournalEnd) -> Self {
         Self {
             salt: home.salt,
+            marker: Marker::new(home.folder.clone(), end.marked),
             files: Files::new(home, file_bytes, end),
             pending: RoundBuilder::default(),
             in_flight: None,
@@ -93,7 +96,11 @@ impl Journal {
 
     /// Nothing is pending or in flight, and an empty round ends the journal.
     pub fn is_settled(&self) -> bool {
-        self.in_flight.is_none() && self.pending_bytes() == 0 && self.empty_round_due.is_none() && !self.files.is_busy()
+        self.in_flight.is_none()
+            && self.pending_bytes() == 0
+            && self.empty_round_due.is_none()
+            && !self.files.is_busy()
+            && self.marker.is_settled()
     }
 
     pub fn poll_timeout(&self) -> Option<Moment> {
@@ -113,6 +120,9 @@ impl Journal {
         {
             outbox.push(Requester::SpareFile, op);
         }
+        if let Some(op) = self.marker.poll_op() {
+            outbox.push(Requester::Marker, op);
+        }
     }
 
     pub fn handle_round_written(&mut self, now: Moment) {
@@ -120,11 +130,16 @@ impl Journal {
         self.durable = header.number;
         self.oldest_recorded = header.oldest_file;
         self.files.release_before(header.oldest_file);
+        self.marker.note_durable_round(header.file);
         self.empty_round_due = had_records.then(|| now + IDLE_DELAY);
     }
 
     pub fn handle_spare_step_done(&mut self) {
         self.files.handle_spare_step_done();
+    }
+
+    pub fn handle_marker_moved(&mut self) {
+        self.marker.handle_op_done();
     }
 
     fn oldest_needed(&self) -> FileNumber {
