@@ -120,10 +120,8 @@ impl Shard {
         read: Result<Records, StorageError>,
         now: Now,
     ) -> Result<(), ShardError> {
-        if self.coordinators.loading_at(replica).is_none() {
-            return Ok(());
-        }
-        let batches = read?.into_bytes();
+        let Some(next) = self.coordinators.loading_at(replica) else { return Ok(()) };
+        let batches = self.batches_to_replay(replica, next, read)?;
         let loaded = if replica == ReplicaId::FOUNDING {
             self.with_coordinator(CONTROLLER, replica, |controller, backing| controller.load(batches, backing, now))
         } else {

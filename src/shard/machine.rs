@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use super::coordinators::Coordinators;
@@ -23,9 +24,9 @@ use crate::runtime::clock::{Moment, Now};
 use crate::runtime::disk::{BlockingDisk, DiskError, DiskOp, DiskReply};
 use crate::runtime::mesh::ShardId;
 use crate::storage::{
-    DataFolder, Limits, LogName, LookupId, Query, RoundNumber, Seek, Sharding, StorageError, Store, Ticket,
+    DataFolder, Limits, LogName, LookupId, Query, Records, RoundNumber, Seek, Sharding, StorageError, Store, Ticket,
 };
-use crate::wire::{ErrorCode, Offset, PartitionIndex, ReplicaId, TopicId};
+use crate::wire::{BatchHeader, ErrorCode, Offset, PartitionIndex, ReplicaId, TopicId};
 
 const METADATA_SEGMENT_BYTES: u64 = 1 << 30;
 const LOG_READ_BYTES: usize = 256 << 10;
@@ -250,6 +251,25 @@ impl Shard {
             tracing::error!("{error}");
         }
         ErrorCode::KafkaStorageError
+    }
+
+    /// The batches of a [`log_read`] from `next`. No checksum covers a batch's offset, and a wrong one would make the
+    /// replay skip records or never reach the end. Nothing removes batches from these logs, so a gap is damage.
+    pub(super) fn batches_to_replay(
+        &self,
+        replica: ReplicaId,
+        mut next: Offset,
+        read: Result<Records, StorageError>,
+    ) -> Result<Bytes, ShardError> {
+        let (batches, mut position) = (read?.into_bytes(), 0);
+        while let Some(batch) = batches.get(position..).and_then(BatchHeader::parse) {
+            if batch.base_offset != next {
+                let cause = format_args!("the batch at offset {next} claims offset {}", batch.base_offset);
+                return Err(self.unreadable_log(replica, &cause));
+            }
+            (next, position) = (batch.next_offset(), position + batch.size_bytes);
+        }
+        Ok(batches)
     }
 
     pub(super) fn unreadable_log(&self, replica: ReplicaId, cause: &dyn Display) -> ShardError {

@@ -107,8 +107,9 @@ impl Shard {
     }
 
     pub(super) fn resume_follower(&mut self, read: Result<Records, StorageError>) -> Result<(), ShardError> {
-        let records =
-            wire::read_records(read?.into_bytes()).map_err(|error| self.unreadable_log(ReplicaId::FOUNDING, &error))?;
+        let Some(follower) = &self.follower else { return Ok(()) };
+        let batches = self.batches_to_replay(ReplicaId::FOUNDING, follower.next, read)?;
+        let records = wire::read_records(batches).map_err(|error| self.unreadable_log(ReplicaId::FOUNDING, &error))?;
         let decode = |record: &wire::Record| {
             MetadataRecord::decode(record.key.as_deref().unwrap_or_default(), record.value.as_deref())
         };
