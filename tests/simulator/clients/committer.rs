@@ -1,0 +1,101 @@
+//! Commits one group's offsets, and reads them back.
+
+use std::collections::BTreeMap;
+
+use penstock::cluster::{OFFSETS_TOPIC, group_partition};
+use penstock::controller::Controller;
+use penstock::coordinator::Outcome;
+use penstock::coordinator::group::{Claim, Commit, CommitRequest, GroupRecord, Groups, TopicName, WantedTopic};
+use penstock::runtime::clock::Now;
+use penstock::runtime::reply::Reply;
+use penstock::wire::{ErrorCode, Offset};
+
+use super::Habits;
+use super::connection::{Connection, Route};
+use crate::chance::Chance;
+use crate::history::PartitionId;
+
+struct Committer {
+    group: &'static str,
+    last_offset: Offset,
+    /// What a fetch may give: the last offset that was acknowledged or read, or a later one whose fate is unknown.
+    possible: BTreeMap<PartitionId, Vec<Option<Offset>>>,
+}
+
+pub async fn run(mut habits: Habits, group: &'static str) {
+    let mut committer = Committer { group, last_offset: Offset(0), possible: BTreeMap::new() };
+    loop {
+        let connection = Connection::open(&habits.world).await;
+        if let Some(coordinator) = find_coordinator(&connection, group).await
+            && !connection.routes.is_empty()
+        {
+            let route = habits.random.pick(&connection.routes);
+            committer.check(&connection, coordinator, route).await;
+            committer.commit(&connection, coordinator, route, habits.random.magnitude(2000)).await;
+        }
+        habits.rest().await;
+    }
+}
+
+async fn find_coordinator(connection: &Connection, group: &str) -> Option<Route> {
+    let Some(topic) = connection.image.topic(OFFSETS_TOPIC) else {
+        let create = |controller: &mut Controller| {
+            let topic = controller.default_topic(OFFSETS_TOPIC.into());
+            controller.create_topics(vec![topic])
+        };
+        connection.ask_controller(create).await;
+        return None;
+    };
+    connection.route(topic, group_partition(group, topic.partition_count()))
+}
+
+impl Committer {
+    async fn check(&mut self, connection: &Connection, coordinator: Route, route: Route) -> Option<()> {
+        let (group, (id, index)) = (self.group.into(), route.partition);
+        let wanted = vec![WantedTopic { name: topic_name(connection, &route), id: Some(id), partitions: vec![index] }];
+        let fetch =
+            move |groups: &mut Groups, _, reply| Outcome::answer(reply, groups.fetch_offsets(&group, Some(wanted)));
+        let topics = ask(connection, coordinator, fetch).await?;
+        let found = topics[0].partitions[0].1.as_ref().map(|committed| committed.offset);
+        if !connection.is_condemned(&route) {
+            let possible = self.possible.insert(route.partition, vec![found]).unwrap_or(vec![None]);
+            assert!(possible.contains(&found), "{} has {found:?} for {route:?}, not one of {possible:?}", self.group);
+            connection.world.tally.add("committed offsets read back", found.is_some().into());
+        }
+        Some(())
+    }
+
+    async fn commit(
+        &mut self,
+        connection: &Connection,
+        coordinator: Route,
+        route: Route,
+        note_bytes: usize,
+    ) -> Option<()> {
+        self.last_offset = self.last_offset + 1;
+        let (group, offset, (topic_id, partition)) = (self.group.into(), self.last_offset, route.partition);
+        let (topic, metadata) = (topic_name(connection, &route), "m".repeat(note_bytes).into());
+        let commits = vec![Commit { topic, topic_id, partition, offset, leader_epoch: None, metadata }];
+        let request = CommitRequest { claim: Claim::default(), retention_ms: None, commits };
+        self.possible.entry(route.partition).or_insert(vec![None]).push(Some(offset));
+        let commit = move |groups: &mut Groups, now, reply| groups.commit_offsets(&group, request, now, reply);
+        assert_eq!(ask(connection, coordinator, commit).await?, Ok(vec![ErrorCode::None]));
+        self.possible.insert(route.partition, vec![Some(offset)]);
+        Some(())
+    }
+}
+
+fn topic_name(connection: &Connection, route: &Route) -> TopicName {
+    (*connection.image.topic_by_id(route.partition.0).expect("routes come from the image").name).into()
+}
+
+async fn ask<T: 'static>(
+    connection: &Connection,
+    coordinator: Route,
+    handler: impl FnOnce(&mut Groups, Now, Reply<T>) -> Outcome<GroupRecord> + 'static,
+) -> Option<T> {
+    let asking = connection.ask(coordinator.shard, move |shard, reply, now| {
+        shard.coordinate(coordinator.replica, Box::new(|groups, now| handler(groups, now, reply)), now);
+    });
+    asking.await
+}

@@ -1,0 +1,189 @@
+//! A disk that keeps what POSIX promises and no more.
+//!
+//! Bytes are durable after a flush of their file or a completed journal write, and names after a flush of their folder.
+//! The rest outlives a process, and is at the mercy of the next power cut. It knows nothing of what the files mean.
+
+mod file;
+mod rules;
+mod tree;
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use fastrand::Rng;
+use penstock::runtime::chunk::BLOCK_BYTES;
+use penstock::runtime::disk::{Access, BlockingDisk, DiskError, DiskOp, DiskReply, FileRef};
+
+use self::file::File;
+use self::rules::check_alignment;
+pub use self::rules::check_no_overlap;
+use self::tree::Tree;
+use crate::chance::Chance;
+use crate::tally::{Tally, trace};
+
+pub const ROOT: &str = "/data";
+
+pub struct Disk {
+    tree: Tree,
+    random: Rng,
+    tally: Tally,
+    /// This many more operations succeed, and the next fails.
+    failing_after: Option<usize>,
+    has_failed: bool,
+}
+
+impl Disk {
+    pub fn new(random: Rng, tally: Tally) -> Self {
+        Self { tree: Tree::new(), random, tally, failing_after: None, has_failed: false }
+    }
+
+    pub fn fail_after(&mut self, operations: usize) {
+        self.failing_after = Some(operations);
+    }
+
+    /// Whether an operation was made to fail since the last [`Self::mend`].
+    pub fn has_failed(&self) -> bool {
+        self.has_failed
+    }
+
+    pub fn mend(&mut self) {
+        (self.failing_after, self.has_failed) = (None, false);
+    }
+
+    /// Carries out none, some or all of an operation whose process has died, and makes nothing durable.
+    pub fn abandon(&mut self, op: &DiskOp) {
+        trace(format_args!("  abandoned: {}", describe(op)));
+        let (is_whole, mut random) = (self.random.bool(), self.random.fork());
+        // Nobody is left to hear of a failure.
+        let _unheard = match op {
+            DiskOp::Write { file, position, parts } => self.open(file).map(|file| {
+                let bytes = parts.concat();
+                let blocks = bytes.chunks(BLOCK_BYTES).zip((*position as usize..).step_by(BLOCK_BYTES));
+                blocks.filter(|_| is_whole || random.bool()).for_each(|(block, start)| file.write(start, block));
+            }),
+            DiskOp::RemoveFolder(path) if !is_whole => {
+                self.tree.walk(path).iter().filter(|_| random.bool()).try_for_each(|file| self.tree.remove(file))
+            }
+            DiskOp::Sync(_) | DiskOp::SyncFolder(_) => Ok(()),
+            _ if is_whole => self.execute(op).map(drop),
+            _ => Ok(()),
+        };
+    }
+
+    pub fn cut_power(&mut self) {
+        let (blocks, names) = self.tree.cut_power(&mut self.random);
+        self.tally.add("blocks torn", blocks as u64);
+        self.tally.add("names forgotten", names as u64);
+    }
+
+    pub fn list(&self, folder: &Path) -> Vec<String> {
+        self.tree.list(folder).unwrap_or_default()
+    }
+
+    /// Every file whose name ends in this way.
+    pub fn files(&self, suffix: &str) -> Vec<PathBuf> {
+        let mut paths = self.tree.walk(Path::new(ROOT));
+        paths.retain(|path| path.to_string_lossy().ends_with(suffix));
+        paths
+    }
+
+    pub fn contents(&mut self, path: &Path) -> Vec<u8> {
+        self.tree.file(path).expect("the file exists").bytes().to_vec()
+    }
+
+    pub fn flip_bit(&mut self, path: &Path, position: usize) {
+        trace(format_args!("flipped a bit of {path:?} at {position}"));
+        let mut bytes = self.contents(path);
+        bytes[position] ^= 1 << self.random.u8(..8);
+        self.tree.file(path).expect("the file exists").replace(bytes);
+    }
+
+    pub fn lose(&mut self, path: &Path) {
+        trace(format_args!("lost {path:?}"));
+        self.tree.remove(path).expect("the file exists");
+    }
+
+    /// Loses a file, cuts it short, or spoils some of it.
+    pub fn damage(&mut self, path: &Path) {
+        let mut bytes = self.contents(path);
+        if bytes.is_empty() || self.random.one_in(6) {
+            return self.lose(path);
+        }
+        // Headers come first, and are where damage can mislead.
+        let start = self.random.magnitude(bytes.len() - 1);
+        let size_bytes = self.random.magnitude((bytes.len() - start).min(2 * BLOCK_BYTES));
+        match self.random.u8(..5) {
+            0 => bytes.truncate(start),
+            1 => bytes[start..][..size_bytes].fill(self.random.pick(&[0, 0x7f, 0xff])),
+            2 => bytes[start..][..size_bytes].copy_from_slice(self.random.noise(size_bytes)),
+            _ => return self.flip_bit(path, start),
+        }
+        trace(format_args!("damaged {path:?} from {start}"));
+        self.tree.file(path).expect("the file exists").replace(bytes);
+    }
+
+    fn execute(&mut self, op: &DiskOp) -> io::Result<DiskReply> {
+        match op {
+            DiskOp::Read { file, position, size_bytes } => {
+                let rest = self.open(file)?.bytes().get(*position as usize..).unwrap_or_default();
+                return Ok(Bytes::copy_from_slice(&rest[..rest.len().min(*size_bytes)]).into());
+            }
+            DiskOp::List(folder) => return Ok(DiskReply { names: self.tree.list(folder)?, ..DiskReply::default() }),
+            DiskOp::Create(file) => self.tree.create(file.path())?,
+            DiskOp::Write { file, position, parts } if file.access() == Access::Journal => {
+                self.open(file)?.write_through(*position as usize, &parts.concat());
+            }
+            DiskOp::Write { file, position, parts } => self.open(file)?.write(*position as usize, &parts.concat()),
+            DiskOp::SetLength { file, size_bytes } => self.open(file)?.set_length(*size_bytes as usize),
+            DiskOp::Sync(file) => self.open(file)?.sync(),
+            DiskOp::SyncFolder(folder) => self.tree.sync_folder(folder)?,
+            DiskOp::Rename { from, to } => self.tree.rename(from, to)?,
+            DiskOp::RemoveFolder(folder) => self.tree.remove(folder)?,
+        }
+        Ok(DiskReply::default())
+    }
+
+    /// A flush that fails may lose all that it covered, and the next one would report success.
+    fn fail(&mut self, op: &DiskOp) -> io::Error {
+        self.has_failed = true;
+        self.abandon(op);
+        let mut random = self.random.fork();
+        if let DiskOp::Sync(file) = op
+            && let Ok(file) = self.open(file)
+        {
+            file.tear(&mut random);
+        }
+        io::Error::from_raw_os_error(libc::EIO)
+    }
+
+    fn open(&mut self, file: &FileRef) -> io::Result<&mut File> {
+        if file.is_retired() { Err(ErrorKind::NotFound.into()) } else { self.tree.file(file.path()) }
+    }
+}
+
+impl BlockingDisk for Disk {
+    fn run(&mut self, op: DiskOp) -> Result<DiskReply, DiskError> {
+        check_alignment(&op);
+        let is_due = self.failing_after == Some(0);
+        self.failing_after = self.failing_after.and_then(|operations| operations.checked_sub(1));
+        let result = if is_due { Err(self.fail(&op)) } else { self.execute(&op) };
+        trace(format_args!("  {}{}", describe(&op), if result.is_ok() { "" } else { " FAILED" }));
+        result.map_err(|cause| op.failed(cause))
+    }
+}
+
+/// Without the bytes of a write.
+fn describe(op: &DiskOp) -> impl std::fmt::Display {
+    std::fmt::from_fn(move |formatter| {
+        let DiskError { action, path, .. } = op.failed(ErrorKind::Other.into());
+        write!(formatter, "{action} {}", path.display())?;
+        match op {
+            DiskOp::Write { position, parts, .. } => write!(formatter, " {position}+{}", parts.concat().len()),
+            DiskOp::Read { position, size_bytes, .. } => write!(formatter, " {position}+{size_bytes}"),
+            DiskOp::SetLength { size_bytes, .. } => write!(formatter, " to {size_bytes}"),
+            DiskOp::Rename { to, .. } => write!(formatter, " to {}", to.display()),
+            _ => Ok(()),
+        }
+    })
+}

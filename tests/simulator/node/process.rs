@@ -1,0 +1,179 @@
+//! A running broker. It does for its shards what `LocalShard` does, with a seeded delay before every step.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use penstock::cluster::Image;
+use penstock::runtime::clock::{Moment, Now};
+use penstock::runtime::disk::{Access, BlockingDisk, DiskError, DiskOp, DiskReply};
+use penstock::runtime::mesh::ShardId;
+use penstock::shard::{Message, ShardError};
+use penstock::storage::Ticket;
+use penstock::wire::Offset;
+
+use super::Settings;
+use super::core::{Core, Job};
+use crate::chance::Chance;
+use crate::disk::{self, Disk};
+use crate::tally::Tally;
+
+const TURNS_PER_BOUNDS_CHECK: u32 = 64;
+
+enum Event {
+    /// The oldest job in the inbox runs.
+    Job,
+    /// An operation takes effect. Its shard hears of that later.
+    Disk(Ticket, DiskOp),
+    Completion(Ticket, DiskOp, Result<DiskReply, DiskError>),
+}
+
+pub struct Process {
+    pub cores: Vec<Core>,
+    /// With the offset up to which it reflects the metadata log.
+    pub published: (Arc<Image>, Offset),
+    settings: Settings,
+    /// By time, and then in the order of their making.
+    events: BTreeMap<(Moment, u64), (ShardId, Event)>,
+    event_count: u64,
+    random: Rng,
+    tally: Tally,
+}
+
+impl Process {
+    pub fn new(cores: Vec<Core>, empty: Image, settings: Settings, random: Rng, tally: Tally) -> Self {
+        let published = (Arc::new(empty), Offset(0));
+        Self { cores, published, settings, events: BTreeMap::new(), event_count: 0, random, tally }
+    }
+
+    /// One shard's jobs run in the order given.
+    pub fn tell(&mut self, shard: ShardId, job: Job, now: Now) {
+        self.cores[shard.index()].inbox.push_back(job);
+        let due = now.moment + self.random.delay(self.settings.core_delay);
+        self.schedule(due, shard, Event::Job);
+    }
+
+    pub fn next_due(&self) -> Option<Moment> {
+        let event = self.events.first_key_value().map(|((due, _), _)| *due);
+        self.cores.iter().filter_map(|core| core.turn_due).chain(event).min()
+    }
+
+    /// Takes one step that is due.
+    pub fn step(&mut self, disk: &mut Disk, now: Now) -> Result<(), ShardError> {
+        if let Some(shard) = self.cores.iter().position(|core| core.turn_due.is_some_and(|due| due <= now.moment)) {
+            return self.turn(ShardId(shard as u16), now);
+        }
+        let (_, (shard, event)) = self.events.pop_first().expect("a step is due");
+        let core = &mut self.cores[shard.index()];
+        match event {
+            Event::Job => core.inbox.pop_front().expect("each job has its event")(&mut core.shard, now),
+            Event::Disk(ticket, op) => {
+                let (result, due) = (disk.run(op.clone()), now.moment + self.settings.disk_delay(&mut self.random));
+                self.schedule(due, shard, Event::Completion(ticket, op, result));
+                return Ok(());
+            }
+            Event::Completion(ticket, op, result) => {
+                let must_stop = result.as_ref().err().filter(|_| is_vital(&op)).map(ToString::to_string);
+                core.shard.handle_result(ticket, result, now)?;
+                assert_eq!(must_stop, None, "the shard carried on after a failure");
+            }
+        }
+        self.turn_soon(shard, now.moment);
+        Ok(())
+    }
+
+    /// Ends the process. What it had asked of the disk may yet happen.
+    pub fn kill(self, disk: &mut Disk) {
+        for (_, event) in self.events.into_values() {
+            if let Event::Disk(_, op) = event {
+                disk.abandon(&op);
+            }
+        }
+    }
+
+    fn turn(&mut self, shard: ShardId, now: Now) -> Result<(), ShardError> {
+        let core = &mut self.cores[shard.index()];
+        core.shard.advance(now)?;
+        if !core.has_been_checked() || self.random.one_in(TURNS_PER_BOUNDS_CHECK) {
+            self.tally.add("congested turns sampled", core.check_busy_bounds(&self.settings.limits).into());
+        }
+        core.turn_due = None;
+        if let Some(due) = if core.shard.has_work() { Some(now.moment) } else { core.shard.poll_timeout() } {
+            self.turn_soon(shard, due.max(now.moment));
+        }
+        while let Some((ticket, op)) = self.cores[shard.index()].shard.poll_op() {
+            self.submit(shard, ticket, op, now);
+        }
+        while let Some(message) = self.cores[shard.index()].shard.poll_message() {
+            self.pass_on(message, now);
+        }
+        Ok(())
+    }
+
+    fn turn_soon(&mut self, shard: ShardId, earliest: Moment) {
+        let (core, due) = (&mut self.cores[shard.index()], earliest + self.random.delay(self.settings.core_delay));
+        core.turn_due = Some(core.turn_due.map_or(due, |set| set.min(due)));
+    }
+
+    fn submit(&mut self, shard: ShardId, ticket: Ticket, op: DiskOp, now: Now) {
+        let in_flight = self.events.values().filter_map(|(_, event)| match event {
+            Event::Disk(_, op) | Event::Completion(_, op, _) => Some(op),
+            Event::Job => None,
+        });
+        disk::check_no_overlap(&op, in_flight);
+        if ticket.is_round() {
+            self.cores[shard.index()].note_round(&op);
+        }
+        self.tally.count(kind(&ticket, &op));
+        let due = now.moment + self.settings.disk_delay(&mut self.random);
+        self.schedule(due, shard, Event::Disk(ticket, op));
+    }
+
+    fn pass_on(&mut self, message: Message, now: Now) {
+        match message {
+            Message::Publish(image, end) => self.published = (image, end),
+            Message::Announce(leaders) => {
+                self.tell(ShardId::FIRST, Box::new(|shard, _| shard.handle_announcements(leaders)), now);
+            }
+            Message::Place(image, changes) => {
+                for shard in ShardId::all(self.cores.len()) {
+                    let (image, changes) = (Arc::clone(&image), Arc::clone(&changes));
+                    self.tell(shard, Box::new(move |shard, now| shard.place(&image, &changes, now)), now);
+                }
+            }
+        }
+    }
+
+    fn schedule(&mut self, due: Moment, shard: ShardId, event: Event) {
+        self.event_count += 1;
+        self.events.insert((due, self.event_count), (shard, event));
+    }
+}
+
+/// Whether its failure must stop the shard. An index is only a cache, and a removed log's files are of no use.
+fn is_vital(op: &DiskOp) -> bool {
+    match op {
+        DiskOp::Create(file) | DiskOp::Write { file, .. } | DiskOp::SetLength { file, .. } | DiskOp::Sync(file) => {
+            file.access() != Access::Buffered && !file.is_retired()
+        }
+        DiskOp::Rename { .. } | DiskOp::RemoveFolder(_) => true,
+        // From here, a removed log's flush of the data folder looks like any other's.
+        DiskOp::SyncFolder(folder) => folder.components().any(|name| name.as_os_str() == "journals"),
+        DiskOp::Read { .. } | DiskOp::List(_) => false,
+    }
+}
+
+fn kind(ticket: &Ticket, op: &DiskOp) -> &'static str {
+    match op {
+        _ if ticket.is_round() => "journal rounds",
+        DiskOp::Rename { to, .. } if to.extension().is_some_and(|end| end == "journal") => "journal files recycled",
+        DiskOp::Create(file) if file.access() == Access::Segment => "segments created",
+        DiskOp::Write { file, .. } if file.access() == Access::Segment => "segment writes",
+        DiskOp::Read { file, .. } if file.access() == Access::Segment => "segment reads",
+        DiskOp::Write { file, .. } if file.access() == Access::Buffered => "index writes",
+        DiskOp::Read { .. } => "index reads",
+        DiskOp::SetLength { .. } => "segments cut",
+        DiskOp::RemoveFolder(_) => "folders removed",
+        _ => "other disk operations",
+    }
+}

@@ -1,0 +1,47 @@
+//! What a node is started with: sizes so small that every path of storage runs often, and how slow its machine is.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use penstock::storage::Limits;
+
+use crate::chance::Chance;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub shard_count: u16,
+    pub limits: Limits,
+    /// The longest that a turn, or a hop between shards, waits for its core.
+    pub core_delay: Duration,
+    disk_delay: Duration,
+    /// One disk operation in this many is overtaken by dozens of others.
+    straggler_rarity: u32,
+}
+
+impl Settings {
+    pub fn random(random: &mut Rng) -> Self {
+        let limits = Limits {
+            journal_file_bytes: random.pick(&[8, 16, 32, 64, 256]) << 10,
+            journal_files: random.u64(2..=5),
+            round_bytes: random.pick(&[1, 8, 64]) << 10,
+            segment_write_bytes: random.pick(&[4, 8, 16, 64]) << 10,
+            segment_max_bytes: random.pick(&[2, 16, 64, 1024]) << 10,
+            tail_cache_bytes: random.pick(&[16, 64, 256, 4096]) << 10,
+            tail_age: Duration::from_millis(random.pick(&[10, 100, 60_000, 60_000])),
+            index_interval_bytes: random.pick(&[64, 256, 1024, 8192]),
+            index_cache_bytes: random.pick(&[256, 4096, 1 << 20]),
+        };
+        Self {
+            shard_count: random.u16(1..=3),
+            limits,
+            core_delay: Duration::from_micros(random.pick(&[5, 50, 300])),
+            disk_delay: Duration::from_micros(random.pick(&[50, 200, 800])),
+            straggler_rarity: random.pick(&[8, 40, 1000]),
+        }
+    }
+
+    pub fn disk_delay(&self, random: &mut Rng) -> Duration {
+        let factor = if random.one_in(self.straggler_rarity) { 30 } else { 1 };
+        random.delay(self.disk_delay * factor)
+    }
+}
