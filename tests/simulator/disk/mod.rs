@@ -17,7 +17,7 @@ use penstock::runtime::disk::{Access, BlockingDisk, DiskError, DiskOp, DiskReply
 
 use self::file::File;
 use self::rules::check_alignment;
-pub use self::rules::check_no_overlap;
+pub use self::rules::{UsedFiles, check_no_overlap};
 use self::tree::Tree;
 use crate::chance::Chance;
 use crate::tally::{Tally, trace};

@@ -1,13 +1,35 @@
 //! What a disk demands of those who use it.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use penstock::runtime::chunk::BLOCK_BYTES;
-use penstock::runtime::disk::{Access, DiskOp};
+use penstock::runtime::disk::{Access, DiskOp, FileRef};
 
 use super::file::blocks;
+
+/// The segments and journal files that one process has used.
+#[derive(Default)]
+pub struct UsedFiles(BTreeMap<PathBuf, FileRef>);
+
+impl UsedFiles {
+    /// A file is retired before it loses its name, or a late reader could open its successor.
+    pub fn check_retirement(&mut self, op: &DiskOp) {
+        match op {
+            DiskOp::Write { file, .. } | DiskOp::Read { file, .. } if file.access() != Access::Buffered => {
+                self.0.insert(file.path().to_owned(), file.clone());
+            }
+            DiskOp::RemoveFolder(gone) | DiskOp::Rename { from: gone, .. } => {
+                for (path, file) in self.0.extract_if(gone.clone().., |path, _| path.starts_with(gone)) {
+                    assert!(file.is_retired(), "{path:?} loses its name before it is retired");
+                }
+            }
+            _ => {}
+        }
+    }
+}
 
 /// O_DIRECT takes whole blocks, from memory that is aligned like them.
 pub fn check_alignment(op: &DiskOp) {

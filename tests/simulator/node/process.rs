@@ -15,7 +15,7 @@ use penstock::wire::Offset;
 use super::Settings;
 use super::core::{Core, Job};
 use crate::chance::Chance;
-use crate::disk::{self, Disk};
+use crate::disk::{self, Disk, UsedFiles};
 use crate::tally::Tally;
 
 const TURNS_PER_BOUNDS_CHECK: u32 = 64;
@@ -36,6 +36,7 @@ pub struct Process {
     /// By time, and then in the order of their making.
     events: BTreeMap<(Moment, u64), (ShardId, Event)>,
     event_count: u64,
+    used_files: UsedFiles,
     random: Rng,
     tally: Tally,
 }
@@ -43,7 +44,16 @@ pub struct Process {
 impl Process {
     pub fn new(cores: Vec<Core>, empty: Image, settings: Settings, random: Rng, tally: Tally) -> Self {
         let published = (Arc::new(empty), Offset(0));
-        Self { cores, published, settings, events: BTreeMap::new(), event_count: 0, random, tally }
+        Self {
+            cores,
+            published,
+            settings,
+            events: BTreeMap::new(),
+            event_count: 0,
+            used_files: UsedFiles::default(),
+            random,
+            tally,
+        }
     }
 
     /// One shard's jobs run in the order given.
@@ -121,6 +131,7 @@ impl Process {
             Event::Job => None,
         });
         disk::check_no_overlap(&op, in_flight);
+        self.used_files.check_retirement(&op);
         if ticket.is_round() {
             self.cores[shard.index()].note_round(&op);
         }
