@@ -8,7 +8,7 @@ use kacrab_protocol::generated::{
 };
 
 use super::{Context, mentions, topic_changes};
-use crate::controller::{Controller, NewPartitions, REQUEST_MAX_TOPICS};
+use crate::controller::{GrowTopics, NewPartitions, REQUEST_MAX_TOPICS};
 use crate::wire::NodeId;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=3;
@@ -21,9 +21,7 @@ pub async fn handle(context: &Context, mut request: CreatePartitionsRequestData)
         if is_repeated { Err(topic_changes::repeated()) } else { Ok(new_partitions(topic)) }
     });
     let is_dry_run = request.validate_only;
-    let grow =
-        move |controller: &mut Controller, growths: Vec<_>| controller.grow_topics(&growths).unless_dry_run(is_dry_run);
-    let decided = topic_changes::decide(context, screened, grow).await;
+    let decided = topic_changes::decide(context, screened, |growths| GrowTopics { growths, is_dry_run }).await;
 
     let (mut results, mut grown) = (Vec::with_capacity(asked.len()), Vec::new());
     for ((topic, _), result) in asked.iter().zip(decided) {

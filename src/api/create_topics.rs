@@ -8,16 +8,13 @@ use kacrab_protocol::generated::{
 };
 
 use super::{Context, mentions, topic_changes};
-use crate::config::{Described, Overrides, describe_topic, topic_keys_not_in_force};
-use crate::controller::{Controller, CreatedTopic, Layout, NewTopic, REQUEST_MAX_TOPICS};
+use crate::config::{Described, Overrides, VALUE_MAX_BYTES, describe_topic, topic_keys_not_in_force};
+use crate::controller::{CreateTopics, CreatedTopic, Layout, NewTopic, REQUEST_MAX_TOPICS};
 use crate::wire::{ErrorCode, NodeId, PartitionIndex, Refusal};
 
 pub const VERSIONS: RangeInclusive<i16> = 2..=7;
 
 const FIRST_WITH_CONFIGS: i16 = 5;
-
-/// A longer value could not be described in the versions that give a string's length two bytes.
-const CONFIG_VALUE_MAX_BYTES: usize = i16::MAX as usize;
 
 pub async fn handle(context: &Context, mut request: CreateTopicsRequestData) -> CreateTopicsResponseData {
     let length = mentions::check_length(&mut request.topics, REQUEST_MAX_TOPICS);
@@ -27,8 +24,7 @@ pub async fn handle(context: &Context, mut request: CreateTopicsRequestData) -> 
         if is_repeated { Err(topic_changes::repeated()) } else { new_topic(topic) }
     });
     let is_dry_run = request.validate_only;
-    let create = move |controller: &mut Controller, topics| controller.create_topics(topics).unless_dry_run(is_dry_run);
-    let results = topic_changes::decide(context, screened, create).await;
+    let results = topic_changes::decide(context, screened, |topics| CreateTopics { topics, is_dry_run }).await;
 
     let mut topics = Vec::with_capacity(asked.len());
     for ((topic, _), result) in asked.iter().zip(&results) {
@@ -72,8 +68,8 @@ fn layout(topic: &CreatableTopic) -> Result<Layout, Refusal> {
 fn overrides(configs: &[CreatableTopicConfig]) -> Result<Overrides, Refusal> {
     let pair = |CreatableTopicConfig { name, value, .. }: &CreatableTopicConfig| {
         let cause = match value {
-            Some(value) if value.len() <= CONFIG_VALUE_MAX_BYTES => return Ok((name.to_string(), value.to_string())),
-            Some(_) => format!("is longer than {CONFIG_VALUE_MAX_BYTES} bytes; shorten it"),
+            Some(value) if value.len() <= VALUE_MAX_BYTES => return Ok((name.to_string(), value.to_string())),
+            Some(_) => format!("is longer than {VALUE_MAX_BYTES} bytes; shorten it"),
             None => "is null; give it a value, or leave it out".into(),
         };
         Err(Refusal::new(ErrorCode::InvalidConfig, format!("topic config {:?} {cause}", name.as_str())))
@@ -94,7 +90,7 @@ fn describe(context: &Context, created: &CreatedTopic, overrides: &Overrides, an
     answer.num_partitions = created.partitions;
     answer.replication_factor = created.replication_factor;
     if context.version >= FIRST_WITH_CONFIGS {
-        answer.configs = Some(describe_topic(context.config(), overrides).into_iter().map(config).collect());
+        answer.configs = Some(describe_topic(context.image().config(), overrides).into_iter().map(config).collect());
     }
 }
 

@@ -7,7 +7,7 @@ use kacrab_protocol::generated::{
 };
 
 use super::{Context, mentions, topic_changes};
-use crate::controller::{Controller, REQUEST_MAX_TOPICS, RemovedTopic, TopicRef};
+use crate::controller::{REQUEST_MAX_TOPICS, RemoveTopics, RemovedTopic, TopicRef};
 use crate::wire::{ErrorCode, Refusal, TopicId};
 
 pub const VERSIONS: RangeInclusive<i16> = 1..=6;
@@ -27,8 +27,7 @@ pub async fn handle(context: &Context, request: DeleteTopicsRequestData) -> Dele
         allowed.clone()?;
         if is_repeated { Err(topic_changes::repeated()) } else { reference(topic) }
     });
-    let remove = |controller: &mut Controller, references: Vec<_>| controller.remove_topics(&references);
-    let results = topic_changes::decide(context, screened, remove).await;
+    let results = topic_changes::decide(context, screened, RemoveTopics).await;
     for removed in results.iter().flatten() {
         tracing::info!("deleted topic {:?}", removed.name);
     }
@@ -56,7 +55,7 @@ fn reference(topic: &DeleteTopicState) -> Result<TopicRef, Refusal> {
 fn answer(asked: &DeleteTopicState, result: Result<RemovedTopic, Refusal>) -> DeletableTopicResult {
     let (error_code, error_message) = topic_changes::error_fields(&result);
     let (name, topic_id) = match result {
-        Ok(removed) => (Some(removed.name.to_string().into()), removed.id.to_wire()),
+        Ok(removed) => (Some(removed.name.into()), removed.id.to_wire()),
         Err(_) => (asked.name.clone(), asked.topic_id),
     };
     DeletableTopicResult { name, topic_id, error_code, error_message, ..Default::default() }

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use kacrab_protocol::generated::{DescribeClusterBroker, DescribeClusterRequestData, DescribeClusterResponseData};
 
 use super::{Context, authorized_operations};
-use crate::cluster::Image;
-use crate::wire::{ErrorCode, NodeId, Refusal};
+use crate::cluster::{AdvertisedListener, Broker, Image};
+use crate::wire::{ErrorCode, NodeId, PartitionIndex, Refusal, TopicId};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=2;
 
@@ -21,9 +21,11 @@ pub async fn handle(context: &Context, request: DescribeClusterRequestData) -> D
         let error_message = Some(refusal.message.into());
         return DescribeClusterResponseData { error_code: code.code(), error_message, ..Default::default() };
     }
-    let image = context.image();
-    let brokers = if is_controller { vec![this_controller(context)] } else { brokers(context, &image) };
-    let controller = Some(context.config().node_id).filter(|id| brokers.iter().any(|broker| broker.broker_id == id.0));
+    let (image, listener) = (context.image(), &context.listener().name);
+    let (brokers, controller) = match is_controller {
+        true => controllers(&image, listener),
+        false => brokers(&image, listener, request.include_fenced_brokers),
+    };
     DescribeClusterResponseData {
         endpoint_type: request.endpoint_type,
         cluster_id: image.cluster_id().unwrap_or_default().to_owned().into(),
@@ -54,22 +56,29 @@ fn check_endpoint_type(asked: i8, is_controller: bool) -> Result<(), Refusal> {
     }
 }
 
-fn brokers(context: &Context, image: &Image) -> Vec<DescribeClusterBroker> {
-    let reachable = image.brokers().filter_map(|broker| Some((broker, broker.listener(&context.listener().name)?)));
-    reachable.map(|(broker, address)| node(broker.id, &address.host, address.port, broker.rack.as_deref())).collect()
+/// With the one that clients are to send admin requests to, which any live broker can be.
+fn brokers(image: &Image, listener: &str, include_fenced: bool) -> (Vec<DescribeClusterBroker>, Option<NodeId>) {
+    let describe = |broker: &Broker| {
+        let (rack, is_fenced) = (broker.rack.clone().map(Into::into), !image.is_live(broker.id));
+        Some(DescribeClusterBroker { rack, is_fenced, ..node(broker.id, broker.listener(listener)?) })
+    };
+    let brokers: Vec<_> = image.brokers().filter_map(describe).filter(|it| include_fenced || !it.is_fenced).collect();
+    let controller = brokers.iter().find(|broker| !broker.is_fenced).map(|broker| NodeId(broker.broker_id));
+    (brokers, controller)
 }
 
-fn this_controller(context: &Context) -> DescribeClusterBroker {
-    let address = &context.listener().advertised;
-    node(context.config().node_id, &address.host, address.port, None)
+/// With the active one. Kafka never fences a controller, so those that are down are listed too.
+fn controllers(image: &Image, listener: &str) -> (Vec<DescribeClusterBroker>, Option<NodeId>) {
+    let describe = |controller: &Broker| {
+        Some(node(controller.id, controller.controller_listeners.iter().find(|it| it.name == listener)?))
+    };
+    let controllers: Vec<_> = image.brokers().filter_map(describe).collect();
+    let active = image.live_leader(TopicId::METADATA, PartitionIndex(0)).map(|(leader, _)| leader);
+    let active = active.filter(|leader| controllers.iter().any(|listed| listed.broker_id == leader.0));
+    (controllers, active)
 }
 
-fn node(id: NodeId, host: &str, port: u16, rack: Option<&str>) -> DescribeClusterBroker {
-    DescribeClusterBroker {
-        broker_id: id.0,
-        host: host.to_owned().into(),
-        port: port.into(),
-        rack: rack.map(|rack| rack.to_owned().into()),
-        ..Default::default()
-    }
+fn node(id: NodeId, address: &AdvertisedListener) -> DescribeClusterBroker {
+    let (host, port) = (address.host.clone().into(), address.port.into());
+    DescribeClusterBroker { broker_id: id.0, host, port, ..Default::default() }
 }

@@ -11,16 +11,16 @@ use kacrab_protocol::generated::{
 use super::mentions::{self, READ_MAX_MENTIONS};
 use super::{Context, topic_changes};
 use crate::cluster::{Image, check_topic_name, unknown_topic};
-use crate::config::{BrokerConfig, Described, Synonym, describe_broker, describe_topic};
+use crate::config::{Described, Synonym, describe_broker, describe_shared, describe_topic};
 use crate::wire::{ErrorCode, Refusal};
 
 pub const VERSIONS: RangeInclusive<i16> = 1..=4;
 
-const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
-const BROKER_LOGGER: i8 = 8;
-const CLIENT_METRICS: i8 = 16;
-const GROUP: i8 = 32;
+pub const TOPIC: i8 = 2;
+pub const BROKER: i8 = 4;
+pub const BROKER_LOGGER: i8 = 8;
+pub const CLIENT_METRICS: i8 = 16;
+pub const GROUP: i8 = 32;
 
 /// The keys that one request may have looked up: those of about 30,000 topics.
 const REQUEST_MAX_KEYS: usize = 1_000_000;
@@ -30,7 +30,7 @@ pub async fn handle(context: &Context, mut request: DescribeConfigsRequestData) 
     let asked = mentions::distinct(&request.resources, |asked| (asked.resource_type, asked.resource_name.as_str()));
     let (image, mut key_count, mut results) = (context.image(), 0, Vec::new());
     for (resource, _) in asked {
-        let described = allowed.clone().and_then(|()| describe(context.config(), &image, resource));
+        let described = allowed.clone().and_then(|()| describe(&image, resource));
         key_count += described.as_ref().map_or(0, Vec::len);
         if key_count >= REQUEST_MAX_KEYS && allowed.is_ok() {
             let message = format!("the request covers more than {REQUEST_MAX_KEYS} keys; ask about fewer resources");
@@ -41,16 +41,17 @@ pub async fn handle(context: &Context, mut request: DescribeConfigsRequestData) 
     DescribeConfigsResponseData { results, ..Default::default() }
 }
 
-fn describe(config: &BrokerConfig, image: &Image, asked: &DescribeConfigsResource) -> Result<Vec<Described>, Refusal> {
+fn describe(image: &Image, asked: &DescribeConfigsResource) -> Result<Vec<Described>, Refusal> {
     let invalid = |message| Err(Refusal::new(ErrorCode::InvalidRequest, message));
+    let config = image.config();
     let (name, node_id) = (asked.resource_name.as_str(), config.node_id);
     match asked.resource_type {
         TOPIC => {
             check_topic_name(name)?;
             Ok(describe_topic(config, &image.topic(name).ok_or_else(|| unknown_topic(name))?.overrides))
         }
-        // No name means the cluster-wide defaults that were set at run time, and none can be.
-        BROKER if name.is_empty() => Ok(Vec::new()),
+        // No name means the cluster-wide defaults that were set at run time.
+        BROKER if name.is_empty() => Ok(describe_shared(image.broker_overrides(None))),
         BROKER | BROKER_LOGGER if name.parse() != Ok(node_id.0) => {
             invalid(format!("this is broker {node_id}, and each describes only itself; ask the broker named {name:?}"))
         }
@@ -58,8 +59,13 @@ fn describe(config: &BrokerConfig, image: &Image, asked: &DescribeConfigsResourc
         CLIENT_METRICS | GROUP if name.is_empty() => invalid("the resource's name is empty; give one".into()),
         // These have no keys in Penstock.
         BROKER_LOGGER | CLIENT_METRICS | GROUP => Ok(Vec::new()),
-        other => invalid(format!("resource type {other} is unknown; use {TOPIC} for a topic or {BROKER} for a broker")),
+        other => Err(unknown_resource_type(other)),
     }
+}
+
+pub fn unknown_resource_type(kind: i8) -> Refusal {
+    let message = format!("resource type {kind} is unknown; use {TOPIC} for a topic or {BROKER} for a broker");
+    Refusal::new(ErrorCode::InvalidRequest, message)
 }
 
 fn answer(

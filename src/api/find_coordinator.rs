@@ -53,7 +53,7 @@ async fn prepare(context: &Context, group_ids: &[KafkaString]) -> Result<(), Ref
     };
     let partitions: BTreeSet<_> =
         group_ids.iter().map(|id| group_partition(id.as_str(), topic.partition_count())).collect();
-    let are_led = |image: &Image| partitions.iter().all(|&partition| image.leadership(topic.id, partition).is_some());
+    let are_led = |image: &Image| partitions.iter().all(|&partition| image.live_leader(topic.id, partition).is_some());
     context.wait_for_image(LEADER_WAIT, are_led).await;
     Ok(())
 }

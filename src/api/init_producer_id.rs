@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use kacrab_protocol::generated::{InitProducerIdRequestData, InitProducerIdResponseData};
 
 use super::Context;
-use crate::controller::Controller;
+use crate::controller::NewProducerId;
 use crate::wire::{ErrorCode, ProducerId};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=5;
@@ -23,7 +23,7 @@ async fn new_id(context: &Context, request: &InitProducerIdRequestData) -> Resul
     }
     match &request.transactional_id {
         // Whatever went wrong, asking again is safe, and this is the code on which producers do so.
-        None => context.ask_controller(Controller::new_producer_id).await.or(Err(ErrorCode::CoordinatorLoadInProgress)),
+        None => context.ask_controller(NewProducerId).await.or(Err(ErrorCode::CoordinatorLoadInProgress)),
         Some(id) if id.is_empty() => Err(ErrorCode::InvalidRequest),
         // There is no transaction coordinator. This code stops Java's producer and librdkafka's alike.
         Some(_) => Err(ErrorCode::TransactionalIdAuthorizationFailed),

@@ -10,15 +10,18 @@ use crate::wire::{ErrorCode, Refusal};
 pub const READ_MAX_MENTIONS: usize = CLUSTER_MAX_PARTITIONS;
 
 /// Of a list that is too long, only this many are kept to carry the refusal.
-const REFUSED_MAX_MENTIONS: usize = 10_000;
+pub const REFUSED_MAX_MENTIONS: usize = 10_000;
 
 /// Cuts a list that is too long, and gives the refusal for what is left of it.
 pub fn check_length<T>(items: &mut Vec<T>, limit: usize) -> Result<(), Refusal> {
-    if items.len() <= limit {
+    check_count(items.len(), limit).inspect_err(|_| items.truncate(REFUSED_MAX_MENTIONS))
+}
+
+pub fn check_count(count: usize, limit: usize) -> Result<(), Refusal> {
+    if count <= limit {
         return Ok(());
     }
-    let message = format!("the request names {} things, and may name {limit}; ask for fewer at a time", items.len());
-    items.truncate(REFUSED_MAX_MENTIONS);
+    let message = format!("the request names {count} things, and may name {limit}; ask for fewer at a time");
     Err(Refusal::new(ErrorCode::PolicyViolation, message))
 }
 

@@ -1,4 +1,4 @@
-//! Metadata: the brokers, and who leads each partition of the topics asked for. It may create those topics.
+//! Metadata: the live brokers, and who leads each partition of the topics asked for. It may create those topics.
 
 use std::ops::RangeInclusive;
 
@@ -42,7 +42,7 @@ pub async fn handle(context: &Context, request: MetadataRequestData) -> Metadata
     }
     let brokers = brokers(context, &image);
     // Clients send admin requests to the "controller", and any broker takes those.
-    let controller = Some(context.config().node_id).filter(|id| brokers.iter().any(|broker| broker.node_id == id.0));
+    let controller = brokers.first().map(|broker| NodeId(broker.node_id));
     MetadataResponseData {
         brokers,
         cluster_id: image.cluster_id().map(|id| id.to_owned().into()),
@@ -147,7 +147,7 @@ fn describe_partition(index: PartitionIndex, view: &PartitionView, version: i16)
         isr_nodes.retain(|node| !offline.contains(node));
     }
     let error = match view.leader() {
-        None if view.has_announced_leader() && version >= FIRST_WITH_LISTENER_NOT_FOUND => ErrorCode::ListenerNotFound,
+        None if view.has_live_leader() && version >= FIRST_WITH_LISTENER_NOT_FOUND => ErrorCode::ListenerNotFound,
         None => ErrorCode::LeaderNotAvailable,
         Some(_) if hides_replicas => ErrorCode::ReplicaNotAvailable,
         Some(_) => ErrorCode::None,
@@ -165,7 +165,8 @@ fn describe_partition(index: PartitionIndex, view: &PartitionView, version: i16)
 }
 
 fn brokers(context: &Context, image: &Image) -> Vec<MetadataResponseBroker> {
-    let reachable = image.brokers().filter_map(|broker| Some((broker, broker.listener(&context.listener().name)?)));
+    let reachable =
+        image.live_brokers().filter_map(|broker| Some((broker, broker.listener(&context.listener().name)?)));
     let describe = reachable.map(|(broker, address)| MetadataResponseBroker {
         node_id: broker.id.0,
         host: address.host.clone().into(),

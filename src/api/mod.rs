@@ -3,6 +3,7 @@
 //! It may use `shard` and the folders below. An API is served over its whole version range or not advertised, and
 //! `table.rs` drives both dispatch and ApiVersions.
 
+mod alter_partition_reassignments;
 mod api_versions;
 mod authorized_operations;
 mod client;
@@ -14,11 +15,14 @@ mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
+mod describe_quorum;
 mod describe_topic_partitions;
+mod elect_leaders;
 mod fetch;
 mod find_coordinator;
 mod frame;
 mod heartbeat;
+mod incremental_alter_configs;
 mod init_producer_id;
 mod join_group;
 mod leave_group;
@@ -39,6 +43,7 @@ mod routing;
 mod sync_group;
 mod table;
 mod topic_changes;
+mod unregister_broker;
 
 pub use client::{Broker, Client};
 use context::Context;

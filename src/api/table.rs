@@ -70,9 +70,14 @@ apis! {
         DescribeConfigs, All => describe_configs(DescribeConfigsRequestData);
         CreatePartitions, All => create_partitions(CreatePartitionsRequestData);
         DeleteGroups, Broker => delete_groups(DeleteGroupsRequestData);
+        ElectLeaders, All => elect_leaders(ElectLeadersRequestData);
+        IncrementalAlterConfigs, All => incremental_alter_configs(IncrementalAlterConfigsRequestData);
+        AlterPartitionReassignments, All => alter_partition_reassignments(AlterPartitionReassignmentsRequestData);
         ListPartitionReassignments, All => list_partition_reassignments(ListPartitionReassignmentsRequestData);
         OffsetDelete, Broker => offset_delete(OffsetDeleteRequestData);
+        DescribeQuorum, All => describe_quorum(DescribeQuorumRequestData);
         DescribeCluster, All => describe_cluster(DescribeClusterRequestData);
+        UnregisterBroker, All => unregister_broker(UnregisterBrokerRequestData);
         DescribeTopicPartitions, Broker => describe_topic_partitions(DescribeTopicPartitionsRequestData);
     }
 }

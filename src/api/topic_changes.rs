@@ -5,8 +5,10 @@ use std::time::Duration;
 use kacrab_protocol::KafkaString;
 
 use super::Context;
-use crate::cluster::{Image, OFFSETS_TOPIC};
-use crate::controller::{Controller, CreatedTopic, Decision, REQUEST_MAX_PARTITIONS};
+use crate::cluster::{Assignment, Image, OFFSETS_TOPIC, Topic};
+use crate::controller::{
+    Command, CreateTopics, CreatedTopic, NewTopic, REQUEST_MAX_PARTITIONS, Verdicts, check_command_size,
+};
 use crate::wire::{ErrorCode, Refusal, TopicId};
 
 /// For a request that has no timeout of its own.
@@ -17,21 +19,25 @@ const LEADERS_MAX_WAIT: Duration = Duration::from_secs(30);
 const MESSAGE_MAX_BYTES: usize = 2000;
 
 /// Puts the changes that passed screening to the controller. Gives one result for each of `screened`, in order.
-pub async fn decide<C: Send + 'static, T: Clone + Send + 'static>(
+pub async fn decide<I, T, C: Command<Answer = Verdicts<T>>>(
     context: &Context,
-    screened: impl IntoIterator<Item = Result<C, Refusal>>,
-    decide: impl FnOnce(&mut Controller, Vec<C>) -> Decision<Vec<Result<T, Refusal>>> + Send + 'static,
-) -> Vec<Result<T, Refusal>> {
+    screened: impl IntoIterator<Item = Result<I, Refusal>>,
+    command: impl FnOnce(Vec<I>) -> C,
+) -> Verdicts<T> {
     let mut changes = Vec::new();
     let screened: Vec<_> = screened.into_iter().map(|change| change.map(|change| changes.push(change))).collect();
-    let count = changes.len();
-    let decided = match count {
-        0 => Ok(Vec::new()),
-        _ => context.ask_controller(move |controller| decide(controller, changes)).await,
+    let decided = if changes.is_empty() { Ok(Vec::new()) } else { ask(context, command(changes)).await };
+    let mut decided = decided.map(Vec::into_iter);
+    let mut next = || match &mut decided {
+        Ok(verdicts) => verdicts.next().unwrap_or_else(|| Err(undecided(ErrorCode::UnknownServerError))),
+        Err(refusal) => Err(refusal.clone()),
     };
-    let mut decided = decided.unwrap_or_else(|code| vec![Err(undecided(code)); count]).into_iter();
-    let mut next = || decided.next().expect("the controller answers each change");
     screened.into_iter().map(|screened| screened.and_then(|()| next())).collect()
+}
+
+async fn ask<C: Command>(context: &Context, command: C) -> Result<C::Answer, Refusal> {
+    check_command_size(&command)?;
+    context.ask_controller(command).await.map_err(undecided)
 }
 
 /// Waits, so that a client can write as soon as it has its answer. The change stands even if the wait runs out.
@@ -40,8 +46,18 @@ pub async fn wait_until_led(context: &Context, topics: &[TopicId], timeout_ms: O
         Some(timeout_ms @ 1..) => Duration::from_millis(timeout_ms as u64).min(LEADERS_MAX_WAIT),
         _ => LEADERS_DEFAULT_WAIT,
     };
-    let is_led_or_gone = |image: &Image, id| image.topic_by_id(id).is_none_or(|topic| image.is_fully_led(topic));
-    context.wait_for_image(timeout, |image| topics.iter().all(|&id| is_led_or_gone(image, id))).await;
+    let is_awaited = |image: &Image, id| image.topic_by_id(id).is_some_and(|topic| expects_a_leader(image, topic));
+    context.wait_for_image(timeout, |image| !topics.iter().any(|&id| is_awaited(image, id))).await;
+}
+
+/// Whether a partition that has no leader could elect one.
+fn expects_a_leader(image: &Image, topic: &Topic) -> bool {
+    let has_majority = |assignment: &Assignment| {
+        let members = || assignment.replicas().iter().copied().chain(assignment.witness());
+        2 * members().filter(|member| image.is_live(member.node)).count() > members().count()
+    };
+    let mut leaderless = topic.partitions().filter(|(index, _)| image.live_leader(topic.id, *index).is_none());
+    !image.is_fully_led(topic) && leaderless.any(|(_, assignment)| has_majority(assignment))
 }
 
 /// Creates topics on their first use, as many as one request may, and waits for their leaders.
@@ -51,11 +67,8 @@ pub async fn auto_create(context: &Context, names: &[&str]) -> Result<(), Refusa
     let config = context.config();
     let most = REQUEST_MAX_PARTITIONS.saturating_sub(config.groups.offsets_partitions as usize);
     let names = &names[..names.len().min((most / config.num_partitions as usize).max(1))];
-    let create = |controller: &mut Controller, names: Vec<String>| {
-        let topics = names.into_iter().map(|name| controller.default_topic(name)).collect();
-        controller.create_topics(topics)
-    };
-    let results = decide(context, names.iter().map(|&name| Ok(name.to_owned())), create).await;
+    let topics = names.iter().map(|&name| Ok(NewTopic::on_first_use(config, name.to_owned())));
+    let results = decide(context, topics, |topics| CreateTopics { topics, is_dry_run: false }).await;
 
     // By name, since a topic that another client has just created needs the same wait.
     let image = context.image();
@@ -82,7 +95,7 @@ fn log_auto_creation(context: &Context, name: &str, created: &CreatedTopic) {
     if name == OFFSETS_TOPIC && got < wanted {
         tracing::warn!(
             "topic {name:?} has replication factor {got}, not the {wanted} of \"offsets.topic.replication.factor\": \
-             the cluster has only {got} broker(s)"
+             the cluster is one node"
         );
     }
 }
@@ -91,8 +104,13 @@ pub fn repeated() -> Refusal {
     Refusal::new(ErrorCode::InvalidRequest, "the request names this topic more than once; name it once")
 }
 
-fn undecided(code: ErrorCode) -> Refusal {
-    Refusal::new(code, "the controller did not confirm the change; describe the topic to see whether it was made")
+pub fn undecided(code: ErrorCode) -> Refusal {
+    Refusal::new(code, "the controller did not confirm the change; look whether it was made before asking again")
+}
+
+/// For a request that changes nothing.
+pub fn no_controller(code: ErrorCode) -> Refusal {
+    Refusal::new(code, "no controller answered; check that a majority of the controllers is running")
 }
 
 /// A result's error code and error message.

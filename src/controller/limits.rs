@@ -2,6 +2,7 @@
 //!
 //! Together they keep the records of one decision to a few megabytes.
 
+use super::Command;
 use crate::wire::{ErrorCode, Refusal};
 
 /// Topics that one request may create, grow or remove. This is Kafka's limit.
@@ -12,6 +13,14 @@ pub const REQUEST_MAX_PARTITIONS: usize = 10_000;
 pub const REQUEST_MAX_OVERRIDE_BYTES: usize = 1 << 20;
 /// Partitions of all topics together, and so also the most topics.
 pub const CLUSTER_MAX_PARTITIONS: usize = 200_000;
+
+/// The encoded form of one command.
+const COMMAND_MAX_BYTES: usize = 8 << 20;
+
+/// For the asker, so that a request which is far too large is not first carried to the controller.
+pub fn check_command_size(command: &impl Command) -> Result<(), Refusal> {
+    check_request("bytes of changes", command.encode().len(), COMMAND_MAX_BYTES)
+}
 
 pub fn check_request(what: &str, amount: usize, limit: usize) -> Result<(), Refusal> {
     if amount <= limit {

@@ -22,7 +22,7 @@ mod tests;
 pub use command::{CatchUp, Command, DescribeQuorum, QuorumProgress, Verdicts};
 pub use creation::{CreateTopics, CreatedTopic, Layout, NewTopic};
 pub use growth::{GrowTopics, NewPartitions};
-pub use limits::{CLUSTER_MAX_PARTITIONS, REQUEST_MAX_PARTITIONS, REQUEST_MAX_TOPICS};
+pub use limits::{CLUSTER_MAX_PARTITIONS, REQUEST_MAX_PARTITIONS, REQUEST_MAX_TOPICS, check_command_size};
 pub use nodes::{Register, Unregister};
 pub use producer_ids::NewProducerId;
 pub use reassignment::{Move, Reassign};

@@ -1,14 +1,16 @@
 use std::ops::Range;
 
 use super::*;
-use crate::config::Overrides;
-use crate::wire::ReplicaId;
+use crate::cluster::*;
+use crate::wire::{DirectoryId, ReplicaId};
 
 const ID: TopicId = TopicId(7);
 const NODE: NodeId = NodeId(1);
+const DIRECTORY: DirectoryId = DirectoryId(5);
 
-fn partitions(indexes: Range<u64>) -> Vec<Vec<Replica>> {
-    indexes.map(|index| vec![Replica { id: ReplicaId(2000 + index), node: NODE }]).collect()
+fn partitions(indexes: Range<u64>) -> Vec<ReplicaSet> {
+    let replica = |index| Replica { id: ReplicaId(2000 + index), node: NODE, directory: DIRECTORY };
+    indexes.map(|index| ReplicaSet { replicas: vec![replica(index)], witness: None }).collect()
 }
 
 fn created(id: TopicId, name: &str, count: u64) -> MetadataRecord {
@@ -22,7 +24,7 @@ fn grown(indexes: Range<u64>) -> MetadataRecord {
 }
 
 fn removed() -> MetadataRecord {
-    let replicas = vec![(PartitionIndex(0), partitions(0..1)[0][0])];
+    let replicas = vec![(PartitionIndex(0), partitions(0..1)[0].replicas[0])];
     MetadataRecord::TopicRemoved(TopicRemoval { id: ID, name: "a".into(), replicas })
 }
 
@@ -35,7 +37,7 @@ fn image_of(records: &[MetadataRecord]) -> Image {
 }
 
 fn led(epoch: i32, isr: &[NodeId]) -> Leadership {
-    Leadership { leader: NODE, epoch: LeaderEpoch(epoch), isr: isr.into() }
+    Leadership { leader: Some(NODE), epoch: LeaderEpoch(epoch), isr: isr.into(), settled_epoch: None }
 }
 
 #[test]
@@ -48,12 +50,12 @@ fn replicas_are_found_across_growths_and_nowhere_else() {
     let image = image_of(&[created(ID, "a", 2), grown(2..3), grown(3..6)]);
     let topic = image.topic("a").unwrap();
     for index in 0..6 {
-        assert_eq!(topic.replica_on(PartitionIndex(index), NODE), Some(ReplicaId(2000 + index as u64)));
+        assert_eq!(topic.data_replica_in(PartitionIndex(index), DIRECTORY), Some(ReplicaId(2000 + index as u64)));
     }
     for index in [i32::MIN, -1, 6, i32::MAX] {
-        assert_eq!(topic.replicas(PartitionIndex(index)), None);
+        assert!(topic.assignment(PartitionIndex(index)).is_none());
     }
-    assert_eq!(topic.replica_on(PartitionIndex(0), NodeId(2)), None);
+    assert_eq!(topic.data_replica_in(PartitionIndex(0), DirectoryId(6)), None);
     assert_eq!((topic.partition_count(), image.partition_count()), (6, 6));
 }
 
@@ -112,4 +114,56 @@ fn topics_are_listed_by_name_from_any_point() {
     let image = image_of(&[created(TopicId(2), "c", 1), created(TopicId(3), "a", 1), created(TopicId(4), "b", 1)]);
     let from = |name| image.topics_from(name).map(|topic| &*topic.name).collect::<String>();
     assert_eq!([from(""), from("aa"), from("c"), from("d")], ["abc", "bc", "c", ""]);
+}
+
+#[test]
+fn leader_counts_only_while_it_is_live_and_has_not_stepped_down() {
+    let (mut image, first) = (image_of(&[created(ID, "a", 1)]), PartitionIndex(0));
+    image.announce(ID, first, led(3, &[NODE]));
+    assert_eq!(image.live_leader(ID, first), None);
+    image.set_live([NODE]);
+    assert_eq!(image.live_leader(ID, first), Some((NODE, LeaderEpoch(3))));
+    image.announce(ID, first, Leadership { leader: None, ..led(3, &[]) });
+    assert_eq!(image.live_leader(ID, first), None);
+    assert!(!image.is_fully_led(image.topic("a").unwrap()));
+}
+
+#[test]
+fn metadata_log_has_a_topic_that_clients_never_see() {
+    let founding = Founding { cluster_id: "c".into(), id: 9, voters: partitions(0..1).remove(0).replicas };
+    let mut image = image_of(&[]);
+    assert!(matches!(image.apply(&MetadataRecord::Founded(founding)), Change::PartitionsAdded { .. }));
+    image.announce(TopicId::METADATA, PartitionIndex(0), led(1, &[NODE]));
+    assert!(image.leadership(TopicId::METADATA, PartitionIndex(0)).is_some() && image.voters().eq([NODE]));
+    assert!(image.topic(METADATA_TOPIC).is_none() && image.topic_by_id(TopicId::METADATA).is_none());
+    assert_eq!((image.topics().count(), image.partition_count()), (0, 0));
+}
+
+#[test]
+fn reassignment_shares_the_other_partitions_with_older_images() {
+    let mut image = image_of(&[created(ID, "a", 10_000)]);
+    let before = image.clone();
+    let revision = Revision { epoch: 1, target: partitions(7..8).remove(0), leaving: Vec::new(), original: None };
+    let partition = PartitionIndex(0);
+    image.apply(&MetadataRecord::Reassigned(Reassignment { topic: ID, partition, revision, removed: Vec::new() }));
+    let [old, new] = [&before, &image].map(|image| image.assignment(ID, partition).unwrap());
+    assert_eq!((old.epoch(), new.epoch(), new.founders()), (0, 1, old.founders()));
+    let [old, new] = [&before, &image].map(|image| image.assignment(ID, PartitionIndex(1)).unwrap());
+    assert!(std::ptr::eq(old, new));
+}
+
+#[test]
+fn dynamic_keys_of_this_node_beat_the_shared_ones_and_reach_existing_topics() {
+    let mut image = image_of(&[created(ID, "a", 1)]);
+    let mut set = |node: Option<i32>, value: Option<&str>| {
+        let pairs = ["min.insync.replicas", LEADER_RATE].map(|name| Some((name.to_owned(), value?.to_owned())));
+        let overrides = pairs.into_iter().flatten().collect();
+        image.apply(&MetadataRecord::BrokerReconfigured { node: node.map(NodeId), overrides });
+        let rates = [NODE, NodeId(2)].map(|node| image.throttle_rates(node).0);
+        (image.topic("a").unwrap().config.min_insync_replicas, rates)
+    };
+    assert_eq!(set(Some(2), Some("5")), (1, [None, Some(5)]));
+    assert_eq!(set(None, Some("2")), (2, [Some(2), Some(5)]));
+    assert_eq!(set(Some(1), Some("3")), (3, [Some(3), Some(5)]));
+    assert_eq!(set(Some(1), None), (2, [Some(2), Some(5)]));
 }

@@ -1,22 +1,36 @@
 use super::*;
-use crate::cluster::AdvertisedListener;
-use crate::wire::NodeId;
+use crate::cluster::{FormatLevels, Leaving};
+use crate::config::BrokerConfig;
+use crate::wire::DirectoryId;
 
 fn one_of_each_kind() -> Vec<MetadataRecord> {
     let (id, from, name) = (TopicId(77), PartitionIndex(1), "order-events".to_owned());
-    let replica = Replica { id: ReplicaId(1024), node: NodeId(3) };
-    let listeners = vec![AdvertisedListener { name: "HOST".into(), host: "localhost".into(), port: 9092 }];
+    let (node, directory) = (NodeId(3), DirectoryId(8));
+    let replica = Replica { id: ReplicaId(1024), node, directory };
+    let set = ReplicaSet { replicas: vec![replica], witness: Some(replica) };
+    let levels = FormatLevels { lowest: 1, highest: 2 };
     let overrides = Overrides::from([("retention.ms".into(), "5".into())]);
+    let leaving = vec![Leaving { replica, is_witness: true }];
+    let revision = Revision { epoch: 2, target: set.clone(), leaving, original: Some(vec![node]) };
+    let reassignment = Reassignment { topic: id, partition: from, revision, removed: Vec::new() };
     vec![
-        MetadataRecord::Founded { cluster_id: "a-long-cluster-id".into() },
-        MetadataRecord::BrokerRegistered(Broker { id: NodeId(3), rack: Some("east".into()), listeners }),
+        MetadataRecord::Founded(Founding { cluster_id: "a-long-cluster-id".into(), id: 4, voters: vec![replica] }),
+        MetadataRecord::FormatLevelRaised(2),
+        MetadataRecord::BrokerRegistered(Broker { levels, ..Broker::of(&BrokerConfig::default(), directory) }),
+        MetadataRecord::BrokerUnregistered(node),
+        MetadataRecord::BrokerReconfigured { node: Some(node), overrides: overrides.clone() },
+        MetadataRecord::TopicReconfigured { topic: id, overrides: overrides.clone() },
+        MetadataRecord::OverridesForgotten(id),
+        MetadataRecord::Reassigned(reassignment.clone()),
+        MetadataRecord::Reassigned(Reassignment { removed: vec![ReplicaId(1030)], ..reassignment }),
+        MetadataRecord::ReassignmentForgotten { topic: id, partition: from },
         MetadataRecord::TopicCreated(TopicCreation {
             id,
             name: name.clone(),
             overrides,
-            partitions: vec![vec![replica]],
+            partitions: vec![set.clone()],
         }),
-        MetadataRecord::TopicGrown(TopicGrowth { id, from, partitions: vec![vec![replica]] }),
+        MetadataRecord::TopicGrown(TopicGrowth { id, from, partitions: vec![set] }),
         MetadataRecord::TopicRemoved(TopicRemoval { id, name, replicas: vec![(from, replica)] }),
         MetadataRecord::GrowthForgotten { topic: id, from },
         MetadataRecord::ReplicaIdsTaken { below: ReplicaId(1025) },
@@ -39,7 +53,10 @@ fn released_layouts_keep_their_bytes() {
         let (key, value) = record.encode();
         crc32c::crc32c(&[key, value.unwrap_or_default()].concat())
     };
-    let released = [4176802342, 2630525324, 166259518, 1711561838, 4082576616, 578462725, 3563347693, 1303347968];
+    let released = [
+        3077090259, 1316224294, 1966951559, 637557401, 122697011, 1150134793, 2409898435, 1582942532, 2428916676,
+        1679050499, 2601687992, 768186039, 3509163032, 578462725, 3563347693, 1303347968,
+    ];
     assert_eq!(one_of_each_kind().iter().map(checksum).collect::<Vec<_>>(), released);
 }
 

@@ -97,8 +97,6 @@ fn promise_that_cannot_be_kept_stops_the_start() {
         ("security.inter.broker.protocol", "SSL"),
         ("remote.log.storage.system.enable", "TRUE"),
         ("zookeeper.connect", "localhost:2181"),
-        ("process.roles", "broker"),
-        ("process.roles", "controller"),
     ] {
         assert_stops(ONE_NODE, &[&format!("{key}={value}")], &[key, "--override"]);
     }
@@ -136,28 +134,20 @@ fn unknown_key_gets_a_suggestion_and_its_value_is_not_shown() {
 }
 
 #[test]
-fn quorum_is_this_node_alone() {
-    assert_eq!(load_all(ONE_NODE, &[], &[]).unwrap().notices, []);
-    assert_stops(ONE_NODE, &["controller.quorum.voters=1@a:1,2@b:1"], &["several nodes", "node 1 alone"]);
-    assert_stops(ONE_NODE, &["controller.quorum.voters=2@a:1"], &["voter 2 is not this node", "node.id"]);
-    assert_stops(ONE_NODE, &["controller.quorum.voters=a:1"], &["id@host:port"]);
-    assert_stops("", &["controller.quorum.voters=1@a:1"], &["controller.listener.names"]);
-    assert_stops(ONE_NODE, &["process.roles=broker", "listeners=PLAINTEXT://:1"], &["process.roles", "several nodes"]);
+fn unclean_election_is_named_as_not_honoured() {
+    let loaded = with_flags(&["unclean.leader.election.enable=true"]);
+    assert_warns(&loaded, &["unclean.leader.election.enable", "not honoured", "majority"]);
+    assert!(matches!(with_flags(&["unclean.leader.election.enable=false"]).notices[..], [Notice::Info(_)]));
 }
 
 #[test]
-fn bootstrap_server_is_this_node_alone() {
-    let file = format!("{ONE_NODE}controller.quorum.voters=");
-    assert_stops(&file, &["controller.quorum.bootstrap.servers=a:9093,b:9093"], &["several nodes"]);
-    assert_stops(&file, &["controller.quorum.bootstrap.servers=localhost:19093"], &["that port"]);
-    assert_eq!(load_all(&file, &[], &["controller.quorum.bootstrap.servers=this-host:9093"]).unwrap().notices, []);
-    let doubtful = load_all(&file, &[], &["controller.quorum.bootstrap.servers=other:9093"]).unwrap();
-    assert_warns(&doubtful, &["other:9093", "taken to be this node"]);
-}
-
-#[test]
-fn configured_quorum_keeps_kafkas_replication_factor_and_warns_of_it() {
-    let loaded = load_all(ONE_NODE.replace("offsets.topic", "#"), &[], &[]).unwrap();
-    assert_eq!(loaded.config.groups.offsets_replication_factor, 3);
-    assert_warns(&loaded, &["offsets.topic.replication.factor", "set it to 1"]);
+fn replication_keys_reach_their_fields() {
+    let selects_by_rack = |class: &str| {
+        with_flags(&[&format!("replica.selector.class=org.apache.kafka.common.replica.{class}")])
+            .config
+            .rack_aware_fetch
+    };
+    assert_eq!(["RackAwareReplicaSelector", "LeaderSelector"].map(selects_by_rack), [true, false]);
+    assert_eq!(BrokerConfig::default().leader_rebalance_interval, Some(Duration::from_secs(300)));
+    assert_eq!(with_flags(&["auto.leader.rebalance.enable=false"]).config.leader_rebalance_interval, None);
 }

@@ -2,8 +2,10 @@
 
 mod broker;
 mod describe;
+mod dynamic;
 mod listeners;
 mod manual;
+mod quorum;
 mod registry;
 mod sources;
 mod topic;

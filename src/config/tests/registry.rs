@@ -1,6 +1,6 @@
 use super::*;
 use crate::config::key::Class;
-use crate::config::registry::{BROKER_TABLES, broker_keys, topic_keys};
+use crate::config::registry::{BROKER_TABLES, RACK_AWARE_SELECTOR, broker_keys, topic_keys};
 
 /// Values at the edges of every type.
 const EDGES: [&str; 14] = [
@@ -56,18 +56,28 @@ fn every_broker_key_that_is_set_is_in_force_or_named_once_or_stops_the_start() {
 
 #[test]
 fn a_key_is_in_force_only_if_it_changes_a_typed_value() {
-    let checked_at_start = ["process.roles", "controller.quorum.voters", "controller.quorum.bootstrap.servers"];
-    let tested_apart =
-        ["listeners", "advertised.listeners", "controller.listener.names", "listener.security.protocol.map"];
+    let tested_apart = [
+        "process.roles",
+        "controller.quorum.voters",
+        "controller.quorum.bootstrap.servers",
+        "listeners",
+        "advertised.listeners",
+        "controller.listener.names",
+        "inter.broker.listener.name",
+        "listener.security.protocol.map",
+    ];
     let plain = BrokerConfig::default();
     let typed = |config: BrokerConfig| {
-        (TopicConfig::resolve(&config, &Overrides::new()), BrokerConfig { values: plain.values.clone(), ..config })
+        let rates = [LEADER_RATE, FOLLOWER_RATE].map(|name| config.throttle_rate(name));
+        (
+            rates,
+            TopicConfig::resolve(&config, &Overrides::new()),
+            BrokerConfig { values: plain.values.clone(), ..config },
+        )
     };
     let unchanged = typed(plain.clone());
-    for key in
-        broker_keys().values().filter(|key| !checked_at_start.contains(&key.name) && !tested_apart.contains(&key.name))
-    {
-        let values = EDGES.into_iter().chain(["zstd", "LogAppendTime"]);
+    for key in broker_keys().values().filter(|key| !tested_apart.contains(&key.name)) {
+        let values = EDGES.into_iter().chain(["zstd", "LogAppendTime", RACK_AWARE_SELECTOR]);
         let mut configs = values.filter_map(|value| BrokerConfig::from_pairs(&[(key.name, value)]).ok());
         assert_eq!(configs.any(|config| typed(config) != unchanged), key.class == Class::InForce, "{}", key.name);
     }

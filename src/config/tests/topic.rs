@@ -1,10 +1,11 @@
 use super::*;
-use crate::wire::{BatchRules, Codec, ErrorCode, TimestampType};
+use crate::wire::{BatchRules, Codec, ErrorCode, NodeId, PartitionIndex, TimestampType};
 
 #[test]
 fn topic_without_keys_has_kafkas_defaults() {
     let config = TopicConfig::resolve(&BrokerConfig::default(), &Overrides::new());
-    assert_eq!(config, TopicConfig { batch_rules: BatchRules::default(), segment_bytes: 1 << 30 });
+    assert_eq!(config.min_insync_replicas, 1);
+    assert_eq!((config.batch_rules, config.segment_bytes), (BatchRules::default(), 1 << 30));
 }
 
 #[test]
@@ -13,9 +14,12 @@ fn topics_own_keys_beat_the_brokers() {
         ["message.max.bytes=7", "compression.type=gzip", "log.segment.bytes=2000000", "log.cleanup.policy=compact"];
     let broker = with_flags(&flags).config;
     let inherited = BatchRules { max_bytes: 7, codec: Some(Codec::Gzip), keys_required: true, ..BatchRules::default() };
-    let expected = TopicConfig { batch_rules: inherited, segment_bytes: 2_000_000 };
-    assert_eq!(TopicConfig::resolve(&broker, &Overrides::new()), expected);
-    assert_eq!(TopicConfig::resolve(&broker, &overrides(&[("max.message.bytes", "damaged")])), expected);
+    let resolve = |own: &Overrides| {
+        let config = TopicConfig::resolve(&broker, own);
+        (config.batch_rules, config.segment_bytes)
+    };
+    assert_eq!(resolve(&Overrides::new()), (inherited.clone(), 2_000_000));
+    assert_eq!(resolve(&overrides(&[("max.message.bytes", "damaged")])), (inherited, 2_000_000));
 
     let own = overrides(&[
         ("max.message.bytes", " 8 "),
@@ -39,7 +43,7 @@ fn topics_own_keys_beat_the_brokers() {
         keys_required: false,
     };
     assert_eq!(check_topic_overrides(&own), Ok(()));
-    assert_eq!(TopicConfig::resolve(&broker, &own), TopicConfig { batch_rules, segment_bytes: 3_000_000 });
+    assert_eq!(resolve(&own), (batch_rules, 3_000_000));
 }
 
 #[test]
@@ -88,4 +92,15 @@ fn every_described_value_can_be_set() {
 fn keys_not_in_force_are_listed() {
     let own = overrides(&[("retention.ms", "1"), ("segment.bytes", "2000000"), ("flush.ms", "1")]);
     assert_eq!(topic_keys_not_in_force(&own), ["flush.ms", "retention.ms"]);
+}
+
+#[test]
+fn throttle_covers_the_listed_replicas_or_all() {
+    let own = [("leader.replication.throttled.replicas", "0:1, 2:3"), ("follower.replication.throttled.replicas", "*")];
+    let config = TopicConfig::resolve(&BrokerConfig::default(), &overrides(&own));
+    let asked = [(0, 1), (2, 3), (0, 3)].map(|(partition, node)| (PartitionIndex(partition), NodeId(node)));
+    assert_eq!(asked.map(|(partition, node)| config.is_leader_throttled(partition, node)), [true, true, false]);
+    assert_eq!(asked.map(|(partition, node)| config.is_follower_throttled(partition, node)), [true; 3]);
+    let plain = TopicConfig::resolve(&BrokerConfig::default(), &Overrides::new());
+    assert!(!plain.is_follower_throttled(PartitionIndex(0), NodeId(1)));
 }

@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::*;
 
 fn restarted(rig: Rig) -> Rig {
-    Rig::load(BrokerConfig::default(), rig.log)
+    Rig::load(rig.log)
 }
 
 /// The last record of each key, without tombstones.
@@ -14,25 +14,91 @@ fn compacted(log: &Log) -> Log {
 }
 
 fn stored_state(controller: &Controller) -> String {
-    let topics: Vec<_> = controller.image.topics().collect();
-    let counters = (controller.next_replica_id, controller.producer_ids_reserved_below);
-    format!("{topics:?} {:?} {counters:?} {}", controller.names, controller.image.partition_count())
+    let Controller { image, names, unfinished, lacking_witness, .. } = controller;
+    let (topics, brokers) = (Vec::from_iter(image.all_topics()), Vec::from_iter(image.brokers()));
+    let counters = (controller.next_replica_id, controller.producer_ids_reserved_below, image.partition_count());
+    format!(
+        "{topics:?} {brokers:?} {names:?} {counters:?} {unfinished:?} {lacking_witness:?} {:?}",
+        image.format_level()
+    )
+}
+
+/// Every replica id that a node which reads this log is told to delete.
+fn removed_ids(log: &Log) -> BTreeSet<ReplicaId> {
+    let mut image = Image::new(Arc::default());
+    let removed = |(key, value): &(Vec<u8>, Option<Vec<u8>>)| match image
+        .apply(&MetadataRecord::decode(key, value.as_deref()).unwrap())
+    {
+        Change::Reassigned { removed, .. } => removed,
+        Change::TopicRemoved { replicas, .. } => replicas.iter().map(|(_, replica)| replica.id).collect(),
+        _ => Vec::new(),
+    };
+    log.iter().flat_map(removed).collect()
+}
+
+fn random_step(rig: &mut Rig, random: &mut fastrand::Rng) {
+    let (name, id) = (["a", "a", "b.c", "b_c"][random.usize(..4)], random.i32(1..5));
+    let mut brokers = [1, 2, 3, 4];
+    random.shuffle(&mut brokers);
+    let resource = if random.bool() { Resource::Topic(name.into()) } else { Resource::Broker(None) };
+    match random.u8(..16) {
+        0 | 1 => drop(rig.create(spread(name, random.i32(1..4), random.i16(1..4)))),
+        2 => drop(rig.grow(name, random.i32(1..9), None)),
+        3 => drop(rig.remove(name)),
+        4 => drop(rig.ask(NewProducerId)),
+        5..=8 => drop(rig.reassign(Some(&brokers[..random.usize(1..4)]))),
+        9 => drop(rig.reassign(None)),
+        10 | 11 => drop(rig.register(in_directory(id, 10 * id as u64 + random.u64(..2)))),
+        12 => drop(rig.ask(Unregister(NodeId(id)))),
+        13 => drop(rig.ask(Reconfigure { resources: vec![set_min_isr(resource, id)], is_dry_run: false })),
+        _ => drop(rig.settle()),
+    }
+}
+
+/// Checks what the nodes that host replicas rely on, and gives the ids that they host.
+fn hosted_ids(image: &Image) -> BTreeSet<ReplicaId> {
+    let mut ids = BTreeSet::new();
+    for (_, assignment) in image.all_topics().flat_map(|topic| topic.partitions()) {
+        let (mut places, mut nodes) = (BTreeSet::new(), BTreeSet::new());
+        for (replica, is_witness) in assignment.hosted() {
+            assert!(ids.insert(replica.id) && places.insert((replica.directory, is_witness)), "{assignment:?}");
+        }
+        for member in assignment.replicas().iter().copied().chain(assignment.witness()) {
+            assert!(nodes.insert(member.node), "{assignment:?}");
+            assert!(image.broker(member.node).is_none_or(|node| node.directory == member.directory), "{assignment:?}");
+        }
+        assert!(!nodes.is_empty() && (assignment.witness().is_none() || nodes.len() == 3), "{assignment:?}");
+    }
+    ids
 }
 
 #[test]
 fn cluster_is_founded_once_and_a_node_registers_only_when_it_changed() {
-    let mut rig = Rig::load(BrokerConfig::default(), Log::new());
-    rig.run(|controller| controller.register_self("first"));
-    let mut rig = restarted(rig);
-    rig.run(|controller| controller.register_self("second"));
+    let mut rig = restarted(Rig::with_brokers(1));
+    assert_eq!(rig.controller.found(&Founding { cluster_id: "second".into(), id: 2, voters: Vec::new() }), []);
+    rig.register(node(1)).unwrap();
     assert_eq!(rig.log.len(), 2);
+    rig.register(in_rack(1, "east")).unwrap();
+    let broker = rig.view.broker(NodeId(1)).unwrap();
+    assert_eq!((rig.view.cluster_id(), broker.rack.as_deref()), (Some("first"), Some("east")));
+    assert_eq!(broker.peer_address().unwrap().port, 9092);
+}
 
-    let mut rig = Rig::load(BrokerConfig::from_pairs(&[("broker.rack", "east")]).unwrap(), rig.log);
-    rig.run(|controller| controller.register_self("third"));
-    let image = &rig.controller.image;
-    let broker = image.broker(rig.controller.config.node_id).unwrap();
-    assert_eq!((image.cluster_id(), broker.rack.as_deref()), (Some("first"), Some("east")));
-    assert_eq!(broker.listener("PLAINTEXT").unwrap().port, 9092);
+#[test]
+fn replica_is_hosted_until_a_record_removes_it_and_never_after() {
+    for seed in 0..20 {
+        let (mut rig, mut random) = (Rig::with_brokers(4), fastrand::Rng::with_seed(seed));
+        let (mut ever, mut removed) = (BTreeSet::new(), BTreeSet::new());
+        for _ in 0..150 {
+            let from = rig.log.len();
+            random_step(&mut rig, &mut random);
+            removed.extend(removed_ids(&rig.log[from..].to_vec()));
+            let hosted = hosted_ids(&rig.view);
+            ever.extend(hosted.iter().copied());
+            assert_eq!(hosted, &ever - &removed, "seed {seed}");
+        }
+        assert!(!removed.is_empty(), "seed {seed}");
+    }
 }
 
 #[test]
@@ -40,19 +106,19 @@ fn producer_ids_cost_one_record_a_block_and_never_repeat() {
     let (mut rig, mut seen) = (Rig::with_brokers(0), BTreeSet::new());
     for count in [1, 1000, 1001] {
         for _ in 0..count {
-            assert!(seen.insert(rig.run(Controller::new_producer_id)));
+            assert!(seen.insert(rig.ask(NewProducerId)));
         }
         rig = restarted(rig);
     }
-    assert_eq!(rig.log.len(), 4);
+    assert_eq!(rig.log.len(), 1 + 4);
 }
 
 #[test]
 fn block_whose_record_was_not_taken_is_reserved_again() {
     let mut rig = Rig::with_brokers(0);
     drop(rig.controller.new_producer_id());
-    let id = rig.run(Controller::new_producer_id);
-    assert!(restarted(rig).run(Controller::new_producer_id) > id);
+    let id = rig.ask(NewProducerId);
+    assert!(restarted(rig).ask(NewProducerId) > id);
 }
 
 #[test]
@@ -61,9 +127,10 @@ fn recreated_topic_shares_no_id_with_its_forerunners() {
     for _ in 0..3 {
         assert!(topic_ids.insert(rig.create(spread("a", 1, 1)).unwrap().id));
         rig.grow("a", 2, None).unwrap();
-        replica_ids.extend(rig.controller.image.topic("a").unwrap().partitions().map(|(_, all)| all[0].id.0));
+        replica_ids
+            .extend(rig.controller.image.topic("a").unwrap().partitions().map(|(_, all)| all.replicas()[0].id.0));
         rig.remove("a").unwrap();
-        rig = Rig::load(BrokerConfig::default(), compacted(&rig.log));
+        rig = Rig::load(compacted(&rig.log));
     }
     assert_eq!(replica_ids, Vec::from_iter(1024..1030));
 }
@@ -72,18 +139,11 @@ fn recreated_topic_shares_no_id_with_its_forerunners() {
 fn compacted_log_rebuilds_the_same_state() {
     for seed in 0..20 {
         let (mut rig, mut random) = (Rig::with_brokers(3), fastrand::Rng::with_seed(seed));
-        for _ in 0..100 {
-            let name = ["a.b", "a_b", "c", "d"][random.usize(..4)];
-            match random.u8(..4) {
-                0 => drop(rig.create(spread(name, random.i32(1..4), random.i16(1..4)))),
-                1 => drop(rig.grow(name, random.i32(1..9), None)),
-                2 => drop(rig.remove(name)),
-                _ => drop(rig.run(Controller::new_producer_id)),
-            }
-        }
-        let snapshot = Rig::load(BrokerConfig::default(), compacted(&rig.log));
+        (0..150).for_each(|_| random_step(&mut rig, &mut random));
+        let snapshot = Rig::load(compacted(&rig.log));
         assert!(snapshot.log.len() < rig.log.len(), "seed {seed}");
         assert_eq!(stored_state(&snapshot.controller), stored_state(&rig.controller), "seed {seed}");
+        assert_eq!(removed_ids(&snapshot.log), removed_ids(&rig.log), "seed {seed}");
     }
 }
 
@@ -92,12 +152,14 @@ fn removed_topic_compacts_to_one_record_that_names_every_replica() {
     let mut rig = Rig::with_brokers(2);
     rig.create(spread("a", 1, 2)).unwrap();
     rig.grow("a", 3, None).unwrap();
+    rig.reassign(Some(&[2])).unwrap();
+    rig.ask(Reconfigure { resources: vec![set_min_isr(Resource::Topic("a".into()), 2)], is_dry_run: false });
     rig.remove("a").unwrap();
     let log = compacted(&rig.log);
     let records: Vec<_> =
         log.iter().map(|(key, value)| MetadataRecord::decode(key, value.as_deref()).unwrap()).collect();
-    let [_, _, MetadataRecord::ReplicaIdsTaken { .. }, MetadataRecord::TopicRemoved(removal)] = &records[..] else {
+    let [_, _, _, MetadataRecord::ReplicaIdsTaken { .. }, MetadataRecord::TopicRemoved(removal)] = &records[..] else {
         panic!("left {records:?}");
     };
-    assert!(removal.replicas.iter().map(|(_, replica)| replica.id.0).eq(1024..1030));
+    assert_eq!(BTreeSet::from_iter(removal.replicas.iter().map(|(_, it)| it.id.0)), BTreeSet::from_iter(1024..1030));
 }

@@ -1,10 +1,10 @@
 use super::*;
 use crate::cluster::{METADATA_TOPIC, OFFSETS_TOPIC};
-use crate::wire::{PartitionIndex, TopicId};
+use crate::wire::TopicId;
 
-fn assigned(lists: &[(i32, &[i32])]) -> NewTopic {
-    let lists = lists.iter().map(|(partition, list)| (PartitionIndex(*partition), nodes(list)));
-    NewTopic { name: "a".into(), layout: Layout::Assigned(lists.collect()), overrides: Overrides::new() }
+fn offsets_topic() -> NewTopic {
+    let config = BrokerConfig::from_pairs(&[("offsets.topic.replication.factor", "3")]).unwrap();
+    NewTopic::on_first_use(&config, OFFSETS_TOPIC.into())
 }
 
 fn codes<T>(results: Vec<Result<T, Refusal>>) -> Vec<Option<ErrorCode>> {
@@ -32,7 +32,7 @@ fn topics_of_one_request_succeed_or_fail_on_their_own() {
     ]
     .into_iter()
     .unzip();
-    assert_eq!(codes(rig.run(|controller| controller.create_topics(topics))), wanted);
+    assert_eq!(codes(rig.ask(CreateTopics { topics, is_dry_run: false })), wanted);
     assert_eq!(rig.controller.image.partition_count(), 3);
 }
 
@@ -51,7 +51,7 @@ fn topic_meant_by_name_and_by_id_is_kept() {
     let (a, b) = (rig.create(spread("a", 1, 1)).unwrap().id, rig.create(spread("b", 1, 1)).unwrap().id);
     let references = [TopicRef::Name("a".into()), TopicRef::Id(a), TopicRef::Id(b), TopicRef::Id(TopicId(9))];
     let twice = Some(ErrorCode::InvalidRequest);
-    let results = rig.run(|controller| controller.remove_topics(&references));
+    let results = rig.ask(RemoveTopics(references.into()));
     assert_eq!(codes(results), [twice, twice, None, Some(ErrorCode::UnknownTopicId)]);
     assert_eq!(rig.controller.image.topics().map(|topic| topic.id).collect::<Vec<_>>(), [a]);
 }
@@ -59,7 +59,7 @@ fn topic_meant_by_name_and_by_id_is_kept() {
 #[test]
 fn dry_run_creates_nothing() {
     let mut rig = Rig::with_brokers(1);
-    let results = rig.run(|controller| controller.create_topics(vec![spread("a", 3, 1)]).unless_dry_run(true));
+    let results = rig.ask(CreateTopics { topics: vec![spread("a", 3, 1)], is_dry_run: true });
     assert_eq!(only(results).unwrap().partitions, 3);
     assert!(rig.create(spread("a", 1, 1)).is_ok());
 }
@@ -70,7 +70,7 @@ fn partitions_are_dealt_round_the_brokers_across_topics() {
     rig.create(spread("a", 2, 2)).unwrap();
     rig.create(spread("b", 1, 1)).unwrap();
     rig.grow("a", 4, None).unwrap();
-    assert_eq!(rig.placed("a"), [[1, 2], [2, 3], [1, 2], [2, 3]]);
+    assert_eq!(rig.placed("a"), [[1, 2], [2, 3], [1, 3], [2, 1]]);
     assert_eq!(rig.placed("b"), [[3]]);
 }
 
@@ -107,7 +107,8 @@ fn topic_only_grows_and_keeps_its_replication_factor() {
 fn request_that_is_too_large_is_refused_whole() {
     let mut rig = Rig::with_brokers(1);
     for count in [5001, i32::MAX] {
-        let results = rig.run(|controller| controller.create_topics(vec![spread("a", count, 1), spread("b", 5000, 1)]));
+        let results =
+            rig.ask(CreateTopics { topics: vec![spread("a", count, 1), spread("b", 5000, 1)], is_dry_run: false });
         assert_eq!(codes(results), [Some(ErrorCode::PolicyViolation); 2]);
     }
     rig.create(spread("a", 1, 1)).unwrap();
@@ -122,7 +123,7 @@ fn full_cluster_takes_only_the_offsets_topic_until_room_is_made() {
     }
     assert_eq!(rig.create(spread("a", 1, 1)), Err(ErrorCode::PolicyViolation));
     assert_eq!(rig.grow("t0", 10_001, None), Err(ErrorCode::PolicyViolation));
-    rig.create(rig.controller.default_topic(OFFSETS_TOPIC.into())).unwrap();
+    rig.create(offsets_topic()).unwrap();
     rig.remove("t0").unwrap();
     rig.create(spread("a", 1, 1)).unwrap();
 }
@@ -130,11 +131,52 @@ fn full_cluster_takes_only_the_offsets_topic_until_room_is_made() {
 #[test]
 fn offsets_topic_is_compacted_fits_the_cluster_and_never_grows() {
     for (brokers, replication_factor) in [(1, 1), (5, 3)] {
-        let config = BrokerConfig::from_pairs(&[("offsets.topic.replication.factor", "3")]).unwrap();
-        let mut rig = Rig::load(config, Rig::with_brokers(brokers).log);
-        let created = rig.create(rig.controller.default_topic(OFFSETS_TOPIC.into())).unwrap();
+        let mut rig = Rig::with_brokers(brokers);
+        let created = rig.create(offsets_topic()).unwrap();
         assert_eq!((created.partitions, created.replication_factor), (50, replication_factor));
         assert_eq!(rig.controller.image.topic(OFFSETS_TOPIC).unwrap().overrides["cleanup.policy"], "compact");
         assert_eq!(rig.grow(OFFSETS_TOPIC, 51, None), Err(ErrorCode::InvalidRequest));
     }
+}
+
+#[test]
+fn offsets_topic_waits_for_enough_live_brokers_unless_the_cluster_is_one_node() {
+    let mut one_of_three = Rig::founded(&[1, 2, 3]);
+    one_of_three.register(node(1)).unwrap();
+    let mut one_down = Rig::with_brokers(3);
+    one_down.set_live(&[1, 2]);
+    for mut rig in [one_of_three, one_down, Rig::with_brokers(2)] {
+        assert_eq!(rig.create(offsets_topic()), Err(ErrorCode::InvalidReplicationFactor));
+    }
+}
+
+#[test]
+fn keys_of_topics_and_registered_brokers_can_be_edited() {
+    let mut rig = Rig::with_brokers(1);
+    rig.create(spread("a", 1, 1)).unwrap();
+    let topic = |name: &str| Resource::Topic(name.into());
+    let resources = [topic("a"), topic("a"), topic("b"), Resource::Broker(None), Resource::Broker(Some(NodeId(2)))];
+    let resources = Vec::from(resources.map(|resource| set_min_isr(resource, 2)));
+    let wanted = [
+        None,
+        Some(ErrorCode::InvalidRequest),
+        Some(ErrorCode::UnknownTopicOrPartition),
+        None,
+        Some(ErrorCode::BrokerIdNotRegistered),
+    ];
+    for (is_dry_run, in_force) in [(true, 1), (false, 2)] {
+        assert_eq!(codes(rig.ask(Reconfigure { resources: resources.clone(), is_dry_run })), wanted);
+        assert_eq!(rig.view.topic("a").unwrap().config.min_insync_replicas, in_force);
+    }
+}
+
+#[test]
+fn bytes_that_are_no_command_decide_nothing() {
+    let mut rig = Rig::with_brokers(1);
+    let whole = Register(node(2)).encode();
+    for bytes in [&[][..], &[200, 1], &whole[..10]] {
+        let Decision { records, reply } = rig.controller.execute(bytes, &rig.view, &progress());
+        assert!(records.is_empty() && reply.is_empty() && Register::decode_answer(&reply).is_none());
+    }
+    assert_eq!(rig.ask(DescribeQuorum), progress());
 }
