@@ -4,15 +4,18 @@ use std::cell::RefCell;
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use kacrab_protocol::generated::ApiKey;
 
 use super::fetch::Sessions;
-use super::refusals::Refusals;
+use super::routing::TopicKey;
 use super::{ApiMetrics, Context, Hangup, PendingProduce, Request, Response, api_versions, fetch, produce, table};
 use crate::config::{BrokerConfig, Listener};
+use crate::partition::Refusals;
 use crate::runtime::budget::Budget;
-use crate::shard::LocalShard;
+use crate::shard::{ConnectionId, LocalShard};
+use crate::wire::PartitionIndex;
 
 /// What the connections on one shard share.
 pub struct Broker {
@@ -44,12 +47,21 @@ pub struct Client {
     /// Its place among the configured listeners.
     listener: usize,
     host: IpAddr,
-    pub(super) refusals: RefCell<Refusals>,
+    pub(super) id: ConnectionId,
+    /// Those that were made before a batch reached its shard.
+    pub(super) refusals: RefCell<Refusals<(PartitionIndex, TopicKey)>>,
 }
 
 impl Client {
     pub fn new(broker: Rc<Broker>, listener: usize, host: IpAddr) -> Self {
-        Self { broker, listener, host, refusals: RefCell::default() }
+        static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
+        Self {
+            broker,
+            listener,
+            host,
+            id: ConnectionId(CONNECTIONS.fetch_add(1, Ordering::Relaxed)),
+            refusals: RefCell::default(),
+        }
     }
 
     /// Returns once the batches are in their shards' queues, so that the next request's come behind them.
@@ -79,7 +91,7 @@ impl Client {
         Ok(())
     }
 
-    fn listener(&self) -> &Listener {
+    pub(super) fn listener(&self) -> &Listener {
         &self.broker.config.listeners[self.listener]
     }
 }

@@ -9,12 +9,13 @@ use super::Broker;
 use super::routing::route;
 use crate::cluster::{Image, OFFSETS_TOPIC, Topic, group_partition};
 use crate::config::{BrokerConfig, Listener};
-use crate::controller::{Controller, Decision};
+use crate::controller::Command;
 use crate::coordinator::Outcome;
 use crate::coordinator::group::{GroupRecord, Groups};
 use crate::runtime::clock::Now;
 use crate::runtime::executor;
 use crate::runtime::reply::Reply;
+use crate::storage::ShardKey;
 use crate::wire::{ErrorCode, PartitionIndex};
 
 pub(super) struct Context {
@@ -45,15 +46,23 @@ impl Context {
 
     /// Returns false if the time passes first.
     pub async fn wait_for_image(&self, timeout: Duration, is_ready: impl Fn(&Image) -> bool) -> bool {
-        executor::timeout(timeout, self.broker.shard.published.wait_until(|image, _| is_ready(image))).await.is_some()
+        executor::timeout(timeout, self.broker.shard.published.wait_until(is_ready)).await.is_some()
     }
 
-    /// Returns once the decision has committed and [`Self::image`] shows it. An unknown outcome is a timeout.
-    pub async fn ask_controller<T: Send + 'static>(
-        &self,
-        decide: impl FnOnce(&mut Controller) -> Decision<T> + Send + 'static,
-    ) -> Result<T, ErrorCode> {
-        self.broker.shard.ask_controller(decide).await.ok_or(ErrorCode::RequestTimedOut)
+    /// Returns once the command has committed and [`Self::image`] shows it. An unknown outcome is a timeout.
+    pub async fn ask_controller<C: Command>(&self, command: C) -> Result<C::Answer, ErrorCode> {
+        self.broker.shard.ask_controller(command).await.ok_or(ErrorCode::RequestTimedOut)
+    }
+
+    /// Asks the announced leader to hand over to the partition's first replica.
+    pub async fn prefer_leader(&self, topic: &Topic, partition: PartitionIndex) {
+        let image = self.image();
+        let leader = image.live_leader(topic.id, partition).and_then(|(node, _)| image.broker(node));
+        if let Some((node, replica)) =
+            leader.and_then(|leader| Some((leader.id, topic.data_replica_in(partition, leader.directory)?)))
+        {
+            self.broker.shard.prefer(node, ShardKey::new(&topic.name, partition), replica).await;
+        }
     }
 
     pub async fn ask_group<T: Send + 'static>(
@@ -61,8 +70,26 @@ impl Context {
         group_id: &str,
         handler: impl FnOnce(&mut Groups, Now, Reply<T>) -> Outcome<GroupRecord> + Send + 'static,
     ) -> Result<T, ErrorCode> {
+        let (topic, partition) = self.offsets_partition(group_id)?;
+        self.ask_groups_of(&topic, partition, handler).await
+    }
+
+    /// Returns once a majority has confirmed the group's coordinator, or it has found that it no longer is one. A
+    /// deposed coordinator would otherwise answer with offsets that are out of date.
+    pub async fn confirm_coordinator(&self, group_id: &str) -> Result<(), ErrorCode> {
+        let (topic, partition) = self.offsets_partition(group_id)?;
+        let (owner, replica) = route(&self.broker, &topic, partition).map_err(|_| ErrorCode::NotCoordinator)?;
+        let asking = self
+            .broker
+            .shard
+            .ask(owner, move |shard, reply, now| shard.when_confirmed([replica], now, |_, _| reply.send(())));
+        asking.await.await.map_err(|_| ErrorCode::NotCoordinator)
+    }
+
+    fn offsets_partition(&self, group_id: &str) -> Result<(Arc<Topic>, PartitionIndex), ErrorCode> {
         let topic = self.image().topic(OFFSETS_TOPIC).cloned().ok_or(ErrorCode::NotCoordinator)?;
-        self.ask_groups_of(&topic, group_partition(group_id, topic.partition_count()), handler).await
+        let partition = group_partition(group_id, topic.partition_count());
+        Ok((topic, partition))
     }
 
     /// Asks the coordinator of each partition of `__consumer_offsets` that is led here.
@@ -73,7 +100,7 @@ impl Context {
         let (image, mut answers) = (self.image(), Vec::new());
         let Some(topic) = image.topic(OFFSETS_TOPIC) else { return answers };
         for partition in (0..topic.partition_count()).map(PartitionIndex) {
-            if image.leadership(topic.id, partition).is_some_and(|led| led.leader == self.config().node_id) {
+            if image.leadership(topic.id, partition).is_some_and(|led| led.leader == Some(self.config().node_id)) {
                 answers.push(self.ask_groups_of(topic, partition, handler.clone()).await);
             }
         }

@@ -22,8 +22,6 @@ pub enum Hangup {
     Unencodable(ProtocolError),
     #[error("a write with acks=0 was refused")]
     RefusedWithoutAcks,
-    #[error("too many of its batches were refused to keep the rest in order")]
-    TooManyRefusals,
 }
 
 pub struct Request {

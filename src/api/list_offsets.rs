@@ -50,7 +50,7 @@ pub async fn handle(context: &Context, request: ListOffsetsRequestData) -> ListO
     }
 
     let mut outcomes =
-        queries.send(&context.broker, |shard, queries, reply, _| shard.list_offsets(queries, reply)).await;
+        queries.send(&context.broker, |shard, queries, reply, now| shard.list_offsets(queries, reply, now)).await;
     let collecting = outcomes.collect(|(topic, partition), outcome| {
         let response = &mut topics[topic].partitions[partition];
         response.error_code = outcome.err().unwrap_or(ErrorCode::None).code();

@@ -38,7 +38,6 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 mod partition_view;
 mod produce;
-mod refusals;
 mod routing;
 mod sync_group;
 mod table;

@@ -48,7 +48,7 @@ fn check_topic(
     let topic = topic.map(|topic| (topic, TopicName::from(&*topic.name)));
     let check = |partition: &OffsetCommitRequestPartition| {
         let code = match &topic {
-            Ok((topic, name)) if topic.replicas(PartitionIndex(partition.partition_index)).is_some() => {
+            Ok((topic, name)) if topic.assignment(PartitionIndex(partition.partition_index)).is_some() => {
                 commits.push(read(name.clone(), topic.id, partition));
                 ErrorCode::None
             }

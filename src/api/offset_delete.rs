@@ -43,7 +43,7 @@ fn check_topic(
     let (topic, name) = (image.topic(asked.name.as_str()), TopicName::from(&asked.name));
     let check = |partition: &OffsetDeleteRequestPartition| {
         let index = PartitionIndex(partition.partition_index);
-        let code = if topic.is_some_and(|topic| topic.replicas(index).is_some()) {
+        let code = if topic.is_some_and(|topic| topic.assignment(index).is_some()) {
             known.push((name.clone(), index));
             ErrorCode::None
         } else {

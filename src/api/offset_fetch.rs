@@ -50,6 +50,7 @@ async fn fetch(
     };
     let wanted = asked.topics.as_ref().map(|topics| topics.iter().filter_map(resolve_or_refuse).collect());
     let group_id = GroupId::from(&asked.group_id);
+    context.confirm_coordinator(asked.group_id.as_str()).await?;
     let fetched = context
         .ask_group(asked.group_id.as_str(), move |groups, _, reply| {
             Outcome::answer(reply, groups.fetch_offsets(&group_id, wanted))

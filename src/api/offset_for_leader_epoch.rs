@@ -29,9 +29,7 @@ pub async fn handle(context: &Context, request: OffsetForLeaderEpochRequestData)
         topics.push(OffsetForLeaderTopicResult { topic: topic.topic, partitions, ..Default::default() });
     }
 
-    let sending = queries.send(&context.broker, |shard, queries, reply, _| {
-        reply.send(queries.into_iter().map(|query| shard.end_of_epoch(query)).collect());
-    });
+    let sending = queries.send(&context.broker, |shard, queries, reply, now| shard.ends_of_epochs(queries, reply, now));
     let mut outcomes = sending.await;
     let collecting = outcomes.collect(|(topic, partition), outcome| {
         let response = &mut topics[topic].partitions[partition];

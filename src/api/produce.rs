@@ -4,22 +4,23 @@ use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 use kacrab_protocol::generated::produce_response::{
-    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+    BatchIndexAndErrorMessage, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
 use kacrab_protocol::generated::{ProduceRequestData, ProduceResponseData, TopicProduceData};
 
 use super::frame::ResponseHeader;
-use super::routing::{Gather, Scatter, TopicKey, route};
+use super::routing::{Gather, Scatter, TopicKey, leader_hint, route};
 use super::{Client, Hangup, Request, Response};
 use crate::cluster::{Image, Topic};
 use crate::runtime::clock::Now;
 use crate::runtime::executor;
 use crate::runtime::mesh::ShardId;
-use crate::shard::{Append, Stored};
+use crate::shard::{Append, Produce, Stored};
 use crate::wire::{self, BatchHeader, BatchRefusal, ErrorCode, PartitionIndex, ProducerStamp, Refusal};
 
 /// Versions below 3 close the connection, as in Kafka. Older librdkafka stops compressing unless they are listed.
 pub const VERSIONS: RangeInclusive<i16> = 0..=13;
+const FIRST_VERSION_WITH_HINTS: i16 = 10;
 const FIRST_VERSION_BY_ID: i16 = 13;
 
 /// Where a batch's outcome goes, and whose batch it is.
@@ -59,10 +60,14 @@ pub async fn start(client: &Client, mut request: Request) -> Result<PendingProdu
     let (mut topics, mut responses) = (Vec::with_capacity(topic_data.len()), Vec::with_capacity(topic_data.len()));
     for data in topic_data {
         let key = TopicKey::new(version >= FIRST_VERSION_BY_ID, &data.name, data.topic_id);
-        responses.push(intake.take_topic(topics.len() as u32, &key, data).await?);
+        responses.push(intake.take_topic(topics.len() as u32, &key, data).await);
         topics.push(key);
     }
-    let outcomes = intake.appends.send(broker, |shard, appends, reply, now| shard.produce(appends, reply, now)).await;
+    let (connection, acks_all) = (client.id, acks == -1);
+    let sending = intake.appends.send(broker, move |shard, appends, reply, now| {
+        shard.produce(Produce { connection, acks_all, appends }, reply, now)
+    });
+    let outcomes = sending.await;
     let response = ProduceResponseData { responses, ..ProduceResponseData::default() };
     Ok(PendingProduce {
         header: request.response_header(),
@@ -75,12 +80,7 @@ pub async fn start(client: &Client, mut request: Request) -> Result<PendingProdu
 }
 
 impl Intake<'_> {
-    async fn take_topic(
-        &mut self,
-        number: u32,
-        key: &TopicKey,
-        data: TopicProduceData,
-    ) -> Result<TopicProduceResponse, Hangup> {
+    async fn take_topic(&mut self, number: u32, key: &TopicKey, data: TopicProduceData) -> TopicProduceResponse {
         let (topic, count) = (key.find(self.image), data.partition_data.len());
         let mut partition_responses = Vec::with_capacity(count);
         for data in data.partition_data {
@@ -105,12 +105,11 @@ impl Intake<'_> {
                 Err(refused) => {
                     if let Some(stamp) = producer {
                         self.client.refusals.borrow_mut().note(
-                            key,
-                            partition,
+                            (partition, key.clone()),
                             stamp,
                             refused.refusal.code,
                             self.now.moment,
-                        )?;
+                        );
                     }
                     refuse(&mut response, *refused);
                 }
@@ -120,12 +119,7 @@ impl Intake<'_> {
         }
         // The name is copied, so that the frame is freed as soon as its batches are stored.
         let name = data.name.to_string().into();
-        Ok(TopicProduceResponse {
-            name,
-            topic_id: data.topic_id,
-            partition_responses,
-            ..TopicProduceResponse::default()
-        })
+        TopicProduceResponse { name, topic_id: data.topic_id, partition_responses, ..TopicProduceResponse::default() }
     }
 
     fn take_batch(
@@ -143,10 +137,6 @@ impl Intake<'_> {
         if topic.is_internal() {
             return Err(explained(ErrorCode::InvalidTopicException, "only the broker writes to an internal topic"));
         }
-        // A leader is announced after its election, so from then on its shard will not turn the batch away.
-        if !self.image.is_fully_led(topic) && self.image.leadership(topic.id, partition).is_none() {
-            return Err(bare(ErrorCode::NotLeaderOrFollower));
-        }
         let sent_bytes = records.len();
         let batch = wire::validate(records, &topic.config.batch_rules, self.version, self.now.wall_ms)?;
         let header = batch.header();
@@ -159,17 +149,16 @@ impl Intake<'_> {
             })?;
         broker.metrics.produced_records.inc_by(header.last_offset_delta as u64 + 1);
         broker.metrics.produced_bytes.inc_by(header.size_bytes as u64);
-        let after_refusal = header
-            .producer
-            .and_then(|stamp| self.client.refusals.borrow_mut().ahead_of(key, partition, stamp, self.now.moment));
+        let after_refusal = header.producer.and_then(|stamp| {
+            self.client.refusals.borrow_mut().ahead_of(|| (partition, key.clone()), stamp, self.now.moment)
+        });
         Ok((shard, Append { replica, batch, after_refusal }))
     }
 }
 
 impl PendingProduce {
     /// Waits until every batch has committed or was refused. It may be dropped and called again.
-    pub async fn wait(&mut self, client: &Client) -> Result<(), Hangup> {
-        let mut noted = Ok(());
+    pub async fn wait(&mut self, client: &Client) {
         let take = |place: Place, outcome: Result<Stored, Refusal>| {
             let response =
                 &mut self.response.responses[place.topic as usize].partition_responses[place.partition as usize];
@@ -180,22 +169,50 @@ impl PendingProduce {
                     response.log_append_time_ms = appended.log_append_time_ms.unwrap_or(-1);
                 }
                 Err(refusal) => {
-                    if let Some(stamp) = place.producer.filter(|_| noted.is_ok()) {
-                        let (topic, partition) = (&self.topics[place.topic as usize], PartitionIndex(response.index));
-                        noted = client.refusals.borrow_mut().note(
-                            topic,
-                            partition,
-                            stamp,
-                            refusal.code,
-                            Now::read().moment,
-                        );
+                    // With the outcome unknown, or the topic gone, its shard cannot keep later batches back.
+                    let is_ours =
+                        matches!(refusal.code, ErrorCode::RequestTimedOut | ErrorCode::UnknownTopicOrPartition);
+                    if let Some(stamp) = place.producer.filter(|_| is_ours) {
+                        let stream = (PartitionIndex(response.index), self.topics[place.topic as usize].clone());
+                        client.refusals.borrow_mut().note(stream, stamp, refusal.code, Now::read().moment);
                     }
                     refuse(response, BatchRefusal { refusal, record_errors: Vec::new() });
                 }
             }
         };
         self.outcomes.collect(take).await;
-        noted
+        self.name_leaders(client);
+    }
+
+    /// So that a client can go straight to a new leader.
+    fn name_leaders(&mut self, client: &Client) {
+        let ProduceResponseData { responses, node_endpoints, .. } = &mut self.response;
+        let partitions = self
+            .topics
+            .iter()
+            .zip(responses)
+            .flat_map(|(key, topic)| topic.partition_responses.iter_mut().map(move |partition| (key, partition)));
+        for (key, response) in
+            partitions.filter(|(_, response)| response.error_code != 0 && self.version >= FIRST_VERSION_WITH_HINTS)
+        {
+            let image = client.broker.shard.published.image();
+            let Some((leader, epoch)) =
+                leader_hint(&image, key, PartitionIndex(response.index), response.error_code.into())
+            else {
+                continue;
+            };
+            let Some((broker, address)) =
+                image.broker(leader).and_then(|broker| Some((broker, broker.listener(&client.listener().name)?)))
+            else {
+                continue;
+            };
+            (response.current_leader.leader_id, response.current_leader.leader_epoch) = (leader.0, epoch.0);
+            if node_endpoints.iter().all(|named| named.node_id != leader.0) {
+                let (host, port, rack) =
+                    (address.host.clone().into(), address.port.into(), broker.rack.clone().map(Into::into));
+                node_endpoints.push(NodeEndpoint { node_id: leader.0, host, port, rack, ..NodeEndpoint::default() });
+            }
+        }
     }
 
     /// After [`Self::wait`]. With acks=0 there is none, and a closed connection is all that can report a refusal.

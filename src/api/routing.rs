@@ -11,7 +11,7 @@ use crate::runtime::clock::Now;
 use crate::runtime::mesh::ShardId;
 use crate::runtime::reply::{Answer, Reply};
 use crate::shard::Shard;
-use crate::wire::{ErrorCode, PartitionIndex, ReplicaId, TopicId};
+use crate::wire::{ErrorCode, LeaderEpoch, NodeId, PartitionIndex, ReplicaId, TopicId};
 
 /// A topic as a request names it. It keeps no frame alive.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,9 +38,9 @@ pub(super) fn route(
     topic: &Topic,
     partition: PartitionIndex,
 ) -> Result<(ShardId, ReplicaId), ErrorCode> {
-    match topic.replica_on(partition, broker.config.node_id) {
+    match topic.data_replica_in(partition, broker.shard.directory) {
         Some(replica) => Ok((broker.shard.sharding.owner(&topic.name, partition), replica)),
-        None if topic.replicas(partition).is_some() => Err(ErrorCode::NotLeaderOrFollower),
+        None if topic.assignment(partition).is_some() => Err(ErrorCode::NotLeaderOrFollower),
         None => Err(ErrorCode::UnknownTopicOrPartition),
     }
 }
@@ -52,6 +52,17 @@ pub(super) fn route_by_name(
     partition: i32,
 ) -> Result<(ShardId, ReplicaId), ErrorCode> {
     route(broker, image.topic(name).ok_or(ErrorCode::UnknownTopicOrPartition)?, PartitionIndex(partition))
+}
+
+/// The leader to name beside an error that tells a client to look for another.
+pub(super) fn leader_hint(
+    image: &Image,
+    topic: &TopicKey,
+    partition: PartitionIndex,
+    code: ErrorCode,
+) -> Option<(NodeId, LeaderEpoch)> {
+    matches!(code, ErrorCode::NotLeaderOrFollower | ErrorCode::FencedLeaderEpoch).then_some(())?;
+    image.live_leader(topic.find(image).ok()?.id, partition)
 }
 
 /// Items for the shards, each with the place in the response that its outcome belongs in.

@@ -42,7 +42,8 @@ mod tests {
             epochs.record(LeaderEpoch(epoch), Offset(start));
         }
         epochs.truncate(Offset(30));
-        let end_of = |asked| epochs.end_of(LeaderEpoch(asked), LeaderEpoch(8), Offset(30)).map(|(epoch, end)| (epoch.0, end.0));
+        let end_of =
+            |asked| epochs.end_of(LeaderEpoch(asked), LeaderEpoch(8), Offset(30)).map(|(epoch, end)| (epoch.0, end.0));
         let ends = [Some((1, 0)), Some((2, 10)), Some((2, 10)), Some((5, 25)), Some((6, 30)), Some((8, 30)), None];
         assert_eq!([1, 2, 4, 5, 7, 8, 9].map(end_of), ends);
         assert_eq!([0, 9, 10, 99].map(|offset| epochs.epoch_at(Offset(offset)).unwrap().0), [2, 2, 5, 6]);

@@ -36,7 +36,12 @@ impl<Stream> Default for Refusals<Stream> {
 
 impl<Stream: Ord> Refusals<Stream> {
     /// The error of an earlier batch that this one must not overtake.
-    pub fn ahead_of(&mut self, stream: impl FnOnce() -> Stream, stamp: ProducerStamp, now: Moment) -> Option<ErrorCode> {
+    pub fn ahead_of(
+        &mut self,
+        stream: impl FnOnce() -> Stream,
+        stamp: ProducerStamp,
+        now: Moment,
+    ) -> Option<ErrorCode> {
         self.overflow.take_if(|(_, expiry)| *expiry <= now);
         if !self.refused.is_empty()
             && let Entry::Occupied(refused) = self.refused.entry((stamp.id, stream()))

@@ -50,7 +50,8 @@ impl Partition {
     pub fn create(store: &mut Store, replica: ReplicaId, name: LogName, founders: Option<Members>) -> Self {
         let state = State { group: GroupState::first(founders), epochs: Epochs::default(), producers: Vec::new() };
         store.create(replica, name, &state.encode());
-        Self::at_checkpoint(store, replica, state, Vote::default(), EntryId::default()).expect("the controller's replicas make a valid group")
+        Self::at_checkpoint(store, replica, state, Vote::default(), EntryId::default())
+            .expect("the controller's replicas make a valid group")
     }
 
     pub fn recover(store: &mut Store, log: RecoveredLog) -> Result<Self, UnreadableState> {
@@ -58,9 +59,13 @@ impl Partition {
         let unreadable = |cause: &str| UnreadableState { folder: folder.clone(), cause: cause.into() };
         let state = State::decode(&log.state).map_err(|cause| unreadable(&cause))?;
         let partition = Self::at_checkpoint(store, log.replica, state, log.vote, log.applied);
-        let (mut partition, mut events) = (partition.ok_or_else(|| unreadable("its members or its term are impossible"))?, Vec::new());
+        let (mut partition, mut events) =
+            (partition.ok_or_else(|| unreadable("its members or its term are impossible"))?, Vec::new());
         for step in log.steps {
-            partition.group.restore(step, store, &mut events).ok_or_else(|| unreadable("an entry after it is malformed"))?;
+            partition
+                .group
+                .restore(step, store, &mut events)
+                .ok_or_else(|| unreadable("an entry after it is malformed"))?;
             partition.follow_log(&mut events, store);
         }
         Ok(partition)
@@ -68,7 +73,12 @@ impl Partition {
 
     fn at_checkpoint(store: &Store, replica: ReplicaId, state: State, vote: Vote, applied: EntryId) -> Option<Self> {
         let group = Group::new(store, replica, state.group, vote, applied)?;
-        Some(Self { group, producers: Producers::restore(state.producers), epochs: state.epochs, unproposed: SmallVec::new() })
+        Some(Self {
+            group,
+            producers: Producers::restore(state.producers),
+            epochs: state.epochs,
+            unproposed: SmallVec::new(),
+        })
     }
 
     pub fn replica(&self) -> ReplicaId {
@@ -89,7 +99,9 @@ impl Partition {
     pub fn check_epoch(&self, believed: Option<LeaderEpoch>, follower_will_do: bool) -> Result<LeaderEpoch, ErrorCode> {
         let epoch = epoch_of(self.group.term());
         match believed {
-            _ if self.leader_epoch().is_none() && !(follower_will_do && self.group.is_following()) => Err(ErrorCode::NotLeaderOrFollower),
+            _ if self.leader_epoch().is_none() && !(follower_will_do && self.group.is_following()) => {
+                Err(ErrorCode::NotLeaderOrFollower)
+            }
             Some(believed) if believed < epoch => Err(ErrorCode::FencedLeaderEpoch),
             Some(believed) if believed > epoch => Err(ErrorCode::UnknownLeaderEpoch),
             _ => Ok(epoch),
@@ -107,7 +119,8 @@ impl Partition {
     /// Whether its sequence check would keep a later batch of this producer behind this one.
     pub fn knows_producer_of(&self, batch: &ValidBatch, rules: AppendRules, now: Now) -> bool {
         let (header, expired_ms) = (batch.header(), expired_ms(now, rules.producer_expiration));
-        let is_known = |stamp| self.producers.check(stamp, header.last_offset_delta, expired_ms) != Ok(Verdict::Unknown);
+        let is_known =
+            |stamp| self.producers.check(stamp, header.last_offset_delta, expired_ms) != Ok(Verdict::Unknown);
         header.producer.is_none_or(|stamp| stamp.first_sequence > 0 && is_known(stamp))
     }
 
@@ -187,7 +200,8 @@ impl Partition {
 
     /// Hands the store this replica's state as of its last applied entry.
     pub fn checkpoint(&mut self, producer_expiration: Duration, env: &mut Env<'_>) {
-        let (producers, mut epochs) = (self.producers.checkpoint(expired_ms(env.now, producer_expiration)), self.epochs.clone());
+        let (producers, mut epochs) =
+            (self.producers.checkpoint(expired_ms(env.now, producer_expiration)), self.epochs.clone());
         epochs.truncate(env.store.log(self.replica()).high_watermark());
         let (group, needed) = self.group.checkpoint(env);
         env.store.checkpoint(self.replica(), self.group.applied(), State { group, epochs, producers }.encode(), needed);

@@ -117,7 +117,7 @@ mod tests {
         let leaders = vec![(TopicId(9), PartitionIndex(4), leadership); 2];
         let announcements =
             Announcements { incarnation: Incarnation(7), after: 1, through: 3, metadata_next: Offset(5), leaders };
-        let header = Header::Metadata { from: Offset(1), end: Offset(8) };
+        let header = Header::Metadata { from: Offset(1) };
         vec![Header::Announcements(announcements).into(), PeerMessage { header, payload: smallvec!["batches".into()] }]
     }
 

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use rkyv::{Archive, Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::cluster::{Founding, FormatLevels, Leadership};
+use crate::cluster::{FormatLevels, Founding, Leadership};
 use crate::storage::{EntryId, ShardKey};
 use crate::wire::{DirectoryId, LeaderEpoch, NodeId, Offset, PartitionIndex, RaftIndex, ReplicaId, Term, TopicId};
 
@@ -74,17 +74,29 @@ impl PeerMessage {
 pub enum Header {
     Group(GroupMessage),
     /// Asks a leader to hand over to its partition's first replica.
-    Prefer { key: ShardKey, leader: ReplicaId },
+    Prefer {
+        key: ShardKey,
+        leader: ReplicaId,
+    },
     Heartbeat(Box<Heartbeat>),
     Announcements(Announcements),
     /// The payload is committed batches of the metadata log, from `from` on.
-    Metadata { from: Offset },
+    Metadata {
+        from: Offset,
+    },
     /// The payload is a command for the controller.
-    Command { id: CommandId },
+    Command {
+        id: CommandId,
+    },
     /// The payload is its answer, which holds once the metadata log is read up to `end`.
-    Answer { id: CommandId, end: Offset },
+    Answer {
+        id: CommandId,
+        end: Offset,
+    },
     /// The command was not carried out.
-    NotController { id: CommandId },
+    NotController {
+        id: CommandId,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -140,23 +152,52 @@ pub struct GroupMessage {
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub enum Say {
     /// The payload is the entries' bodies, back to back.
-    Append { previous: EntryId, commit: RaftIndex, entries: Vec<EntryHeader> },
+    Append {
+        previous: EntryId,
+        commit: RaftIndex,
+        entries: Vec<EntryHeader>,
+    },
     /// `hint` is set if the append after `index` was rejected.
-    Appended { index: RaftIndex, commit: RaftIndex, hint: Option<EntryId> },
+    Appended {
+        index: RaftIndex,
+        commit: RaftIndex,
+        hint: Option<EntryId>,
+    },
     /// `round` numbers the leader's request for confirmation.
-    Ping { commit: RaftIndex, round: Option<u64> },
-    Pong { commit: RaftIndex, round: Option<u64> },
-    AskVote { is_trial: bool, is_handover: bool, last: EntryId, commit: EntryId },
-    Vote { is_trial: bool, is_granted: bool, commit: EntryId },
+    Ping {
+        commit: RaftIndex,
+        round: Option<u64>,
+    },
+    Pong {
+        commit: RaftIndex,
+        round: Option<u64>,
+    },
+    AskVote {
+        is_trial: bool,
+        is_handover: bool,
+        last: EntryId,
+        commit: EntryId,
+    },
+    Vote {
+        is_trial: bool,
+        is_granted: bool,
+        commit: EntryId,
+    },
     /// The leader hands over: stand for election now.
     TakeOver,
     /// The sender no longer leads.
     Resign,
     /// For a replica that the leader's entries no longer reach. The payload is committed batches from `from` on; with
     /// no `from` it only asks where to start. `members` is set once they reach the leader's `applied` entry.
-    Ship { from: Option<Offset>, applied: EntryId, members: Option<Vec<u8>> },
+    Ship {
+        from: Option<Offset>,
+        applied: EntryId,
+        members: Option<Vec<u8>>,
+    },
     /// The sender needs committed batches from this offset on.
-    Want { from: Offset },
+    Want {
+        from: Offset,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]

@@ -150,7 +150,7 @@ mod tests {
 
     fn message(payload_bytes: usize) -> PeerMessage {
         let payload = (payload_bytes > 0).then(|| Bytes::from(vec![7; payload_bytes])).into_iter().collect();
-        PeerMessage { header: Header::Metadata { from: Offset(0), end: Offset(1) }, payload }
+        PeerMessage { header: Header::Metadata { from: Offset(0) }, payload }
     }
 
     #[test]

@@ -122,7 +122,7 @@ fn run<F: Future<Output = ()> + 'static>(test: fn() -> F) {
 
 fn message(number: usize, payload_bytes: usize) -> PeerMessage {
     let payload = (payload_bytes > 0).then(|| Bytes::from(vec![number as u8; payload_bytes])).into_iter().collect();
-    PeerMessage { header: Header::Metadata { from: Offset(number as i64), end: Offset(0) }, payload }
+    PeerMessage { header: Header::Metadata { from: Offset(number as i64) }, payload }
 }
 
 #[test]

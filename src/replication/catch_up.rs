@@ -42,7 +42,12 @@ impl Group {
 
     /// An append of nothing after an entry: the library checks that we have it, commits it, and says so once durable.
     fn acknowledge(&mut self, leader: (ReplicaId, Term), entry: EntryId, env: &mut Env<'_>) -> bool {
-        self.take_raft_message(leader, Say::Append { previous: entry, commit: entry.index, entries: Vec::new() }, Bytes::new(), env)
+        self.take_raft_message(
+            leader,
+            Say::Append { previous: entry, commit: entry.index, entries: Vec::new() },
+            Bytes::new(),
+            env,
+        )
     }
 
     pub(super) fn take_shipment(
@@ -55,22 +60,33 @@ impl Group {
         env: &mut Env<'_>,
     ) -> bool {
         let members = members.map(|bytes| Members::decode(&bytes));
-        let batches = StoredBatches::parse(payload).filter(|batches| Some(batches.base_offset()) == from && batches.checksums_match());
-        if matches!(members, Some(None)) || batches.is_none() != payload.is_empty() || !messages::is_possible(leaders_entry, leader.1) {
+        let batches = StoredBatches::parse(payload)
+            .filter(|batches| Some(batches.base_offset()) == from && batches.checksums_match());
+        if matches!(members, Some(None))
+            || batches.is_none() != payload.is_empty()
+            || !messages::is_possible(leaders_entry, leader.1)
+        {
             return false;
         }
         let log = &self.node.raft.raft_log;
-        let has_entry = log.committed >= leaders_entry.index.0 || log.match_term(leaders_entry.index.0, leaders_entry.term.0);
+        let has_entry =
+            log.committed >= leaders_entry.index.0 || log.match_term(leaders_entry.index.0, leaders_entry.term.0);
         if leader.1 < self.term() || (has_entry && !self.is_adrift) {
             return self.acknowledge(leader, leaders_entry, env);
         }
         self.take_raft_message(leader, Say::Ping { commit: RaftIndex(0), round: None }, Bytes::new(), env);
         // The term must be journaled ahead of an entry of that term, and nothing may be on its way to be applied.
-        let is_quiet = self.entries().vote.term == leader.1 && self.flushing.is_empty() && self.shipment.is_none() && !self.is_leader()
+        let is_quiet = self.entries().vote.term == leader.1
+            && self.flushing.is_empty()
+            && self.shipment.is_none()
+            && !self.is_leader()
             && self.node.raft.raft_log.committed == self.applied().index.0;
         if !is_quiet && self.shipment.is_none() {
             self.owes_want = Some(leader.0);
-        } else if !is_quiet || from != Some(env.store.log(self.replica()).high_watermark()) || (batches.is_none() && members.is_none()) {
+        } else if !is_quiet
+            || from != Some(env.store.log(self.replica()).high_watermark())
+            || (batches.is_none() && members.is_none())
+        {
             self.want_more(leader.0, env);
         } else if batches.is_none() || !env.store.is_full() {
             self.journal_shipment(leader, leaders_entry, batches, members.flatten(), env);
@@ -78,7 +94,14 @@ impl Group {
         true
     }
 
-    fn journal_shipment(&mut self, leader: (ReplicaId, Term), leaders_entry: EntryId, batches: Option<StoredBatches<'_>>, members: Option<Members>, env: &mut Env<'_>) {
+    fn journal_shipment(
+        &mut self,
+        leader: (ReplicaId, Term),
+        leaders_entry: EntryId,
+        batches: Option<StoredBatches<'_>>,
+        members: Option<Members>,
+        env: &mut Env<'_>,
+    ) {
         let applied = self.applied();
         self.cut_after(applied.index, env);
         self.move_library_to(applied.index);
@@ -92,7 +115,8 @@ impl Group {
         let reaches = reaches.filter(|(_, members)| !members.list.is_empty());
         let stored = reaches.as_ref().map(|(entry, members)| (*entry, members.encode()));
         let file = env.store.journal_shipment(self.replica(), applied.index, span, stored, env.now);
-        self.shipment = Some(Box::new(Shipment { round: env.store.pending_round(), file, span, reaches, leader, leaders_entry }));
+        self.shipment =
+            Some(Box::new(Shipment { round: env.store.pending_round(), file, span, reaches, leader, leaders_entry }));
     }
 
     /// Asks for the shipment that came at a busy moment.
@@ -104,7 +128,9 @@ impl Group {
 
     /// Returns how many bytes of batches have become readable.
     pub(super) fn finish_shipment(&mut self, env: &mut Env<'_>) -> u64 {
-        let Some(shipment) = self.shipment.take_if(|shipment| shipment.round <= env.store.durable_round()) else { return 0 };
+        let Some(shipment) = self.shipment.take_if(|shipment| shipment.round <= env.store.durable_round()) else {
+            return 0;
+        };
         let Shipment { span, reaches, leader, leaders_entry, .. } = *shipment;
         self.apply_shipment(span, reaches, env.store);
         if leader.1 == self.term() && self.node.raft.leader_id == leader.0.0 {
@@ -118,7 +144,12 @@ impl Group {
         span.map_or(0, |span| span.size_bytes())
     }
 
-    pub(super) fn apply_shipment(&mut self, span: Option<Span>, reaches: Option<(EntryId, Arc<Members>)>, store: &mut Store) {
+    pub(super) fn apply_shipment(
+        &mut self,
+        span: Option<Span>,
+        reaches: Option<(EntryId, Arc<Members>)>,
+        store: &mut Store,
+    ) {
         span.into_iter().for_each(|span| store.commit(self.replica(), span));
         self.is_adrift = reaches.is_none();
         if let Some((entry, members)) = reaches {

@@ -60,7 +60,9 @@ impl Detector {
 
     /// A closed socket is a failure at once.
     pub fn handle_link_down(&mut self, greeting: &Greeting) {
-        if let Some(peer) = self.peers.get_mut(&greeting.node).filter(|peer| peer.greeting.incarnation == greeting.incarnation) {
+        if let Some(peer) =
+            self.peers.get_mut(&greeting.node).filter(|peer| peer.greeting.incarnation == greeting.incarnation)
+        {
             peer.links -= 1;
             if peer.links == 0 {
                 self.peers.remove(&greeting.node);
@@ -70,7 +72,8 @@ impl Detector {
 
     /// Returns whether the heartbeat counts: it is the newest from the linked run of that node.
     pub fn handle_heartbeat(&mut self, from: NodeId, heartbeat: Heartbeat) -> bool {
-        let Some(peer) = self.peers.get_mut(&from).filter(|peer| peer.greeting.incarnation == heartbeat.incarnation) else {
+        let Some(peer) = self.peers.get_mut(&from).filter(|peer| peer.greeting.incarnation == heartbeat.incarnation)
+        else {
             return false;
         };
         if peer.last.as_ref().is_some_and(|last| last.number >= heartbeat.number) {

@@ -68,7 +68,9 @@ impl Group {
         }
         let (now, stagger) = (env.now.moment, if self.node.raft.term == 0 { FIRST_STAGGER } else { STAGGER });
         let ahead = self.members().with_role(Role::Voter).take_while(|member| member.replica.id != self.replica());
-        let rank = ahead.filter(|member| self.presence(member, env.around).is_some_and(|presence| !presence.is_leaving)).count();
+        let rank = ahead
+            .filter(|member| self.presence(member, env.around).is_some_and(|presence| !presence.is_leaving))
+            .count();
         // A candidate's log must be durable, which the library asserts of a sole voter.
         if *self.election.due.get_or_insert(now + stagger * rank as u32) > now || !self.flushing.is_empty() {
             return;

@@ -134,7 +134,13 @@ impl raft::Storage for Entries {
         Ok(RaftState { hard_state, conf_state })
     }
 
-    fn entries(&self, low: u64, high: u64, _: impl Into<Option<u64>>, context: GetEntriesContext) -> raft::Result<Vec<Entry>> {
+    fn entries(
+        &self,
+        low: u64,
+        high: u64,
+        _: impl Into<Option<u64>>,
+        context: GetEntriesContext,
+    ) -> raft::Result<Vec<Entry>> {
         let first = self.base().next().0;
         let slots = low.checked_sub(first).ok_or(StorageError::Compacted)? as usize..(high - first) as usize;
         if slots.end > self.held.len() {
@@ -147,7 +153,8 @@ impl raft::Storage for Entries {
             if context.can_async() && size_bytes > APPEND_BYTES && !entries.is_empty() {
                 break;
             }
-            let entry_type = if matches!(held.body, Body::Members(_)) { EntryType::EntryConfChange } else { EntryType::EntryNormal };
+            let entry_type =
+                if matches!(held.body, Body::Members(_)) { EntryType::EntryConfChange } else { EntryType::EntryNormal };
             entries.push(Entry { index: held.id.index.0, term: held.id.term.0, entry_type, ..Entry::default() });
         }
         Ok(entries)

@@ -72,7 +72,14 @@ impl Group {
         for member in members.list.iter().filter(|member| member.replica.id.0 != own).copied() {
             match lead.followers.get_mut(member.replica.id) {
                 Some(follower) => follower.member = member,
-                None => lead.followers.0.push(Follower { member, has_answered: false, is_in_sync: false, is_lagging: false, mark, shipping: None }),
+                None => lead.followers.0.push(Follower {
+                    member,
+                    has_answered: false,
+                    is_in_sync: false,
+                    is_lagging: false,
+                    mark,
+                    shipping: None,
+                }),
             }
         }
     }
@@ -83,7 +90,11 @@ impl Group {
         let Some(follower) = self.lead.as_mut().and_then(|lead| lead.followers.get_mut(from)) else { return };
         follower.has_answered = true;
         let is_in_sync = follower.is_in_sync;
-        if follower.shipping.take_if(|shipping| index.is_some_and(|index| index >= base.min(shipping.install().unwrap_or(base)))).is_some() {
+        if follower
+            .shipping
+            .take_if(|shipping| index.is_some_and(|index| index >= base.min(shipping.install().unwrap_or(base))))
+            .is_some()
+        {
             self.node.raft.send_append(from.0);
         }
         // A late rejection can move the library's next entry to one that the follower has.
@@ -101,8 +112,11 @@ impl Group {
         let (last, committed) = (RaftIndex(log.last_index()), RaftIndex(log.committed));
         let Some(lead) = &mut self.lead else { return };
         for follower in &mut lead.followers.0 {
-            let matched = RaftIndex(self.node.raft.prs().get(follower.member.replica.id.0).map_or(0, |progress| progress.matched));
-            let (is_live, was_in_sync) = (presence(self.key, &follower.member, env.around).is_some(), follower.is_in_sync);
+            let matched = RaftIndex(
+                self.node.raft.prs().get(follower.member.replica.id.0).map_or(0, |progress| progress.matched),
+            );
+            let (is_live, was_in_sync) =
+                (presence(self.key, &follower.member, env.around).is_some(), follower.is_in_sync);
             if is_live && follower.has_answered && follower.shipping.is_none() && matched >= follower.mark.0 {
                 (follower.is_in_sync, follower.is_lagging, follower.mark) = (true, false, (last, now));
             } else if !is_live || now.since(follower.mark.1) > env.around.lag_max {
@@ -120,13 +134,15 @@ impl Group {
     pub(super) fn is_held_witness(&self, member: &Member, around: &Neighbourhood) -> bool {
         let can_commit = |voter: &Member| {
             let follower = self.followers().iter().find(|follower| follower.member == *voter);
-            voter.role == Role::Voter && follower.is_none_or(|follower| !follower.is_lagging && self.presence(voter, around).is_some())
+            voter.role == Role::Voter
+                && follower.is_none_or(|follower| !follower.is_lagging && self.presence(voter, around).is_some())
         };
         member.role == Role::Witness && self.members().is_majority(can_commit)
     }
 
     pub(super) fn takes_entries(&self, member: &Member, around: &Neighbourhood) -> bool {
-        let is_shipping = self.followers().iter().any(|follower| follower.member == *member && follower.shipping.is_some());
+        let is_shipping =
+            self.followers().iter().any(|follower| follower.member == *member && follower.shipping.is_some());
         !is_shipping && self.presence(member, around).is_some() && !self.is_held_witness(member, around)
     }
 
@@ -143,10 +159,13 @@ impl Group {
     /// Whether a follower has all that it is going to get.
     pub(super) fn is_settled(&self, follower: &Follower, around: &Neighbourhood) -> bool {
         let log = &self.node.raft.raft_log;
-        let has_all = |progress: &Progress| progress.matched == log.last_index() && progress.committed_index >= log.committed;
+        let has_all =
+            |progress: &Progress| progress.matched == log.last_index() && progress.committed_index >= log.committed;
         let is_level = follower.is_in_sync && self.progress(follower.member.replica.id).is_none_or(has_all);
         self.presence(&follower.member, around).is_none()
-            || (follower.has_answered && follower.shipping.is_none() && (is_level || self.is_held_witness(&follower.member, around)))
+            || (follower.has_answered
+                && follower.shipping.is_none()
+                && (is_level || self.is_held_witness(&follower.member, around)))
     }
 
     /// The entries after this one are still to be sent to somebody.
@@ -170,7 +189,11 @@ impl Group {
 
     /// The leader and the voters with data that keep up with it.
     pub fn in_sync_count(&self) -> usize {
-        1 + self.followers().iter().filter(|follower| follower.is_in_sync && follower.member.role == Role::Voter).count()
+        1 + self
+            .followers()
+            .iter()
+            .filter(|follower| follower.is_in_sync && follower.member.role == Role::Voter)
+            .count()
     }
 
     /// How many replicas with data vote.

@@ -133,9 +133,11 @@ impl Group {
     pub(super) fn propose_body(&mut self, body: Body) {
         assert_eq!(self.node.raft.state, StateRole::Leader);
         // The type alone makes the library allow one change of members at a time. Its parser gets no bytes.
-        let entry_type = if matches!(body, Body::Members(_)) { EntryType::EntryConfChange } else { EntryType::EntryNormal };
+        let entry_type =
+            if matches!(body, Body::Members(_)) { EntryType::EntryConfChange } else { EntryType::EntryNormal };
         let entries = vec![Entry { entry_type, ..Entry::default() }].into();
-        let proposal = Message { msg_type: MessageType::MsgPropose, from: self.node.raft.id, entries, ..Message::default() };
+        let proposal =
+            Message { msg_type: MessageType::MsgPropose, from: self.node.raft.id, entries, ..Message::default() };
         self.node.raft.step(proposal).expect("a leader that has not told another to take over takes every proposal");
         self.proposed.push_back((RaftIndex(self.node.raft.raft_log.last_index()), body));
     }
@@ -149,7 +151,8 @@ impl Group {
     pub fn handle_liveness(&mut self, before: &Liveness, env: &mut Env<'_>) {
         let after = Arc::clone(&env.around.liveness);
         let has_changed = |node| {
-            let run = |liveness: &Liveness| liveness.get(&node).map(|presence| (presence.incarnation, presence.is_serving));
+            let run =
+                |liveness: &Liveness| liveness.get(&node).map(|presence| (presence.incarnation, presence.is_serving));
             run(before) != run(&after)
         };
         if let Some(lead) = &mut self.lead {
@@ -170,14 +173,18 @@ impl Group {
         self.correspondent = Some((from, node));
         let is_current = term >= self.term();
         let is_sound = match say {
-            Say::Ship { from: offset, applied, members } => self.take_shipment((from, term), offset, applied, members, &payload, env),
+            Say::Ship { from: offset, applied, members } => {
+                self.take_shipment((from, term), offset, applied, members, &payload, env)
+            }
             Say::Want { from: offset } if term == self.term() => self.handle_want(from, offset, env.now.moment),
             Say::Resign if term == self.term() && from.0 == self.node.raft.leader_id => {
                 self.forget_leader();
                 true
             }
             Say::Want { .. } | Say::Resign => true,
-            Say::Append { .. } | Say::Ping { .. } if self.is_adrift && is_current => self.answer_adrift((from, term), &say, env),
+            Say::Append { .. } | Say::Ping { .. } if self.is_adrift && is_current => {
+                self.answer_adrift((from, term), &say, env)
+            }
             Say::Append { .. } if !payload.is_empty() && env.store.is_full() => true,
             say => self.take_raft_message((from, term), say, payload, env),
         };
@@ -187,7 +194,13 @@ impl Group {
         is_sound
     }
 
-    pub(super) fn take_raft_message(&mut self, (from, term): (ReplicaId, Term), say: Say, payload: Bytes, env: &mut Env<'_>) -> bool {
+    pub(super) fn take_raft_message(
+        &mut self,
+        (from, term): (ReplicaId, Term),
+        say: Say,
+        payload: Bytes,
+        env: &mut Env<'_>,
+    ) -> bool {
         let last_index = self.node.raft.raft_log.last_index();
         let is_current = term == self.term();
         match say {
@@ -223,7 +236,8 @@ impl Group {
     }
 
     pub(super) fn has_live_majority(&self, around: &Neighbourhood) -> bool {
-        self.members().is_majority(|member| member.replica.id == self.replica() || self.presence(member, around).is_some())
+        self.members()
+            .is_majority(|member| member.replica.id == self.replica() || self.presence(member, around).is_some())
     }
 
     pub(super) fn envelope(&self, to: ReplicaId, term: Term, say: Say) -> Option<(NodeId, PeerMessage)> {
@@ -240,6 +254,8 @@ impl Group {
 
 /// A replica on a disk that has been replaced is down, although its node is up.
 pub(super) fn presence<'a>(key: ShardKey, member: &Member, around: &'a Neighbourhood) -> Option<&'a Presence> {
-    let runs = |presence: &&Presence| presence.directory == member.replica.directory && (presence.is_serving || key == ShardKey::METADATA);
+    let runs = |presence: &&Presence| {
+        presence.directory == member.replica.directory && (presence.is_serving || key == ShardKey::METADATA)
+    };
     around.liveness.get(&member.replica.node).filter(runs)
 }

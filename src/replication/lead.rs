@@ -50,7 +50,8 @@ impl Group {
     }
 
     pub fn is_in_sync(&self, id: ReplicaId) -> bool {
-        id == self.replica() || self.lead.as_ref().and_then(|lead| lead.followers.get(id)).is_some_and(|follower| follower.is_in_sync)
+        id == self.replica()
+            || self.lead.as_ref().and_then(|lead| lead.followers.get(id)).is_some_and(|follower| follower.is_in_sync)
     }
 
     /// Its owner must propose what it has appended, and append no more.
@@ -79,7 +80,9 @@ impl Group {
     }
 
     pub(super) fn note_confirmations(&mut self, states: &[ReadState]) {
-        if let (Some(lead), Some(round)) = (&mut self.lead, states.last().and_then(|state| messages::decode_round(&state.request_ctx))) {
+        if let (Some(lead), Some(round)) =
+            (&mut self.lead, states.last().and_then(|state| messages::decode_round(&state.request_ctx)))
+        {
             lead.confirmed_round = round;
         }
     }
@@ -113,7 +116,10 @@ impl Group {
 
     /// After the library's work is done, and with every appended batch proposed if it is handing over.
     pub(super) fn advance_lead(&mut self, env: &mut Env<'_>) {
-        if !self.is_leader() || (self.members().list.len() == 1 && self.target.as_ref().is_none_or(|target| Arc::ptr_eq(target, self.members()))) {
+        if !self.is_leader()
+            || (self.members().list.len() == 1
+                && self.target.as_ref().is_none_or(|target| Arc::ptr_eq(target, self.members())))
+        {
             return;
         }
         if self.has_news {
@@ -140,7 +146,8 @@ impl Group {
         if self.leading_term().is_none() || self.node.raft.has_pending_conf() {
             return;
         }
-        let is_live = |member: &Member| member.replica.id == self.replica() || self.presence(member, env.around).is_some();
+        let is_live =
+            |member: &Member| member.replica.id == self.replica() || self.presence(member, env.around).is_some();
         match self.members().next_move(&target, self.replica(), is_live, |id| self.is_in_sync(id)) {
             Move::Change(members) => self.propose_body(Body::Members(members.into())),
             Move::HandOver => self.hand_over(|member| target.contains(member.replica.id), env),
@@ -154,7 +161,8 @@ impl Group {
             let stays = self.presence(member, env.around).is_some_and(|presence| !presence.is_leaving);
             member.replica.id != self.replica() && is_wanted(member) && stays && self.is_in_sync(member.replica.id)
         };
-        let successor = self.members().with_role(Role::Voter).find(can_take_over).filter(|_| self.leading_term().is_some());
+        let successor =
+            self.members().with_role(Role::Voter).find(can_take_over).filter(|_| self.leading_term().is_some());
         if let (Some(successor), Some(lead)) = (successor.map(|member| member.replica.id), &mut self.lead)
             && lead.handover.is_none()
             && lead.next_handover <= now

@@ -59,7 +59,8 @@ impl Members {
         let is_first_mention = |(place, member): (usize, &Member)| {
             member.replica.id.0 != 0 && self.list[..place].iter().all(|earlier| earlier.replica.id != member.replica.id)
         };
-        self.list.iter().enumerate().all(is_first_mention) && (self.list.is_empty() || self.with_role(Role::Voter).next().is_some())
+        self.list.iter().enumerate().all(is_first_mention)
+            && (self.list.is_empty() || self.with_role(Role::Voter).next().is_some())
     }
 
     pub(super) fn get(&self, id: ReplicaId) -> Option<&Member> {
@@ -80,7 +81,13 @@ impl Members {
 
     /// The next step towards `target`: new replicas learn, then vote, and only then do old ones go. No step is taken
     /// that would leave the group without a live majority.
-    pub(super) fn next_move(&self, target: &Self, leader: ReplicaId, is_live: impl Fn(&Member) -> bool, is_caught_up: impl Fn(ReplicaId) -> bool) -> Move {
+    pub(super) fn next_move(
+        &self,
+        target: &Self,
+        leader: ReplicaId,
+        is_live: impl Fn(&Member) -> bool,
+        is_caught_up: impl Fn(ReplicaId) -> bool,
+    ) -> Move {
         if target.epoch < self.epoch || self == target {
             return Move::Stay;
         }
@@ -95,7 +102,8 @@ impl Members {
             (Some(Role::Learner), _) => is_caught_up(wanted.replica.id).then_some(*wanted),
             _ => None,
         });
-        let going = unwanted().filter(|member| member.replica.id != leader && (all_vote || member.role == Role::Learner));
+        let going =
+            unwanted().filter(|member| member.replica.id != leader && (all_vote || member.role == Role::Learner));
         let additions = joining.map(|member| self.changed(target, member.replica.id, Some(member)));
         let removals = going.map(|member| self.changed(target, member.replica.id, None));
         match additions.chain(removals).find(|members| members.is_majority(&is_live)) {
@@ -108,7 +116,9 @@ impl Members {
 
     fn changed(&self, target: &Self, id: ReplicaId, member: Option<Member>) -> Self {
         let mut list: Vec<_> = self.list.iter().copied().filter(|other| other.replica.id != id).chain(member).collect();
-        list.sort_by_key(|member| target.list.iter().position(|wanted| wanted.replica.id == member.replica.id).unwrap_or(usize::MAX));
+        list.sort_by_key(|member| {
+            target.list.iter().position(|wanted| wanted.replica.id == member.replica.id).unwrap_or(usize::MAX)
+        });
         Self { epoch: target.epoch, list }
     }
 }

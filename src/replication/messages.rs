@@ -37,15 +37,32 @@ pub(super) fn to_raft((from, term): (ReplicaId, Term), to: ReplicaId, say: Say, 
     Some(match say {
         Say::Append { previous, commit, entries } => {
             let entries = to_raft_entries(previous, term, &entries, payload)?.into();
-            Message { index: previous.index.0, log_term: previous.term.0, commit: commit.0, entries, ..of(MessageType::MsgAppend) }
+            Message {
+                index: previous.index.0,
+                log_term: previous.term.0,
+                commit: commit.0,
+                entries,
+                ..of(MessageType::MsgAppend)
+            }
         }
         Say::Appended { index, commit, hint } => {
             let EntryId { index: RaftIndex(reject_hint), term: Term(log_term) } = hint.unwrap_or_default();
             let reject_hint = reject_hint.min(index.0).min(MAX_INDEX);
-            Message { index: index.0, commit: commit.0, reject: hint.is_some(), reject_hint, log_term, ..of(MessageType::MsgAppendResponse) }
+            Message {
+                index: index.0,
+                commit: commit.0,
+                reject: hint.is_some(),
+                reject_hint,
+                log_term,
+                ..of(MessageType::MsgAppendResponse)
+            }
         }
-        Say::Ping { commit, round } => Message { commit: commit.0, context: context(round), ..of(MessageType::MsgHeartbeat) },
-        Say::Pong { commit, round } => Message { commit: commit.0, context: context(round), ..of(MessageType::MsgHeartbeatResponse) },
+        Say::Ping { commit, round } => {
+            Message { commit: commit.0, context: context(round), ..of(MessageType::MsgHeartbeat) }
+        }
+        Say::Pong { commit, round } => {
+            Message { commit: commit.0, context: context(round), ..of(MessageType::MsgHeartbeatResponse) }
+        }
         Say::AskVote { is_trial, is_handover, last, commit } => Message {
             index: last.index.0,
             log_term: last.term.0,
@@ -65,13 +82,22 @@ pub(super) fn to_raft((from, term): (ReplicaId, Term), to: ReplicaId, say: Say, 
     })
 }
 
-fn to_raft_entries(mut previous: EntryId, term: Term, headers: &[EntryHeader], mut payload: Bytes) -> Option<Vec<Entry>> {
+fn to_raft_entries(
+    mut previous: EntryId,
+    term: Term,
+    headers: &[EntryHeader],
+    mut payload: Bytes,
+) -> Option<Vec<Entry>> {
     is_possible(previous, term).then_some(())?;
     let mut entries = Vec::with_capacity(headers.len());
     for header in headers {
         let size_bytes = Some(header.size_bytes as usize).filter(|size_bytes| *size_bytes <= payload.len())?;
         let data = payload.split_to(size_bytes);
-        let is_whole = if header.is_membership { Members::decode(&data).is_some() } else { data.is_empty() || StoredBatches::parse(&data).is_some() };
+        let is_whole = if header.is_membership {
+            Members::decode(&data).is_some()
+        } else {
+            data.is_empty() || StoredBatches::parse(&data).is_some()
+        };
         previous = Some(EntryId { index: previous.index.next(), term: header.term })
             .filter(|entry| is_whole && entry.term >= previous.term && is_possible(*entry, term))?;
         let entry_type = if header.is_membership { EntryType::EntryConfChange } else { EntryType::EntryNormal };
@@ -85,9 +111,11 @@ pub(super) fn from_raft(message: &Message) -> Option<Say> {
     let (commit, round) = (RaftIndex(message.commit), decode_round(&message.context));
     let (kind, committed) = (message.msg_type, id(message.commit, message.commit_term));
     Some(match kind {
-        MessageType::MsgAppendResponse => {
-            Say::Appended { index: RaftIndex(message.index), commit, hint: message.reject.then(|| id(message.reject_hint, message.log_term)) }
-        }
+        MessageType::MsgAppendResponse => Say::Appended {
+            index: RaftIndex(message.index),
+            commit,
+            hint: message.reject.then(|| id(message.reject_hint, message.log_term)),
+        },
         MessageType::MsgHeartbeat => Say::Ping { commit, round },
         MessageType::MsgHeartbeatResponse => Say::Pong { commit, round },
         MessageType::MsgRequestPreVote | MessageType::MsgRequestVote => Say::AskVote {
@@ -96,9 +124,11 @@ pub(super) fn from_raft(message: &Message) -> Option<Say> {
             last: id(message.index, message.log_term),
             commit: committed,
         },
-        MessageType::MsgRequestPreVoteResponse | MessageType::MsgRequestVoteResponse => {
-            Say::Vote { is_trial: kind == MessageType::MsgRequestPreVoteResponse, is_granted: !message.reject, commit: committed }
-        }
+        MessageType::MsgRequestPreVoteResponse | MessageType::MsgRequestVoteResponse => Say::Vote {
+            is_trial: kind == MessageType::MsgRequestPreVoteResponse,
+            is_granted: !message.reject,
+            commit: committed,
+        },
         MessageType::MsgTimeoutNow => Say::TakeOver,
         _ => return None,
     })
@@ -106,7 +136,12 @@ pub(super) fn from_raft(message: &Message) -> Option<Say> {
 
 /// An append with its entries' bodies, which are shared with the log and not copied. The error is the first entry whose
 /// batches have left memory.
-pub(super) fn append_from_raft(message: &Message, entries: &Entries, store: &Store, with_batches: bool) -> Result<(Say, SmallVec<[Bytes; 2]>), RaftIndex> {
+pub(super) fn append_from_raft(
+    message: &Message,
+    entries: &Entries,
+    store: &Store,
+    with_batches: bool,
+) -> Result<(Say, SmallVec<[Bytes; 2]>), RaftIndex> {
     let (mut headers, mut payload) = (Vec::with_capacity(message.entries.len()), SmallVec::new());
     for entry in &message.entries {
         let index = RaftIndex(entry.index);
@@ -124,7 +159,18 @@ pub(super) fn append_from_raft(message: &Message, entries: &Entries, store: &Sto
             }
             Body::Batches(_) | Body::Empty => 0,
         };
-        headers.push(EntryHeader { term: held.id.term, is_membership: matches!(held.body, Body::Members(_)), size_bytes });
+        headers.push(EntryHeader {
+            term: held.id.term,
+            is_membership: matches!(held.body, Body::Members(_)),
+            size_bytes,
+        });
     }
-    Ok((Say::Append { previous: id(message.index, message.log_term), commit: RaftIndex(message.commit), entries: headers }, payload))
+    Ok((
+        Say::Append {
+            previous: id(message.index, message.log_term),
+            commit: RaftIndex(message.commit),
+            entries: headers,
+        },
+        payload,
+    ))
 }

@@ -42,7 +42,10 @@ impl Group {
         let (replica, mut ready) = (self.replica(), self.node.ready());
         let mut has_new_vote = false;
         if let Some(state) = ready.hs() {
-            let vote = Vote { term: Term(state.term), voted_for: (state.vote != raft::INVALID_ID).then_some(ReplicaId(state.vote)) };
+            let vote = Vote {
+                term: Term(state.term),
+                voted_for: (state.vote != raft::INVALID_ID).then_some(ReplicaId(state.vote)),
+            };
             has_new_vote = std::mem::replace(&mut self.node.mut_store().vote, vote) != vote;
             if has_new_vote {
                 env.store.journal_vote(replica, vote);
@@ -82,14 +85,17 @@ impl Group {
         } else if entry.entry_type == EntryType::EntryConfChange {
             Body::Members(Members::decode(&entry.data).expect("checked on receipt").into())
         } else {
-            StoredBatches::parse(&entry.data).map_or(Body::Empty, |batches| Body::Batches(self.append_stored(batches, env)))
+            StoredBatches::parse(&entry.data)
+                .map_or(Body::Empty, |batches| Body::Batches(self.append_stored(batches, env)))
         };
         let file = body.journal(env.store, self.replica(), id, env.now.wall_ms);
         self.node.mut_store().push(id, body, file);
     }
 
     pub(super) fn append_stored(&mut self, batches: StoredBatches<'_>, env: &mut Env<'_>) -> Span {
-        env.around.events.extend(batches.iter().map(|(batch, _)| LogEvent::Appended { batch, time_ms: env.now.wall_ms }));
+        env.around
+            .events
+            .extend(batches.iter().map(|(batch, _)| LogEvent::Appended { batch, time_ms: env.now.wall_ms }));
         env.store.append_stored(self.replica(), batches, self.segment_bytes, env.now.moment)
     }
 
@@ -111,7 +117,9 @@ impl Group {
             return None;
         }
         match messages::append_from_raft(message, self.entries(), env.store, member.role != Role::Witness) {
-            Ok((say, payload)) => self.envelope(to, term, say).map(|(node, message)| (node, PeerMessage { payload, ..message })),
+            Ok((say, payload)) => {
+                self.envelope(to, term, say).map(|(node, message)| (node, PeerMessage { payload, ..message }))
+            }
             Err(evicted) => {
                 self.node.mut_store().release_through(evicted);
                 self.pause(to);
@@ -122,7 +130,8 @@ impl Group {
 
     pub(super) fn apply_through(&mut self, committed: RaftIndex, store: &mut Store) -> u64 {
         let (mut size_bytes, was_leading) = (0, self.leading_term().is_some());
-        while let Some(held) = self.entries().get(self.applied().index.next()).filter(|held| held.id.index <= committed) {
+        while let Some(held) = self.entries().get(self.applied().index.next()).filter(|held| held.id.index <= committed)
+        {
             let (id, body) = (held.id, held.body.clone());
             self.node.mut_store().applied = id;
             match body {
@@ -146,7 +155,9 @@ impl Group {
         let voters = members.voting().map(|member| (member, ConfChangeType::AddNode));
         let learners = members.with_role(Role::Learner).map(|member| (member, ConfChangeType::AddLearnerNode));
         let gone = before.list.iter().filter(|member| !members.contains(member.replica.id));
-        for (member, change_type) in voters.chain(learners).chain(gone.map(|member| (member, ConfChangeType::RemoveNode))) {
+        for (member, change_type) in
+            voters.chain(learners).chain(gone.map(|member| (member, ConfChangeType::RemoveNode)))
+        {
             let change = ConfChange { change_type, node_id: member.replica.id.0, ..ConfChange::default() };
             self.node.apply_conf_change(&change).expect("one change that leaves a voter is valid");
         }

@@ -79,7 +79,8 @@ impl Group {
                     None => {
                         // The commit index is not stored, and a replica two changes behind could win with a majority
                         // that shares no member with the present one. A change is proposed only after the last was applied.
-                        let earlier = self.entries().unapplied().rev().find(|held| matches!(held.body, Body::Members(_)));
+                        let earlier =
+                            self.entries().unapplied().rev().find(|held| matches!(held.body, Body::Members(_)));
                         earlier.map(|held| held.id).into_iter().for_each(|earlier| self.restore_commit(earlier, store));
                         Body::Members(Members::decode(&own)?.into())
                     }
@@ -91,7 +92,9 @@ impl Group {
             Recovered::Shipment { reaches } => {
                 self.restore_commit(self.entries().last().0, store);
                 let reaches = match reaches {
-                    Some((entry, members)) if entry.index >= self.applied().index => Some((entry, Members::decode(&members)?.into())),
+                    Some((entry, members)) if entry.index >= self.applied().index => {
+                        Some((entry, Members::decode(&members)?.into()))
+                    }
                     Some(_) => return None,
                     None => None,
                 };
@@ -112,10 +115,16 @@ impl Group {
     pub fn checkpoint(&mut self, env: &mut Env<'_>) -> (GroupState, Option<FileNumber>) {
         let (replica, entries) = (self.replica(), self.node.mut_store());
         if entries.unapplied().next().is_some_and(|oldest| env.store.is_overdue(oldest.file)) {
-            entries.unapplied_mut().for_each(|held| held.file = held.body.journal(env.store, replica, held.id, env.now.wall_ms));
+            entries
+                .unapplied_mut()
+                .for_each(|held| held.file = held.body.journal(env.store, replica, held.id, env.now.wall_ms));
         }
         entries.shrink();
-        let needed = entries.unapplied().next().map(|oldest| oldest.file).or(self.shipment.as_ref().map(|shipment| shipment.file));
+        let needed = entries
+            .unapplied()
+            .next()
+            .map(|oldest| oldest.file)
+            .or(self.shipment.as_ref().map(|shipment| shipment.file));
         (GroupState { members: Members::clone(self.members()), is_adrift: self.is_adrift }, needed)
     }
 }

@@ -22,7 +22,11 @@ pub(super) enum Shipping {
     Wanted(Offset),
     /// The shard is reading the batches.
     Reading(Offset),
-    Sent { from: Option<Offset>, at: Moment, install: Option<RaftIndex> },
+    Sent {
+        from: Option<Offset>,
+        at: Moment,
+        install: Option<RaftIndex>,
+    },
 }
 
 impl Shipping {
@@ -56,11 +60,9 @@ impl Group {
         }
         // An earlier leader shipped it batches that we hold and do not know to be committed. They are, and without
         // this follower we may never find that out.
-        if entries.end_at(entries.applied.index).is_some_and(|end| end < offset)
-            && let Some(index) = entries.unapplied().find(|held| held.end >= offset).map(|held| held.id.index)
-        {
-            self.node.raft.raft_log.commit_to(index.0);
-        }
+        let is_ahead = entries.end_at(entries.applied.index).is_some_and(|end| end < offset);
+        let committed = entries.unapplied().find(|held| is_ahead && held.end >= offset).map(|held| held.id.index);
+        committed.into_iter().for_each(|index| self.node.raft.raft_log.commit_to(index.0));
         true
     }
 
@@ -76,12 +78,17 @@ impl Group {
         for place in 0..self.followers().len() {
             let follower = &self.followers()[place];
             let (member, id) = (follower.member, follower.member.replica.id);
-            let is_out_of_reach = || self.progress(id).is_some_and(|progress| progress.next_idx <= self.entries().base().0);
+            let is_out_of_reach =
+                || self.progress(id).is_some_and(|progress| progress.next_idx <= self.entries().base().0);
             match follower.shipping {
-                None if follower.has_answered && is_out_of_reach() && self.takes_entries(&member, env.around) => self.send_shipment(id, None, None, env),
+                None if follower.has_answered && is_out_of_reach() && self.takes_entries(&member, env.around) => {
+                    self.send_shipment(id, None, None, env)
+                }
                 Some(Shipping::Unasked) => self.send_shipment(id, None, None, env),
                 // A witness needs no batches. What is applied and was not sent to it, the followers have.
-                Some(Shipping::Wanted(from)) if member.role == Role::Witness => self.send_shipment(id, Some(from), Some((Bytes::new(), true)), env),
+                Some(Shipping::Wanted(from)) if member.role == Role::Witness => {
+                    self.send_shipment(id, Some(from), Some((Bytes::new(), true)), env)
+                }
                 _ => {}
             }
         }
@@ -106,7 +113,9 @@ impl Group {
     /// Without batches, after a failed read, the follower is asked again later.
     pub fn ship(&mut self, wanted: Wanted, batches: Option<Bytes>, env: &mut Env<'_>) {
         if self.is_still_wanted(wanted) {
-            let end = batches.as_deref().map(|bytes| StoredBatches::parse(bytes).map_or(wanted.from, StoredBatches::next_offset));
+            let end = batches
+                .as_deref()
+                .map(|bytes| StoredBatches::parse(bytes).map_or(wanted.from, StoredBatches::next_offset));
             let is_last = end == Some(env.store.log(self.replica()).high_watermark());
             self.send_shipment(wanted.follower, Some(wanted.from), batches.map(|batches| (batches, is_last)), env);
         }
@@ -115,12 +124,18 @@ impl Group {
     /// `load` is the batches, and whether they reach the applied entry.
     fn send_shipment(&mut self, to: ReplicaId, from: Option<Offset>, load: Option<(Bytes, bool)>, env: &mut Env<'_>) {
         let (applied, is_last) = (self.applied(), matches!(load, Some((_, true))));
-        let say = Say::Ship { from: from.filter(|_| load.is_some()), applied, members: is_last.then(|| self.members().encode()) };
+        let say = Say::Ship {
+            from: from.filter(|_| load.is_some()),
+            applied,
+            members: is_last.then(|| self.members().encode()),
+        };
         let payload = load.map(|(batches, _)| batches).into_iter().collect();
-        let outgoing = self.envelope(to, self.term(), say).map(|(node, message)| (node, PeerMessage { payload, ..message }));
+        let outgoing =
+            self.envelope(to, self.term(), say).map(|(node, message)| (node, PeerMessage { payload, ..message }));
         env.around.outbox.extend(outgoing);
         if let Some(follower) = self.lead.as_mut().and_then(|lead| lead.followers.get_mut(to)) {
-            follower.shipping = Some(Shipping::Sent { from, at: env.now.moment, install: is_last.then_some(applied.index) });
+            follower.shipping =
+                Some(Shipping::Sent { from, at: env.now.moment, install: is_last.then_some(applied.index) });
         }
         self.pause(to);
     }

@@ -80,7 +80,7 @@ pub(super) async fn serve(services: &Services, socket: Socket, peer: SocketAddr,
     drop(socket);
     while let Ok(mut queued) = queue.try_recv() {
         if let Work::Produce(pending) = &mut queued.0 {
-            drop(pending.wait(&client).await);
+            pending.wait(&client).await;
         }
     }
 }
@@ -99,7 +99,10 @@ impl Connection<'_> {
 
     async fn read_requests(&self, first_bytes: &[u8], queue: Sender<Queued>) -> Result<(), Closed> {
         let mut frames = Frames::new(&self.socket, &self.services.budgets, first_bytes);
-        let ready = async { Ok(*self.services.ready.wait().await) };
+        let ready = async {
+            self.services.ready.wait().await;
+            Ok(())
+        };
         future::or(ready, frames.await_close()).await?;
         let mut running = None::<Answer<()>>;
         loop {
@@ -143,11 +146,9 @@ impl Connection<'_> {
             let (work, claim) = *queued;
             match work {
                 Work::Produce(mut pending) => {
-                    if let Some(waited) = future::poll_once(pending.wait(&self.client)).await {
-                        waited?;
-                    } else {
+                    if future::poll_once(pending.wait(&self.client)).await.is_none() {
                         self.flush(unsent, false).await?;
-                        self.handle(pending.wait(&self.client)).await?;
+                        self.handle(pending.wait(&self.client)).await;
                     }
                     if let Some(response) = pending.into_response()? {
                         self.write(response, unsent).await?;

@@ -62,7 +62,7 @@ pub(super) async fn follow_brokers(published: Arc<Published>, transport: Rc<Tran
     loop {
         let known = known_brokers(&published.image());
         transport.set_brokers(known.clone());
-        published.wait_until(|image, _| known_brokers(image) != known).await;
+        published.wait_until(|image| known_brokers(image) != known).await;
     }
 }
 

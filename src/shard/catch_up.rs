@@ -61,7 +61,8 @@ impl Shard {
         }
         let full_bytes = self.store.limits().segment_write_bytes as usize;
         self.shipper.in_flight.retain(|_, (_, lost)| now.moment < *lost);
-        while self.shipper.in_flight.values().map(|(size_bytes, _)| size_bytes).sum::<usize>() < WINDOW_SHIPMENTS * full_bytes
+        while self.shipper.in_flight.values().map(|(size_bytes, _)| size_bytes).sum::<usize>()
+            < WINDOW_SHIPMENTS * full_bytes
             && let Some((replica, wanted)) = self.shipper.waiting.pop_front()
         {
             if self.replicas.get(replica).is_some_and(|hosted| hosted.partition.group.is_still_wanted(wanted)) {
@@ -75,23 +76,40 @@ impl Shard {
         let slot = rates.iter().flatten().filter_map(|(throttle, _)| self.shipper.next_slot.get(throttle)).max();
         if let Some(slot) = slot.copied().filter(|slot| *slot > now.moment) {
             // A rate may be raised meanwhile, so the wait is looked at again soon.
-            self.shipper.throttled_until = self.shipper.throttled_until.into_iter().chain([slot.min(now.moment + LOST_AFTER)]).min();
+            self.shipper.throttled_until =
+                self.shipper.throttled_until.into_iter().chain([slot.min(now.moment + LOST_AFTER)]).min();
             return self.shipper.throttled.push((replica, wanted));
         }
-        let max_bytes = rates.iter().flatten().map(|(_, rate)| (rate / THROTTLE_STEPS_PER_SECOND) as usize).fold(full_bytes, usize::min);
+        let max_bytes = rates
+            .iter()
+            .flatten()
+            .map(|(_, rate)| (rate / THROTTLE_STEPS_PER_SECOND) as usize)
+            .fold(full_bytes, usize::min);
         self.shipper.in_flight.insert((replica, wanted.follower), (full_bytes, now.moment + LOST_AFTER));
-        match self.store.read(replica, Query { seek: Seek::Offset(wanted.from), max_bytes, at_least_one: true, in_memory: true }) {
+        match self
+            .store
+            .read(replica, Query { seek: Seek::Offset(wanted.from), max_bytes, at_least_one: true, in_memory: true })
+        {
             Read::Done(records) => self.resume_shipment(replica, wanted, Ok(records), now),
             Read::Pending(id) => self.await_lookup(id, Reader::Shipment(replica, wanted)),
         }
     }
 
-    pub(super) fn resume_shipment(&mut self, replica: ReplicaId, wanted: Wanted, read: Result<Records, StorageError>, now: Now) {
+    pub(super) fn resume_shipment(
+        &mut self,
+        replica: ReplicaId,
+        wanted: Wanted,
+        read: Result<Records, StorageError>,
+        now: Now,
+    ) {
         let batches = read.map_err(|error| self.read_failed(&error)).ok().map(Records::into_bytes).filter(|bytes| {
-            let is_sound = |batches: StoredBatches<'_>| batches.base_offset() == wanted.from && batches.checksums_match();
+            let is_sound =
+                |batches: StoredBatches<'_>| batches.base_offset() == wanted.from && batches.checksums_match();
             let is_whole = bytes.is_empty() || StoredBatches::parse(bytes).is_some_and(is_sound);
             if !is_whole && self.replicas.get(replica).is_some() {
-                self.read_failed(&self.unreadable_log(replica, &format_args!("a batch from offset {} on is damaged", wanted.from)));
+                self.read_failed(
+                    &self.unreadable_log(replica, &format_args!("a batch from offset {} on is damaged", wanted.from)),
+                );
             }
             is_whole
         });
@@ -106,10 +124,13 @@ impl Shard {
     /// As in Kafka, a replica that is in sync is never throttled.
     fn throttle_rates(&self, replica: ReplicaId, wanted: Wanted) -> Rates {
         let hosted = self.replicas.get(replica).filter(|hosted| !hosted.partition.group.is_in_sync(wanted.follower));
-        let (Some(topic), Some(image)) = (hosted.and_then(|hosted| hosted.topic.as_ref()), &self.image) else { return [None; 2] };
+        let (Some(topic), Some(image)) = (hosted.and_then(|hosted| hosted.topic.as_ref()), &self.image) else {
+            return [None; 2];
+        };
         let (partition, own) = (self.store.log(replica).name().partition, self.config.node_id);
         let as_leader = image.throttle_rates(own).0.filter(|_| topic.config.is_leader_throttled(partition, own));
-        let as_follower = image.throttle_rates(wanted.node).1.filter(|_| topic.config.is_follower_throttled(partition, wanted.node));
+        let as_follower =
+            image.throttle_rates(wanted.node).1.filter(|_| topic.config.is_follower_throttled(partition, wanted.node));
         let share = |rate: u64| (rate / u64::from(self.sharding.shard_count)).max(1);
         [as_leader.map(|rate| (None, share(rate))), as_follower.map(|rate| (Some(wanted.node), share(rate)))]
     }

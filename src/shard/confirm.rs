@@ -37,7 +37,12 @@ impl Confirmations {
 }
 
 impl Shard {
-    pub fn when_confirmed(&mut self, replicas: impl IntoIterator<Item = ReplicaId>, now: Now, read: impl FnOnce(&mut Shard, Now) + 'static) {
+    pub fn when_confirmed(
+        &mut self,
+        replicas: impl IntoIterator<Item = ReplicaId>,
+        now: Now,
+        read: impl FnOnce(&mut Shard, Now) + 'static,
+    ) {
         let read = self.confirmations.waiting.insert((Box::new(read), 1));
         let mut replicas: Vec<_> = replicas.into_iter().collect();
         replicas.sort_unstable();

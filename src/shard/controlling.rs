@@ -17,7 +17,9 @@ use crate::wire::{LeaderEpoch, NodeId, Offset, ReplicaId};
 
 impl Shard {
     fn control(&mut self, handler: Handler<Controller>, now: Now) -> Option<()> {
-        self.with_coordinator(CONTROLLER, self.metadata_replica?, |controller, backing| controller.run(handler, backing, now))
+        self.with_coordinator(CONTROLLER, self.metadata_replica?, |controller, backing| {
+            controller.run(handler, backing, now)
+        })
     }
 
     fn decide(&mut self, decide: impl FnOnce(&mut Controller) -> Vec<MetadataRecord> + 'static, now: Now) {
@@ -38,7 +40,12 @@ impl Shard {
         let (Some(epoch), Some(high_watermark)) = (agent.controller_epoch(), high_watermark) else {
             return agent.send(node, Header::NotController { id }.into());
         };
-        let quorum = QuorumProgress { leader: self.config.node_id, epoch, high_watermark, read_up_to: agent.metadata_progress().collect() };
+        let quorum = QuorumProgress {
+            leader: self.config.node_id,
+            epoch,
+            high_watermark,
+            read_up_to: agent.metadata_progress().collect(),
+        };
         let (view, (reply, answer)) = (agent.view(), Reply::pair());
         agent.executing.push_back((node, id, answer));
         let execute = move |controller: &mut Controller, _| {
@@ -72,7 +79,13 @@ impl Shard {
         Ok(())
     }
 
-    pub(super) fn resume_metadata(&mut self, replica: ReplicaId, node: NodeId, from: Offset, read: Result<Records, StorageError>) -> Result<(), ShardError> {
+    pub(super) fn resume_metadata(
+        &mut self,
+        replica: ReplicaId,
+        node: NodeId,
+        from: Offset,
+        read: Result<Records, StorageError>,
+    ) -> Result<(), ShardError> {
         if Some(replica) == self.metadata_replica {
             let batches = self.batches_to_replay(replica, from, read)?;
             let message = PeerMessage { header: Header::Metadata { from }, payload: smallvec![batches] };

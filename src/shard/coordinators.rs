@@ -29,8 +29,9 @@ pub(super) struct Coordinators {
 
 /// Picks one coordinator out of a shard's.
 type Pick<M> = fn(&mut Coordinators, ReplicaId) -> Option<&mut Coordinator<M>>;
-pub(super) const CONTROLLER: Pick<Controller> =
-    |coordinators, replica| coordinators.controller.as_mut().filter(|(on, _)| *on == replica).map(|(_, controller)| controller);
+pub(super) const CONTROLLER: Pick<Controller> = |coordinators, replica| {
+    coordinators.controller.as_mut().filter(|(on, _)| *on == replica).map(|(_, controller)| controller)
+};
 const GROUPS: Pick<Groups> = |coordinators, replica| coordinators.groups.get_mut(&replica);
 
 impl Coordinators {
@@ -51,7 +52,9 @@ impl Coordinators {
     }
 
     fn loading_at(&mut self, replica: ReplicaId) -> Option<Offset> {
-        CONTROLLER(self, replica).and_then(|controller| controller.loading_at()).or_else(|| GROUPS(self, replica)?.loading_at())
+        CONTROLLER(self, replica)
+            .and_then(|controller| controller.loading_at())
+            .or_else(|| GROUPS(self, replica)?.loading_at())
     }
 }
 
@@ -89,7 +92,10 @@ impl Shard {
         let topic = self.replicas.get(replica).and_then(|hosted| hosted.topic.as_ref());
         if let Some(topic) = topic.filter(|topic| epoch.is_some() && &*topic.name == OFFSETS_TOPIC) {
             let groups = Groups::new(self.config.groups.clone(), self.random.next_u64());
-            self.coordinators.groups.insert(replica, Coordinator::new(groups, self.store.log(replica).start_offset(), topic.config.segment_bytes));
+            self.coordinators.groups.insert(
+                replica,
+                Coordinator::new(groups, self.store.log(replica).start_offset(), topic.config.segment_bytes),
+            );
             self.coordinators.loading.push_back(replica);
             self.forget_offsets_of_missing_topics(replica, now);
         }
@@ -99,7 +105,11 @@ impl Shard {
     /// not know is not thereby deleted: only one that we know to be is.
     fn forget_offsets_of_missing_topics(&mut self, replica: ReplicaId, now: Now) {
         let removed = self.removed_topics.clone();
-        self.coordinate(replica, Box::new(move |groups, _| groups.forget_topics(|_, id| id.is_some_and(|id| removed.contains(&id)))), now);
+        self.coordinate(
+            replica,
+            Box::new(move |groups, _| groups.forget_topics(|_, id| id.is_some_and(|id| removed.contains(&id)))),
+            now,
+        );
     }
 
     pub(super) fn forget_offsets_of(&mut self, changes: &Changes, now: Now) {
@@ -111,7 +121,11 @@ impl Shard {
 
     pub(super) fn advance_coordinators(&mut self, now: Now) -> Result<(), ShardError> {
         if self.coordinators.next_timeout.take_if(|timeout| *timeout <= now.moment).is_some() && !self.is_sealed {
-            let timeouts = self.coordinators.groups.iter().filter_map(|(replica, groups)| Some((*replica, groups.poll_timeout()?)));
+            let timeouts = self
+                .coordinators
+                .groups
+                .iter()
+                .filter_map(|(replica, groups)| Some((*replica, groups.poll_timeout()?)));
             for (replica, timeout) in timeouts.collect::<Vec<_>>() {
                 if timeout <= now.moment {
                     self.with_coordinator(GROUPS, replica, |groups, backing| groups.handle_timeout(backing, now));
@@ -131,7 +145,13 @@ impl Shard {
         Ok(())
     }
 
-    pub(super) fn resume_load(&mut self, replica: ReplicaId, from: Offset, read: Result<Records, StorageError>, now: Now) -> Result<(), ShardError> {
+    pub(super) fn resume_load(
+        &mut self,
+        replica: ReplicaId,
+        from: Offset,
+        read: Result<Records, StorageError>,
+        now: Now,
+    ) -> Result<(), ShardError> {
         // The read may be for a coordinator that has since been dropped.
         if self.coordinators.loading_at(replica) != Some(from) {
             return Ok(());

@@ -17,7 +17,7 @@ use crate::runtime::executor;
 use crate::runtime::mesh::{Inbox, Mesh, ShardId};
 use crate::runtime::reply::{Answer, Reply};
 use crate::storage::{ShardKey, Sharding, StorageError, Ticket};
-use crate::wire::{NodeId, PartitionIndex, ReplicaId};
+use crate::wire::{DirectoryId, NodeId, PartitionIndex, ReplicaId};
 
 /// Work for another shard.
 pub type Job = Box<dyn FnOnce(&LocalShard) + Send>;
@@ -73,6 +73,7 @@ impl Bell {
 
 pub struct LocalShard {
     pub id: ShardId,
+    pub directory: DirectoryId,
     pub sharding: Sharding,
     pub disk: Rc<Disk>,
     pub published: Arc<Published>,
@@ -92,9 +93,12 @@ impl LocalShard {
         disk: Rc<Disk>,
         mesh: Mesh<Job>,
         published: Arc<Published>,
-        metrics: ShardMetrics, surroundings: Rc<dyn Surroundings>) -> Rc<Self> {
+        metrics: ShardMetrics,
+        surroundings: Rc<dyn Surroundings>,
+    ) -> Rc<Self> {
         Rc::new(Self {
             id: shard.id,
+            directory: shard.directory,
             sharding: shard.sharding,
             disk,
             published,
@@ -124,7 +128,9 @@ impl LocalShard {
     /// Returns once the command's records have committed and the published image shows them. `None` if unknown.
     pub async fn ask_controller<C: Command>(&self, command: C) -> Option<C::Answer> {
         let command = command.encode().into();
-        C::decode_answer(&self.ask(ShardId::FIRST, |shard, reply, now| shard.command(command, reply, now)).await.await.ok()?)
+        C::decode_answer(
+            &self.ask(ShardId::FIRST, |shard, reply, now| shard.command(command, reply, now)).await.await.ok()?,
+        )
     }
 
     /// Asks a leader, here or on another node, to hand over to its partition's first replica.
@@ -138,10 +144,14 @@ impl LocalShard {
 
     /// Takes another node's messages to the shards that they are for, in one hop to each.
     pub async fn deliver(&self, from: NodeId, mut messages: Vec<PeerMessage>) {
-        let owner = |message: &PeerMessage| message.shard_key().map_or(ShardId::FIRST, |key| self.sharding.owner_of(key));
+        let owner =
+            |message: &PeerMessage| message.shard_key().map_or(ShardId::FIRST, |key| self.sharding.owner_of(key));
         while let Some(shard) = messages.first().map(owner) {
             let share: Vec<_> = messages.extract_if(.., |message| owner(message) == shard).collect();
-            self.tell(shard, move |shard, now| share.into_iter().for_each(|message| shard.handle_peer(from, message, now))).await;
+            self.tell(shard, move |shard, now| {
+                share.into_iter().for_each(|message| shard.handle_peer(from, message, now))
+            })
+            .await;
         }
     }
 
@@ -168,19 +178,22 @@ impl LocalShard {
     /// Returns once the node has registered, and the partitions that need no other node have their leaders. The error
     /// is why the controller refuses the node.
     pub async fn wait_until_ready(&self) -> Result<(), String> {
-        let Ok(verdict) = self.ask(ShardId::FIRST, |shard, reply, _| shard.await_registration(reply)).await.await else {
+        let Ok(verdict) = self.ask(ShardId::FIRST, |shard, reply, _| shard.await_registration(reply)).await.await
+        else {
             return future::pending().await;
         };
         verdict?;
-        let (node, directory) = {
-            let shard = self.shard.borrow();
-            (shard.config.node_id, shard.directory)
+        let (node, directory) = (self.shard.borrow().config.node_id, self.directory);
+        let is_ours_alone = |assignment: &Assignment| {
+            assignment.epoch() == 0 && matches!(assignment.replicas(), [only] if only.directory == directory)
         };
-        let is_ours_alone = |assignment: &Assignment| assignment.epoch() == 0 && matches!(assignment.replicas(), [only] if only.directory == directory);
         let is_ready = |image: &Image| {
             let mut unled = image.topics().filter(|topic| !image.is_fully_led(topic)).flat_map(|topic| {
                 let is_unled = move |partition: &PartitionIndex| image.live_leader(topic.id, *partition).is_none();
-                (0..topic.partition_count()).map(PartitionIndex).filter(is_unled).filter_map(|partition| topic.assignment(partition))
+                (0..topic.partition_count())
+                    .map(PartitionIndex)
+                    .filter(is_unled)
+                    .filter_map(|partition| topic.assignment(partition))
             });
             image.is_live(node) && !unled.any(is_ours_alone)
         };
@@ -293,9 +306,15 @@ impl LocalShard {
                 None => self.messages_due.wait().await,
                 Some(Message::Publish(image)) => self.published.replace(image),
                 Some(Message::Then(answer)) => answer(),
-                Some(Message::Announce(leaders)) => self.tell(ShardId::FIRST, |shard, _| shard.handle_announcements(leaders)).await,
-                Some(Message::Place(image, changes)) => self.tell_all(move |shard, now| shard.place(&image, &changes, now)).await,
-                Some(Message::Liveness(liveness)) => self.tell_all(|shard, now| shard.handle_liveness(liveness, now)).await,
+                Some(Message::Announce(leaders)) => {
+                    self.tell(ShardId::FIRST, |shard, _| shard.handle_announcements(leaders)).await
+                }
+                Some(Message::Place(image, changes)) => {
+                    self.tell_all(move |shard, now| shard.place(&image, &changes, now)).await
+                }
+                Some(Message::Liveness(liveness)) => {
+                    self.tell_all(|shard, now| shard.handle_liveness(liveness, now)).await
+                }
                 Some(Message::StoreFounding(founding)) => {
                     let stored = self.surroundings.store_founding(founding.clone()).await;
                     self.enter(|shard, _| match stored {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::reads::Reader;
-use crate::runtime::clock::Now;
 use super::{Shard, Watch};
+use crate::runtime::clock::Now;
 use crate::runtime::reply::Reply;
 use crate::storage::{Query, Read, Records, Seek, StorageError};
 use crate::wire::{ErrorCode, LeaderEpoch, Offset, ReplicaId};
@@ -71,10 +71,14 @@ impl Shard {
         let is_doubtful = |want: &&Want| {
             self.replicas.get(want.replica).is_some()
                 && want.offset > self.store.log(want.replica).high_watermark()
-                && self.position(want, &fetch).map_or_else(|code| code == ErrorCode::OffsetOutOfRange, |fetched| fetched.diverging_epoch.is_some())
+                && self.position(want, &fetch).map_or_else(
+                    |code| code == ErrorCode::OffsetOutOfRange,
+                    |fetched| fetched.diverging_epoch.is_some(),
+                )
         };
         let doubtful: Vec<_> = fetch.wants.iter().filter(is_doubtful).map(|want| want.replica).collect();
-        let fetching = Fetching { outcomes: Vec::with_capacity(fetch.wants.len()), fetch, found_bytes: 0, is_full: false, reply };
+        let fetching =
+            Fetching { outcomes: Vec::with_capacity(fetch.wants.len()), fetch, found_bytes: 0, is_full: false, reply };
         if doubtful.is_empty() {
             self.continue_fetch(fetching);
         } else {

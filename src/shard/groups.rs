@@ -37,8 +37,16 @@ impl Schedule {
 
 impl Shard {
     /// Does something to a replica, and then all that follows from it. `None` if it is not here, or does not run yet.
-    pub(super) fn run<T>(&mut self, replica: ReplicaId, now: Now, act: impl FnOnce(&mut Partition, &mut Env<'_>) -> T) -> Option<T> {
-        let hosted = self.replicas.get_mut(replica).filter(|hosted| hosted.topic.is_some() || Some(replica) == self.metadata_replica)?;
+    pub(super) fn run<T>(
+        &mut self,
+        replica: ReplicaId,
+        now: Now,
+        act: impl FnOnce(&mut Partition, &mut Env<'_>) -> T,
+    ) -> Option<T> {
+        let hosted = self
+            .replicas
+            .get_mut(replica)
+            .filter(|hosted| hosted.topic.is_some() || Some(replica) == self.metadata_replica)?;
         let mut env = Env { store: &mut self.store, around: &mut self.around, now };
         let result = act(&mut hosted.partition, &mut env);
         let size_bytes = hosted.partition.advance(&mut env);
@@ -101,7 +109,8 @@ impl Shard {
         if matches!(message.say, Say::Want { .. } | Say::Appended { .. }) {
             self.shipper.handle_answer(replica, sender);
         }
-        if self.run(replica, now, |partition, env| partition.group.receive(node, message, payload, env)) == Some(false) {
+        if self.run(replica, now, |partition, env| partition.group.receive(node, message, payload, env)) == Some(false)
+        {
             self.note_nonsense(node, format_args!("a message for replica {replica} that no sound peer sends"));
         }
     }

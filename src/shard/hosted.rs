@@ -76,7 +76,11 @@ impl Replicas {
     }
 
     /// A replica that leads, in the epoch that the client believes if it names one.
-    pub fn leader(&self, replica: ReplicaId, believed: Option<LeaderEpoch>) -> Result<(&Partition, LeaderEpoch), ErrorCode> {
+    pub fn leader(
+        &self,
+        replica: ReplicaId,
+        believed: Option<LeaderEpoch>,
+    ) -> Result<(&Partition, LeaderEpoch), ErrorCode> {
         let partition = &self.get(replica).ok_or(ErrorCode::NotLeaderOrFollower)?.partition;
         Ok((partition, partition.check_epoch(believed, false)?))
     }

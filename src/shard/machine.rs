@@ -84,9 +84,15 @@ pub struct Shard {
 
 impl Shard {
     /// Replays the shard's journal. Its replicas run once the metadata log has named them.
-    pub fn recover(disk: &mut dyn BlockingDisk, folder: &DataFolder, setup: ShardSetup, now: Now) -> Result<Self, ShardError> {
+    pub fn recover(
+        disk: &mut dyn BlockingDisk,
+        folder: &DataFolder,
+        setup: ShardSetup,
+        now: Now,
+    ) -> Result<Self, ShardError> {
         let (mut store, logs) = Store::recover(disk, folder, setup.id, setup.limits, now.moment)?;
-        let metadata_replica = logs.iter().map(|log| log.replica).find(|log| store.log(*log).name().topic_id == TopicId::METADATA);
+        let metadata_replica =
+            logs.iter().map(|log| log.replica).find(|log| store.log(*log).name().topic_id == TopicId::METADATA);
         let mut replicas = Replicas::default();
         for log in logs {
             replicas.insert(Partition::recover(&mut store, log)?);
@@ -102,7 +108,8 @@ impl Shard {
             events: Vec::new(),
         };
         let founding_id = u128::from(random.next_u64()) << 64 | u128::from(random.next_u64());
-        let agent = (setup.id == ShardId::FIRST).then(|| Box::new(Agent::new(&config, identity.directory, setup.incarnation, founding_id)));
+        let agent = (setup.id == ShardId::FIRST)
+            .then(|| Box::new(Agent::new(&config, identity.directory, setup.incarnation, founding_id)));
         let mut shard = Self {
             id: setup.id,
             config,
@@ -120,7 +127,7 @@ impl Shard {
             coordinators: Coordinators::default(),
             readers: FxHashMap::default(),
             image: None,
- removed_topics: imbl::OrdSet::new(),
+            removed_topics: imbl::OrdSet::new(),
             metadata_replica,
             agent,
             announcements: Vec::new(),
@@ -149,7 +156,10 @@ impl Shard {
         }
         while let Some(replica) = self.store.poll_checkpoint(now.moment) {
             let hosted = self.replicas.get_mut(replica).expect("every log has its partition");
-            hosted.partition.checkpoint(self.config.producer_expiration, &mut Env { store: &mut self.store, around: &mut self.around, now });
+            hosted.partition.checkpoint(
+                self.config.producer_expiration,
+                &mut Env { store: &mut self.store, around: &mut self.around, now },
+            );
         }
         self.store.advance_journal(now.moment);
         self.admit_produces(now);
@@ -171,7 +181,13 @@ impl Shard {
 
     pub fn poll_timeout(&self) -> Option<Moment> {
         let agent = self.agent.as_ref().filter(|_| !self.is_sealed).map(|agent| agent.next_tick);
-        let timeouts = [self.store.poll_timeout(), self.coordinators.poll_timeout(), self.group_timeout(), self.shipper.poll_timeout(), agent];
+        let timeouts = [
+            self.store.poll_timeout(),
+            self.coordinators.poll_timeout(),
+            self.group_timeout(),
+            self.shipper.poll_timeout(),
+            agent,
+        ];
         timeouts.into_iter().flatten().min()
     }
 
@@ -185,7 +201,8 @@ impl Shard {
 
     /// The next message for another node.
     pub fn poll_peer(&mut self) -> Option<(NodeId, Lane, PeerMessage)> {
-        let (node, message) = self.agent.as_mut().and_then(|agent| agent.poll_peer()).or_else(|| self.around.outbox.pop_front())?;
+        let (node, message) =
+            self.agent.as_mut().and_then(|agent| agent.poll_peer()).or_else(|| self.around.outbox.pop_front())?;
         let is_control = !matches!(&message.header, Header::Group(group) if group.key != ShardKey::METADATA);
         Some((node, if is_control { Lane::Control } else { Lane::Data }, message))
     }
@@ -202,7 +219,12 @@ impl Shard {
     }
 
     /// After an error the shard must be dropped.
-    pub fn handle_result(&mut self, ticket: Ticket, result: Result<DiskReply, DiskError>, now: Now) -> Result<(), ShardError> {
+    pub fn handle_result(
+        &mut self,
+        ticket: Ticket,
+        result: Result<DiskReply, DiskError>,
+        now: Now,
+    ) -> Result<(), ShardError> {
         Ok(self.store.handle_result(ticket, result, now.moment)?)
     }
 

@@ -24,9 +24,9 @@ impl ShardMetrics {
     pub fn register(registry: &mut Registry) -> Self {
         let metrics = Self {
             read_errors: Counter::default(),
-peer_errors: Counter::default(),
-elections_won: Counter::default(),
-catch_up_bytes: Counter::default(),
+            peer_errors: Counter::default(),
+            elections_won: Counter::default(),
+            catch_up_bytes: Counter::default(),
             journal_written_bytes: Counter::default(),
             journal_flush_seconds: Histogram::new(exponential_buckets(0.000_05, 2.0, 16)),
             replicas: Gauge::default(),
@@ -34,7 +34,10 @@ catch_up_bytes: Counter::default(),
             tail_cache_bytes: Gauge::default(),
         };
         let Self {
- read_errors, peer_errors, elections_won, catch_up_bytes,
+            read_errors,
+            peer_errors,
+            elections_won,
+            catch_up_bytes,
             journal_written_bytes,
             journal_flush_seconds,
             replicas,
@@ -54,9 +57,18 @@ catch_up_bytes: Counter::default(),
             Unit::Seconds,
             journal_flush_seconds,
         );
-        registry.register("peer_errors", "Messages from other nodes that were well-formed and made no sense", peer_errors);
+        registry.register(
+            "peer_errors",
+            "Messages from other nodes that were well-formed and made no sense",
+            peer_errors,
+        );
         registry.register("elections_won", "Times that a replica here became its partition's leader", elections_won);
-        registry.register_with_unit("catch_up", "Batches sent to replicas that were behind", Unit::Bytes, catch_up_bytes);
+        registry.register_with_unit(
+            "catch_up",
+            "Batches sent to replicas that were behind",
+            Unit::Bytes,
+            catch_up_bytes,
+        );
         registry.register("replicas", "Replicas on the shard, the metadata log's included", replicas);
         registry.register("journal_files", "Journal files that a restart would read", journal_files);
         registry.register_with_unit(

@@ -58,7 +58,9 @@ enum Answer {
 impl Shard {
     pub fn ends_of_epochs(&mut self, queries: Vec<EpochQuery>, reply: Reply<Vec<EpochEnd>>, now: Now) {
         let replicas: Vec<_> = queries.iter().map(|query| query.replica).collect();
-        self.when_confirmed(replicas, now, |shard, _| reply.send(queries.into_iter().map(|query| shard.end_of_epoch(query)).collect()));
+        self.when_confirmed(replicas, now, |shard, _| {
+            reply.send(queries.into_iter().map(|query| shard.end_of_epoch(query)).collect())
+        });
     }
 
     fn end_of_epoch(&self, query: EpochQuery) -> EpochEnd {

@@ -28,21 +28,33 @@ impl Shard {
             self.reset_throttles();
         }
         for (topic, from) in topics.into_iter().filter_map(|(id, from)| Some((image.any_topic(id)?, from))) {
-            (from.0..topic.partition_count()).for_each(|partition| self.place_partition(topic, PartitionIndex(partition), now));
+            (from.0..topic.partition_count())
+                .for_each(|partition| self.place_partition(topic, PartitionIndex(partition), now));
         }
-        for (topic, partition) in changes.reassigned.iter().filter_map(|(id, partition)| Some((image.any_topic(*id)?, *partition))) {
+        for (topic, partition) in
+            changes.reassigned.iter().filter_map(|(id, partition)| Some((image.any_topic(*id)?, *partition)))
+        {
             self.place_partition(topic, partition, now);
         }
     }
 
     fn place_partition(&mut self, topic: &Arc<Topic>, partition: PartitionIndex, now: Now) {
-        let Some(assignment) = topic.assignment(partition).filter(|_| self.sharding.owner(&topic.name, partition) == self.id) else { return };
+        let Some(assignment) =
+            topic.assignment(partition).filter(|_| self.sharding.owner(&topic.name, partition) == self.id)
+        else {
+            return;
+        };
         let directory = self.directory;
         for (replica, is_witness) in assignment.hosted().filter(|(replica, _)| replica.directory == directory) {
             if self.replicas.get(replica.id).is_none() {
                 let (first_replicas, first_witness) = assignment.founders();
-                let founders = Some(Members::new(0, first_replicas, first_witness)).filter(|founders| founders.contains(replica.id));
-                self.create_replica(replica.id, LogName { topic: topic.name.to_string(), topic_id: topic.id, partition, is_witness }, founders);
+                let founders = Some(Members::new(0, first_replicas, first_witness))
+                    .filter(|founders| founders.contains(replica.id));
+                self.create_replica(
+                    replica.id,
+                    LogName { topic: topic.name.to_string(), topic_id: topic.id, partition, is_witness },
+                    founders,
+                );
             }
             self.replicas.get_mut(replica.id).into_iter().for_each(|hosted| hosted.topic = Some(Arc::clone(topic)));
             let target = Members::new(assignment.epoch(), assignment.replicas(), assignment.witness());
@@ -55,8 +67,15 @@ impl Shard {
 
     /// Only into an empty journal: a founder that was replaced and removed must not come back without its votes.
     pub(super) fn create_founding_replica(&mut self, founding: &Founding) {
-        if let Some(own) = founding.voters.iter().find(|voter| voter.directory == self.directory).filter(|_| self.replicas.len() == 0) {
-            let name = LogName { topic: METADATA_TOPIC.into(), topic_id: TopicId::METADATA, partition: PartitionIndex(0), is_witness: false };
+        if let Some(own) =
+            founding.voters.iter().find(|voter| voter.directory == self.directory).filter(|_| self.replicas.len() == 0)
+        {
+            let name = LogName {
+                topic: METADATA_TOPIC.into(),
+                topic_id: TopicId::METADATA,
+                partition: PartitionIndex(0),
+                is_witness: false,
+            };
             self.create_replica(own.id, name, Some(Members::new(0, &founding.voters, None)));
         }
     }

@@ -69,8 +69,13 @@ impl Produces {
             let is_committed = waiter.next_offset <= high_watermark;
             // A deposed leader's high watermark is of another leader's batches.
             let refusal = if !group.is_leader() {
-                Some(Refusal::new(ErrorCode::RequestTimedOut, "the leader changed before the batch was known to be committed"))
-            } else if is_committed && (waiter.replica_count <= 1 || group.held_by(waiter.replica_count) >= Some(waiter.next_offset)) {
+                Some(Refusal::new(
+                    ErrorCode::RequestTimedOut,
+                    "the leader changed before the batch was known to be committed",
+                ))
+            } else if is_committed
+                && (waiter.replica_count <= 1 || group.held_by(waiter.replica_count) >= Some(waiter.next_offset))
+            {
                 None
             } else if is_committed && group.in_sync_count() < waiter.replica_count {
                 Some(too_few_in_sync(ErrorCode::NotEnoughReplicasAfterAppend, waiter.replica_count))
@@ -107,7 +112,9 @@ impl Shard {
     }
 
     pub(super) fn admit_produces(&mut self, now: Now) {
-        while let Some((produce, reply)) = self.produces.delayed.pop_front_if(|_| self.is_sealed || !self.store.is_congested()) {
+        while let Some((produce, reply)) =
+            self.produces.delayed.pop_front_if(|_| self.is_sealed || !self.store.is_congested())
+        {
             let request = self.produces.uncommitted.vacant_key();
             let append = |(outcome, append)| self.append(&produce, append, (request, outcome), now);
             let outcomes: Outcomes = produce.appends.iter().enumerate().map(append).collect();
@@ -119,8 +126,15 @@ impl Shard {
     }
 
     /// A batch that is taken gets a waiter, a duplicate too: its original may be held by too few replicas.
-    fn append(&mut self, produce: &Produce, append: &Append, (request, outcome): (usize, usize), now: Now) -> Result<Stored, Refusal> {
-        let (stream, stamp, refusals) = ((produce.connection, append.replica), append.batch.header().producer, &mut self.produces.refusals);
+    fn append(
+        &mut self,
+        produce: &Produce,
+        append: &Append,
+        (request, outcome): (usize, usize),
+        now: Now,
+    ) -> Result<Stored, Refusal> {
+        let (stream, stamp, refusals) =
+            ((produce.connection, append.replica), append.batch.header().producer, &mut self.produces.refusals);
         let refuse = |refusals: &mut Refusals<_>, refusal: Refusal| {
             stamp.into_iter().for_each(|stamp| refusals.note(stream, stamp, refusal.code, now.moment));
             refusal
@@ -132,13 +146,18 @@ impl Shard {
         let rules = AppendRules {
             segment_bytes: topic.config.segment_bytes,
             producer_expiration: self.config.producer_expiration,
-            after_refusal: stamp.and_then(|stamp| refusals.ahead_of(|| stream, stamp, now.moment)).or(append.after_refusal),
+            after_refusal: stamp
+                .and_then(|stamp| refusals.ahead_of(|| stream, stamp, now.moment))
+                .or(append.after_refusal),
         };
         let replica_count = match topic.config.min_insync_replicas {
             wanted @ 2.. if produce.acks_all => wanted.min(partition.group.replication_factor()),
             _ => 1,
         };
-        let appended = if replica_count > 1 && partition.writing_epoch().is_some() && partition.group.in_sync_count() < replica_count {
+        let appended = if replica_count > 1
+            && partition.writing_epoch().is_some()
+            && partition.group.in_sync_count() < replica_count
+        {
             Err(too_few_in_sync(ErrorCode::NotEnoughReplicas, replica_count))
         } else {
             partition.append(&mut self.store, &append.batch, rules, now)

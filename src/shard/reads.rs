@@ -58,7 +58,12 @@ impl Shard {
 
     /// The batches of a [`log_read`] from `next`. No checksum covers a batch's offset, and a wrong one would make the
     /// replay skip records or never reach the end. Nothing removes batches from these logs, so a gap is damage.
-    pub(super) fn batches_to_replay(&self, replica: ReplicaId, mut next: Offset, read: Result<Records, StorageError>) -> Result<Bytes, ShardError> {
+    pub(super) fn batches_to_replay(
+        &self,
+        replica: ReplicaId,
+        mut next: Offset,
+        read: Result<Records, StorageError>,
+    ) -> Result<Bytes, ShardError> {
         let (batches, mut position) = (read?.into_bytes(), 0);
         while let Some(batch) = batches.get(position..).and_then(BatchHeader::parse) {
             if batch.base_offset != next {

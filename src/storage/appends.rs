@@ -4,10 +4,10 @@ use std::iter;
 
 use bytes::Bytes;
 
+use super::Store;
 use super::journal::FileNumber;
 use super::journal::record::{Entry, EntryId, Record, Shipment, Vote};
 use super::log::{Log, Logs, Span};
-use super::Store;
 use crate::runtime::clock::{Moment, Now};
 use crate::wire::{LeaderEpoch, Offset, RaftIndex, ReplicaId, StoredBatches, ValidBatch};
 
@@ -24,7 +24,14 @@ fn log_of(logs: &mut Logs, replica: ReplicaId) -> &mut Log {
 
 impl Store {
     /// Stamps a batch with the next offset and copies it to the log's tail. It is not durable until it is journaled.
-    pub fn append(&mut self, replica: ReplicaId, batch: &ValidBatch, epoch: LeaderEpoch, segment_bytes: u64, now: Moment) -> Span {
+    pub fn append(
+        &mut self,
+        replica: ReplicaId,
+        batch: &ValidBatch,
+        epoch: LeaderEpoch,
+        segment_bytes: u64,
+        now: Moment,
+    ) -> Span {
         let log = log_of(&mut self.logs, replica);
         let header = batch.header().at(log.end_offset());
         if log.must_roll(header.size_bytes, header.next_offset(), segment_bytes.min(self.limits.segment_max_bytes)) {
@@ -38,10 +45,17 @@ impl Store {
     }
 
     /// Copies a leader's batches to the log's tail, all into one segment.
-    pub fn append_stored(&mut self, replica: ReplicaId, batches: StoredBatches<'_>, segment_bytes: u64, now: Moment) -> Span {
+    pub fn append_stored(
+        &mut self,
+        replica: ReplicaId,
+        batches: StoredBatches<'_>,
+        segment_bytes: u64,
+        now: Moment,
+    ) -> Span {
         let log = log_of(&mut self.logs, replica);
         assert_eq!(batches.base_offset(), log.end_offset(), "replica {replica} and its leader agree on their entries");
-        if log.must_roll(batches.size_bytes(), batches.next_offset(), segment_bytes.min(self.limits.segment_max_bytes)) {
+        if log.must_roll(batches.size_bytes(), batches.next_offset(), segment_bytes.min(self.limits.segment_max_bytes))
+        {
             log.roll(&self.root, batches.base_offset());
         }
         let segment = log.segments.last_mut().expect("a log rolls to its first segment");
@@ -51,8 +65,11 @@ impl Store {
     /// Drops the batches after `last`, or with none all that are not committed. Those are only ever in memory.
     pub fn truncate(&mut self, replica: ReplicaId, last: Option<Span>) -> Offset {
         let log = log_of(&mut self.logs, replica);
-        let is_dropped = |base_offset, committed_bytes| committed_bytes == 0 && last.is_none_or(|last| base_offset > last.segment);
-        while let Some(dropped) = log.segments.pop_if(|segment| is_dropped(segment.base_offset, segment.committed.position)) {
+        let is_dropped =
+            |base_offset, committed_bytes| committed_bytes == 0 && last.is_none_or(|last| base_offset > last.segment);
+        while let Some(dropped) =
+            log.segments.pop_if(|segment| is_dropped(segment.base_offset, segment.committed.position))
+        {
             self.cache.forget(&dropped);
         }
         if let Some(segment) = log.segments.last_mut() {
@@ -70,14 +87,25 @@ impl Store {
     /// Puts a Raft entry in the pending round, which goes to the file returned or a later one.
     pub fn journal_entry(&mut self, replica: ReplicaId, id: EntryId, time_ms: i64, body: EntryBody<'_>) -> FileNumber {
         match body {
-            EntryBody::Batches(span) => self.journal_span(replica, &Record::Entry(Entry { id, time_ms, place: Some(span.place()) }), span),
-            EntryBody::Own(bytes) => self.journal.push(replica, &Record::Entry(Entry { id, time_ms, place: None }), iter::once(bytes)),
+            EntryBody::Batches(span) => {
+                self.journal_span(replica, &Record::Entry(Entry { id, time_ms, place: Some(span.place()) }), span)
+            }
+            EntryBody::Own(bytes) => {
+                self.journal.push(replica, &Record::Entry(Entry { id, time_ms, place: None }), iter::once(bytes))
+            }
         }
         self.journal.current_file()
     }
 
     /// Puts committed batches in the pending round, and cancels the entries after `after`.
-    pub fn journal_shipment(&mut self, replica: ReplicaId, after: RaftIndex, span: Option<Span>, reaches: Option<(EntryId, Vec<u8>)>, now: Now) -> FileNumber {
+    pub fn journal_shipment(
+        &mut self,
+        replica: ReplicaId,
+        after: RaftIndex,
+        span: Option<Span>,
+        reaches: Option<(EntryId, Vec<u8>)>,
+        now: Now,
+    ) -> FileNumber {
         let (place, next_offset) = (span.map(|span| span.place()), self.log(replica).end_offset());
         let record = Record::Shipment(Shipment { after, time_ms: now.wall_ms, place, next_offset, reaches });
         match span {
@@ -102,7 +130,8 @@ impl Store {
     pub fn commit(&mut self, replica: ReplicaId, span: Span) {
         let log = log_of(&mut self.logs, replica);
         log.high_watermark = span.next_offset();
-        let closes_a_segment = span.start == 0 && log.segments.first().is_some_and(|first| first.base_offset != span.segment);
+        let closes_a_segment =
+            span.start == 0 && log.segments.first().is_some_and(|first| first.base_offset != span.segment);
         let segment = log.segment_mut(span.segment).expect("a span lies in its log");
         assert_eq!(segment.committed.position, span.start, "spans are committed in order");
         segment.committed = span.end;

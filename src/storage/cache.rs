@@ -47,7 +47,13 @@ impl TailCache {
         }
     }
 
-    pub fn append_all(&mut self, (replica, segment): (ReplicaId, &mut Segment), batches: StoredBatches<'_>, limits: &Limits, now: Moment) -> Span {
+    pub fn append_all(
+        &mut self,
+        (replica, segment): (ReplicaId, &mut Segment),
+        batches: StoredBatches<'_>,
+        limits: &Limits,
+        now: Moment,
+    ) -> Span {
         let start = segment.end.position;
         for (header, batch) in batches.iter() {
             self.append((replica, segment), &header, [batch, &[]], limits, now);

@@ -78,7 +78,14 @@ impl Flush {
     }
 
     /// `state` is the owner's as of `applied`, which is the last committed entry. `closing` also closes the last segment.
-    pub fn checkpoint(replica: ReplicaId, log: &Log, applied: EntryId, state: Vec<u8>, pin: FileNumber, closing: bool) -> Self {
+    pub fn checkpoint(
+        replica: ReplicaId,
+        log: &Log,
+        applied: EntryId,
+        state: Vec<u8>,
+        pin: FileNumber,
+        closing: bool,
+    ) -> Self {
         let ends: Vec<_> = log.committed_segments().map(|segment| segment.committed).collect();
         let targets = log.committed_segments().enumerate().filter_map(|(number, segment)| {
             let (end, close) = (segment.committed.position, closing || number + 1 < ends.len());

@@ -69,7 +69,7 @@ impl Log {
             vote: Vote::default(),
             named: false,
             pin,
- checkpoint_bytes: 0,
+            checkpoint_bytes: 0,
         }
     }
 

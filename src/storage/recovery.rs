@@ -101,9 +101,18 @@ impl Store {
         Ok(Some(RecoveredLog { replica, vote: history.vote, state, applied, steps }))
     }
 
-    fn recover_step(&mut self, replica: ReplicaId, log: &mut Log, step: Held<Step>, previous: &mut EntryId, now: Moment) -> Option<RecoveredStep> {
+    fn recover_step(
+        &mut self,
+        replica: ReplicaId,
+        log: &mut Log,
+        step: Held<Step>,
+        previous: &mut EntryId,
+        now: Moment,
+    ) -> Option<RecoveredStep> {
         let (what, time_ms, place) = match step.fields {
-            Step::Entry(Entry { id, time_ms, place }) if id.index == previous.index.next() && id.term >= previous.term => {
+            Step::Entry(Entry { id, time_ms, place })
+                if id.index == previous.index.next() && id.term >= previous.term =>
+            {
                 *previous = id;
                 (Recovered::Entry(id, if place.is_none() { step.payload.to_vec() } else { Vec::new() }), time_ms, place)
             }
@@ -115,11 +124,13 @@ impl Store {
         };
         let mut recovered = RecoveredStep { what, file: step.file, time_ms, span: None, batches: Vec::new() };
         if let Some(place) = place {
-            let batches = StoredBatches::parse(&step.payload).filter(|batches| batches.base_offset() >= log.end_offset())?;
+            let batches =
+                StoredBatches::parse(&step.payload).filter(|batches| batches.base_offset() >= log.end_offset())?;
             if place.position == 0 && place.segment >= log.end_offset() {
                 log.roll(&self.root, place.segment);
             }
-            let is_there = |last: &&mut Segment| (last.base_offset, last.end.position) == (place.segment, place.position);
+            let is_there =
+                |last: &&mut Segment| (last.base_offset, last.end.position) == (place.segment, place.position);
             let segment = log.segments.last_mut().filter(is_there)?;
             recovered.span = Some(self.cache.append_all((replica, segment), batches, &self.limits, now));
             recovered.batches = batches.iter().map(|(header, _)| header).collect();

@@ -61,8 +61,7 @@ impl Store {
     /// An empty log, with its owner's first state. It has no folder until a segment is written.
     pub fn create(&mut self, replica: ReplicaId, name: LogName, state: &[u8]) {
         let mut log = Log::new(name, Offset(0), self.journal.current_file());
-        log.checkpoint_bytes =
-            journal_checkpoint(replica, &mut log, EntryId::default(), &[], state, &mut self.journal);
+        log.checkpoint_bytes = journal_checkpoint(replica, &mut log, EntryId::default(), &[], state, &mut self.journal);
         self.adopt(replica, log);
     }
 
@@ -150,7 +149,8 @@ impl Store {
     /// journal file with something of this log that is not committed.
     pub fn checkpoint(&mut self, replica: ReplicaId, applied: EntryId, state: Vec<u8>, needed: Option<FileNumber>) {
         let pin = needed.unwrap_or(self.journal.current_file());
-        self.flusher.begin(replica, Flush::checkpoint(replica, &self.logs[&replica], applied, state, pin, self.closing));
+        self.flusher
+            .begin(replica, Flush::checkpoint(replica, &self.logs[&replica], applied, state, pin, self.closing));
     }
 
     /// Whether the journal is waiting to release this file, so that entries in it must be journaled again.

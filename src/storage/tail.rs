@@ -117,7 +117,9 @@ impl Tail {
     /// Drops the batches from `end` on. A chunk's bytes never change, so the one that is cut is replaced by a copy.
     pub fn truncate(&mut self, end: u64) {
         while self.marks.pop_back_if(|mark| mark.position >= end).is_some() {}
-        while let Some((position, chunk)) = self.chunks.pop_back_if(|(position, chunk)| *position + chunk.filled().len() as u64 > end) {
+        while let Some((position, chunk)) =
+            self.chunks.pop_back_if(|(position, chunk)| *position + chunk.filled().len() as u64 > end)
+        {
             if position.max(self.start) < end {
                 let mut kept = Chunk::new(chunk.capacity());
                 kept.append(&chunk.filled()[..(end - position) as usize]);

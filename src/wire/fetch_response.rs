@@ -29,6 +29,7 @@ pub struct FetchedPartition {
     pub read_committed: bool,
     pub diverging_epoch: Option<(LeaderEpoch, Offset)>,
     pub current_leader: Option<(NodeId, LeaderEpoch)>,
+    pub preferred_replica: Option<NodeId>,
     pub records_bytes: usize,
 }
 
@@ -81,7 +82,7 @@ impl FetchEncoder {
         }
         self.put_length(partition.read_committed.then_some(0));
         if self.version >= FIRST_WITH_READ_REPLICA {
-            self.body.put_i32(NodeId::to_wire(None));
+            self.body.put_i32(NodeId::to_wire(partition.preferred_replica));
         }
         self.put_length(Some(partition.records_bytes));
         let records_at = self.body.len();

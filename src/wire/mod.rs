@@ -10,10 +10,12 @@ mod ids;
 mod rules;
 
 pub use batch::{
-    BATCH_HEADER_BYTES, BatchBuilder, BatchHeader, BatchRefusal, ProducerStamp, Record, StoredBatches, ValidBatch, find_timestamp,
-    read_records, validate,
+    BATCH_HEADER_BYTES, BatchBuilder, BatchHeader, BatchRefusal, ProducerStamp, Record, StoredBatches, ValidBatch,
+    find_timestamp, read_records, validate,
 };
 pub use error::{ErrorCode, Refusal};
 pub use fetch_response::{FetchEncoder, FetchedPartition};
-pub use ids::{DirectoryId, LeaderEpoch, NodeId, Offset, PartitionIndex, ProducerId, RaftIndex, ReplicaId, Term, TopicId};
+pub use ids::{
+    DirectoryId, LeaderEpoch, NodeId, Offset, PartitionIndex, ProducerId, RaftIndex, ReplicaId, Term, TopicId,
+};
 pub use rules::{BatchRules, Codec, TimestampType};

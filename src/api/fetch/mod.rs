@@ -1,9 +1,11 @@
 //! Fetch: the session says what to read, the plan reads it, and the response carries the batches without a copy.
 
 mod plan;
+mod racks;
 mod response;
 mod sessions;
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -15,6 +17,7 @@ use super::routing::TopicKey;
 use super::{Broker, Hangup, Request, Response};
 use crate::runtime::clock::Now;
 use crate::shard::Fetched;
+use crate::storage::Records;
 use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex};
 
 pub const VERSIONS: RangeInclusive<i16> = 4..=18;
@@ -35,20 +38,26 @@ struct Position {
 pub async fn handle(broker: &Broker, mut request: Request) -> Result<Response, Hangup> {
     let (header, version) = (request.response_header(), request.version);
     let fetch = FetchRequestData::read(&mut request.body, version)?;
-    let reply = response::Builder { header, version, read_committed: fetch.isolation_level == 1 };
+    let mut reply =
+        response::Builder { header, version, read_committed: fetch.isolation_level == 1, redirects: BTreeMap::new() };
     let begun = broker.sessions.borrow_mut().begin(&fetch, version >= FIRST_VERSION_BY_ID, Now::read().moment);
     let (session, positions) = match begun {
         Ok(begun) => begun,
         Err(code) => return Ok(reply.build(broker, code, None, Vec::new())),
     };
+    reply.redirects = racks::redirects(broker, fetch.rack_id.as_str(), &positions);
+    // A client that is sent to a follower should go there at once.
+    let min_bytes = if reply.redirects.is_empty() { size(fetch.min_bytes) } else { 0 };
     let max_bytes = size(fetch.max_bytes).min(broker.config.fetch_max_bytes);
     let plan = Plan { broker, version, positions: &positions, max_bytes };
-    let outcomes = plan
-        .read_or_wait(size(fetch.min_bytes).min(max_bytes), Duration::from_millis(size(fetch.max_wait_ms) as u64))
-        .await;
+    let outcomes =
+        plan.read_or_wait(min_bytes.min(max_bytes), Duration::from_millis(size(fetch.max_wait_ms) as u64)).await;
     let mut answers: Vec<_> = positions.into_iter().map(|(key, _)| key).zip(outcomes).collect();
+    for (_, outcome) in answers.iter_mut().filter(|(key, _)| reply.redirects.contains_key(key)) {
+        outcome.iter_mut().for_each(|fetched| fetched.records = Records::default());
+    }
     if let Some(session) = session {
-        broker.sessions.borrow_mut().finish(session, &mut answers);
+        broker.sessions.borrow_mut().finish(session, &mut answers, |key| reply.redirects.contains_key(key));
     }
     Ok(reply.build(broker, ErrorCode::None, session, answers))
 }

@@ -13,6 +13,7 @@ use crate::wire::{Codec, ErrorCode};
 
 const FIRST_VERSION_WITH_STORAGE_ERRORS: i16 = 6;
 const FIRST_VERSION_WITH_ZSTD: i16 = 10;
+const FIRST_VERSION_WITH_FOLLOWERS: i16 = 11;
 
 pub(super) struct Plan<'a> {
     pub broker: &'a Broker,
@@ -50,8 +51,10 @@ impl Plan<'_> {
         let (wants, mut outcomes) = self.route();
         // When clients do not read their responses, later ones shrink to a batch each.
         let max_bytes = self.max_bytes.min(self.broker.responses.spare_bytes());
-        let sending = wants
-            .send(self.broker, move |shard, wants, reply, _| shard.fetch(Fetch { wants, max_bytes, watch }, reply));
+        let follower_will_do = self.version >= FIRST_VERSION_WITH_FOLLOWERS;
+        let sending = wants.send(self.broker, move |shard, wants, reply, now| {
+            shard.fetch(Fetch { wants, max_bytes, follower_will_do, watch }, reply, now)
+        });
         let mut answers = sending.await;
         answers.collect(|place, outcome| outcomes[place] = outcome.map_err(|code| self.known_code(code))).await;
         self.keep_within(max_bytes, &mut outcomes);

@@ -1,18 +1,22 @@
 //! Lays a Fetch response out as encoded fields with the stored batches between them.
 
+use std::collections::BTreeMap;
+
 use smallvec::SmallVec;
 
 use super::sessions::SessionTurn;
 use super::{Outcome, PartitionKey};
 use crate::api::frame::ResponseHeader;
-use crate::api::routing::TopicKey;
+use crate::api::routing::{TopicKey, leader_hint};
 use crate::api::{Broker, Part, Response};
-use crate::wire::{ErrorCode, FetchEncoder, FetchedPartition, PartitionIndex};
+use crate::wire::{ErrorCode, FetchEncoder, FetchedPartition, NodeId};
 
 pub(super) struct Builder {
     pub header: ResponseHeader,
     pub version: i16,
     pub read_committed: bool,
+    /// The follower that the client should read a partition from.
+    pub redirects: BTreeMap<PartitionKey, NodeId>,
 }
 
 impl Builder {
@@ -32,8 +36,8 @@ impl Builder {
                 TopicKey::Name(name) => encoder.topic(name, None, run.len()),
                 TopicKey::Id(id) => encoder.topic("", *id, run.len()),
             }
-            for ((_, partition), outcome) in run {
-                let described = self.describe(*partition, outcome);
+            for (key, outcome) in run {
+                let described = self.describe(broker, key, outcome);
                 records_bytes += described.records_bytes;
                 gaps.push(encoder.partition(&described));
             }
@@ -57,7 +61,8 @@ impl Builder {
         Response { parts, claim: Some(broker.responses.charge(memory_bytes)) }
     }
 
-    fn describe(&self, partition: PartitionIndex, outcome: &Outcome) -> FetchedPartition {
+    fn describe(&self, broker: &Broker, key: &PartitionKey, outcome: &Outcome) -> FetchedPartition {
+        let (topic, partition) = (&key.0, key.1);
         let fetched = outcome.as_ref().ok();
         let high_watermark = fetched.map(|fetched| fetched.high_watermark);
         FetchedPartition {
@@ -69,7 +74,11 @@ impl Builder {
             log_start_offset: fetched.map(|fetched| fetched.log_start_offset),
             read_committed: self.read_committed,
             diverging_epoch: fetched.and_then(|fetched| fetched.diverging_epoch),
-            current_leader: None,
+            current_leader: outcome
+                .as_ref()
+                .err()
+                .and_then(|code| leader_hint(&broker.shard.published.image(), topic, partition, *code)),
+            preferred_replica: self.redirects.get(key).copied().filter(|_| outcome.is_ok()),
             records_bytes: fetched.map_or(0, |fetched| fetched.records.size_bytes()),
         }
     }

@@ -121,7 +121,12 @@ impl Sessions {
     }
 
     /// Notes what the client is about to be told, and leaves out of an incremental response what it knows already.
-    pub(super) fn finish(&mut self, turn: SessionTurn, answers: &mut Vec<(PartitionKey, Outcome)>) {
+    pub(super) fn finish(
+        &mut self,
+        turn: SessionTurn,
+        answers: &mut Vec<(PartitionKey, Outcome)>,
+        is_redirected: impl Fn(&PartitionKey) -> bool,
+    ) {
         let Some(session) = self.sessions.get_mut(&turn.id) else { return };
         answers.retain(|(key, outcome)| {
             let Some(tracked) = session.partitions.get_mut(key) else { return true };
@@ -132,7 +137,7 @@ impl Sessions {
             if has_records {
                 session.last_served = Some(key.clone());
             }
-            !turn.is_incremental || has_records || has_moved || fetched.diverging_epoch.is_some()
+            !turn.is_incremental || has_records || has_moved || fetched.diverging_epoch.is_some() || is_redirected(key)
         });
     }
 

@@ -50,7 +50,13 @@ impl Agent {
                 let numbered = || self.announcer.by_number.range(after + 1..);
                 let through = numbered().nth(PER_MESSAGE - 1).map_or(self.announcer.count, |(number, _)| *number);
                 let leaders = numbered().take(PER_MESSAGE).map(|(_, announcement)| announcement.clone()).collect();
-                let announcements = Announcements { incarnation: self.own.incarnation, after, through, metadata_next: self.follower.next, leaders };
+                let announcements = Announcements {
+                    incarnation: self.own.incarnation,
+                    after,
+                    through,
+                    metadata_next: self.follower.next,
+                    leaders,
+                };
                 due.push((*node, Header::Announcements(announcements).into()));
                 contact.announcements_sent = through;
             }
@@ -61,7 +67,11 @@ impl Agent {
     pub(super) fn take_announcements(&mut self, node: NodeId, announcements: Announcements) {
         let Announcements { incarnation, after, through, metadata_next, leaders } = announcements;
         let is_current = self.detector.heard(node).is_some_and(|last| last.incarnation == incarnation);
-        let Some(contact) = self.contacts.get_mut(&node).filter(|contact| is_current && through > contact.announcements_taken) else { return };
+        let Some(contact) =
+            self.contacts.get_mut(&node).filter(|contact| is_current && through > contact.announcements_taken)
+        else {
+            return;
+        };
         self.is_stirred = true;
         if metadata_next > self.follower.next {
             contact.announcements_await = Some(metadata_next);
@@ -69,7 +79,9 @@ impl Agent {
             contact.announcements_await.get_or_insert(Offset(0));
         } else {
             contact.announcements_taken = through;
-            leaders.into_iter().for_each(|(topic, partition, leadership)| self.follower.edit().announce(topic, partition, leadership));
+            leaders
+                .into_iter()
+                .for_each(|(topic, partition, leadership)| self.follower.edit().announce(topic, partition, leadership));
             self.is_housekeeping_due = true;
         }
     }
@@ -83,7 +95,8 @@ impl Agent {
     pub(super) fn review_hand_over(&mut self, now: Moment) {
         let Some((reply @ Some(_), deadline)) = &mut self.leaving else { return };
         let own = self.own.node;
-        let stays = |node: &NodeId| *node != own && self.liveness.get(node).is_some_and(|presence| !presence.is_leaving);
+        let stays =
+            |node: &NodeId| *node != own && self.liveness.get(node).is_some_and(|presence| !presence.is_leaving);
         let is_moving = |(topic, partition, ours): &Announcement| {
             let known = self.follower.image.leadership(*topic, *partition);
             ours.isr.iter().any(stays) && known.is_some_and(|known| known.epoch <= ours.epoch)

@@ -67,7 +67,8 @@ impl Agent {
             None => Stage::Unsent(Some(controller)),
             Some((answer, end)) if reply.is_some() => Stage::Answered(answer, end),
             Some((answer, end)) => {
-                let verdict = Register::decode_answer(&answer).map(|verdict| verdict.map_err(|refusal| refusal.message));
+                let verdict =
+                    Register::decode_answer(&answer).map(|verdict| verdict.map_err(|refusal| refusal.message));
                 self.follower.registered_at = matches!(verdict, Some(Ok(()))).then_some(end);
                 self.commands.verdict = verdict;
                 Stage::Answered(answer, end)
@@ -76,7 +77,10 @@ impl Agent {
     }
 
     pub(super) fn advance_commands(&mut self, now: Moment, messages: &mut VecDeque<Message>) {
-        if self.commands.verdict.is_none() && self.founding().is_some() && !std::mem::replace(&mut self.commands.is_registering, true) {
+        if self.commands.verdict.is_none()
+            && self.founding().is_some()
+            && !std::mem::replace(&mut self.commands.is_registering, true)
+        {
             self.commands.push(Register(Broker::of(&self.config, self.own.directory)).encode().into(), None, now);
         }
         let controller = self.controller();
@@ -102,8 +106,11 @@ impl Agent {
             }
             self.commands.pending.insert(number, pending);
         }
-        if let Some(verdict) = self.commands.verdict.clone().filter(|verdict| verdict.is_err() || self.follower.is_serving) {
-            messages.extend(self.commands.on_verdict.take().map(|reply| Message::Then(Box::new(|| reply.send(verdict)))));
+        if let Some(verdict) =
+            self.commands.verdict.clone().filter(|verdict| verdict.is_err() || self.follower.is_serving)
+        {
+            messages
+                .extend(self.commands.on_verdict.take().map(|reply| Message::Then(Box::new(|| reply.send(verdict)))));
         }
     }
 }

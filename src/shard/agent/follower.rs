@@ -24,7 +24,15 @@ pub(super) struct Follower {
 
 impl Follower {
     pub fn new(image: Image) -> Self {
-        Self { image, next: Offset(0), registered_at: None, is_serving: false, failure: None, changes: Changes::default(), is_unpublished: false }
+        Self {
+            image,
+            next: Offset(0),
+            registered_at: None,
+            is_serving: false,
+            failure: None,
+            changes: Changes::default(),
+            is_unpublished: false,
+        }
     }
 
     pub fn edit(&mut self) -> &mut Image {
@@ -55,7 +63,9 @@ impl Agent {
 
     pub(super) fn advance_follower(&mut self, messages: &mut VecDeque<Message>) {
         let follower = &mut self.follower;
-        if follower.registered_at.is_none_or(|offset| follower.next < offset) || (follower.is_serving && !follower.is_unpublished) {
+        if follower.registered_at.is_none_or(|offset| follower.next < offset)
+            || (follower.is_serving && !follower.is_unpublished)
+        {
             return;
         }
         let (image, changes) = (Arc::new(follower.image.clone()), std::mem::take(&mut follower.changes));

@@ -48,14 +48,26 @@ impl Agent {
     fn found(&self) -> Option<Founding> {
         let quorum = &self.config.quorum;
         let is_voter = |node| quorum.is_empty() || quorum.iter().any(|voter| voter.id.is_none_or(|id| id == node));
-        let present: Vec<_> = self.detector.up().map(|(greeting, _)| greeting).filter(|greeting| greeting.is_controller && is_voter(greeting.node)).collect();
+        let present: Vec<_> = self
+            .detector
+            .up()
+            .map(|(greeting, _)| greeting)
+            .filter(|greeting| greeting.is_controller && is_voter(greeting.node))
+            .collect();
         if present.len() != quorum.len().max(1) || present[0].node != self.own.node {
             return None;
         }
         let id = self.founder.own_id;
         // Shell tools would take an id whose text starts with a dash for a flag.
-        let cluster_id = present.iter().find_map(|greeting| greeting.cluster_id.clone()).unwrap_or_else(|| TopicId(id.reverse_bits() >> 1).to_string());
-        let voters = (1..).zip(present).map(|(id, greeting)| Replica { id: ReplicaId(id), node: greeting.node, directory: greeting.directory });
+        let cluster_id = present
+            .iter()
+            .find_map(|greeting| greeting.cluster_id.clone())
+            .unwrap_or_else(|| TopicId(id.reverse_bits() >> 1).to_string());
+        let voters = (1..).zip(present).map(|(id, greeting)| Replica {
+            id: ReplicaId(id),
+            node: greeting.node,
+            directory: greeting.directory,
+        });
         Some(Founding { cluster_id, id, voters: voters.collect() })
     }
 

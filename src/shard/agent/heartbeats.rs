@@ -26,14 +26,23 @@ impl Agent {
     /// Why a peer is turned away, if it is.
     pub(super) fn check_greeting(&self, theirs: &Greeting) -> Result<(), String> {
         let (own, node) = (&self.own, theirs.node);
-        if let Some((ours, theirs)) = own.cluster_id.as_ref().zip(theirs.cluster_id.as_ref()).filter(|(ours, theirs)| ours != theirs) {
-            return Err(format!("node {node} belongs to cluster {theirs:?}, not {ours:?}; check its CLUSTER_ID, its quorum and its data folder"));
+        if let Some((ours, theirs)) =
+            own.cluster_id.as_ref().zip(theirs.cluster_id.as_ref()).filter(|(ours, theirs)| ours != theirs)
+        {
+            return Err(format!(
+                "node {node} belongs to cluster {theirs:?}, not {ours:?}; check its CLUSTER_ID, its quorum and its data folder"
+            ));
         }
         if own.founding_id.zip(theirs.founding_id).is_some_and(|(ours, theirs)| ours != theirs) {
-            return Err(format!("node {node} belongs to another cluster with the same id; check its quorum and its data folder"));
+            return Err(format!(
+                "node {node} belongs to another cluster with the same id; check its quorum and its data folder"
+            ));
         }
         if !own.levels.overlap(theirs.levels) {
-            return Err(format!("node {node} reads format levels {:?}, and this one {:?}; upgrade the older", theirs.levels, own.levels));
+            return Err(format!(
+                "node {node} reads format levels {:?}, and this one {:?}; upgrade the older",
+                theirs.levels, own.levels
+            ));
         }
         if self.detector.is_taken(theirs) {
             return Err(format!("another process is alive as node {node}; give each its own \"node.id\""));
@@ -82,9 +91,15 @@ impl Agent {
     pub(super) fn tick_contacts(&mut self) {
         self.detector.tick();
         for (node, contact) in &mut self.contacts {
-            contact.metadata_sent = contact.metadata_sent.map(|(from, ticks)| (from, ticks + 1)).filter(|(_, ticks)| *ticks < RESEND_TICKS);
-            let taken = self.detector.heard(*node).filter(|last| last.hears == Some(self.own.incarnation)).map_or(0, |last| last.announcements_taken);
-            contact.announcements_stuck_ticks = if taken < contact.announcements_sent { contact.announcements_stuck_ticks + 1 } else { 0 };
+            contact.metadata_sent =
+                contact.metadata_sent.map(|(from, ticks)| (from, ticks + 1)).filter(|(_, ticks)| *ticks < RESEND_TICKS);
+            let taken = self
+                .detector
+                .heard(*node)
+                .filter(|last| last.hears == Some(self.own.incarnation))
+                .map_or(0, |last| last.announcements_taken);
+            contact.announcements_stuck_ticks =
+                if taken < contact.announcements_sent { contact.announcements_stuck_ticks + 1 } else { 0 };
             if contact.announcements_stuck_ticks > RESEND_TICKS {
                 (contact.announcements_sent, contact.announcements_stuck_ticks) = (taken, 0);
             }
@@ -105,7 +120,8 @@ impl Agent {
     pub(super) fn send_heartbeats(&mut self) {
         let mut due = Vec::new();
         for (node, contact) in &mut self.contacts {
-            let wants_announcements = contact.announcements_await.take_if(|needed| *needed <= self.follower.next).is_some();
+            let wants_announcements =
+                contact.announcements_await.take_if(|needed| *needed <= self.follower.next).is_some();
             if std::mem::replace(&mut contact.is_told, true) && !wants_announcements {
                 continue;
             }

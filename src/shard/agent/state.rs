@@ -43,7 +43,12 @@ pub struct Agent {
 
 impl Agent {
     /// `founding_id` must be random.
-    pub fn new(config: &Arc<BrokerConfig>, directory: DirectoryId, incarnation: Incarnation, founding_id: u128) -> Self {
+    pub fn new(
+        config: &Arc<BrokerConfig>,
+        directory: DirectoryId,
+        incarnation: Incarnation,
+        founding_id: u128,
+    ) -> Self {
         let own = Greeting {
             node: config.node_id,
             directory,
@@ -142,7 +147,9 @@ impl Agent {
             tracing::info!("node {node} is up");
         }
         self.liveness = Arc::new(liveness);
-        self.follower.edit().set_live(self.liveness.iter().filter(|(_, presence)| presence.is_serving).map(|(node, _)| *node));
+        self.follower
+            .edit()
+            .set_live(self.liveness.iter().filter(|(_, presence)| presence.is_serving).map(|(node, _)| *node));
         messages.push_back(Message::Liveness(Arc::clone(&self.liveness)));
     }
 }

@@ -196,7 +196,12 @@ mod tests {
     fn one_of_each_kind() -> Vec<Record> {
         let id = EntryId { index: RaftIndex(5), term: Term(2) };
         let place = Place { segment: Offset(100), position: 8192 };
-        let name = LogName { topic: "a-long-topic-name".into(), topic_id: TopicId(3), partition: PartitionIndex(4), is_witness: false };
+        let name = LogName {
+            topic: "a-long-topic-name".into(),
+            topic_id: TopicId(3),
+            partition: PartitionIndex(4),
+            is_witness: false,
+        };
         let segment =
             SegmentState { base_offset: Offset(0), end: Cursor::start(Offset(3)), exact: true, filed_index_entries: 1 };
         vec![
@@ -212,7 +217,13 @@ mod tests {
             Record::LastBlock(place),
             Record::Removing(name),
             Record::Removed(Removed),
-            Record::Shipment(Shipment { after: id.index, time_ms: 1, place: None, next_offset: Offset(9), reaches: Some((id, vec![1])) }),
+            Record::Shipment(Shipment {
+                after: id.index,
+                time_ms: 1,
+                place: None,
+                next_offset: Offset(9),
+                reaches: Some((id, vec![1])),
+            }),
         ]
     }
 

@@ -120,7 +120,7 @@ impl Journal {
             let frees_files = self.oldest_needed() > self.oldest_recorded;
             if self.pending_bytes() > 0 || frees_files || self.empty_round_due.is_some_and(|due| hurry || due <= now) {
                 self.round_start = now;
- self.start_round(outbox);
+                self.start_round(outbox);
             }
         }
         if !(hurry && self.files.is_writable() && self.in_flight.is_none())

@@ -34,6 +34,7 @@ prop_compose! {
             read_committed,
             diverging_epoch: diverging.map(|(epoch, offset)| (LeaderEpoch(epoch), Offset(offset))),
             current_leader: leader.map(|(node, epoch)| (NodeId(node), LeaderEpoch(epoch))),
+            preferred_replica: leader.map(|(node, _)| NodeId(node / 2)),
             records_bytes,
         }
     }
@@ -64,7 +65,7 @@ fn ours_with_gaps_filled(version: i16, error: ErrorCode, session_id: i32, topics
     whole
 }
 
-fn generated_partition(partition: &FetchedPartition) -> PartitionData {
+fn generated_partition(partition: &FetchedPartition, version: i16) -> PartitionData {
     let diverging_epoch = partition.diverging_epoch.map(|(epoch, offset)| EpochEndOffset {
         epoch: epoch.0,
         end_offset: offset.0,
@@ -83,6 +84,7 @@ fn generated_partition(partition: &FetchedPartition) -> PartitionData {
         log_start_offset: Offset::to_wire(partition.log_start_offset),
         diverging_epoch: diverging_epoch.unwrap_or_default(),
         current_leader: current_leader.unwrap_or_default(),
+        preferred_read_replica: NodeId::to_wire(partition.preferred_replica.filter(|_| version >= 11)),
         aborted_transactions: partition.read_committed.then(Vec::new),
         records: Some(records_of(partition)),
         ..Default::default()
@@ -93,7 +95,7 @@ fn generated(version: i16, error: ErrorCode, session_id: i32, topics: &[Topic]) 
     let responses = topics.iter().map(|(name, id, partitions)| FetchableTopicResponse {
         topic: name.clone().into(),
         topic_id: id.map_or(KafkaUuid::ZERO, TopicId::to_wire),
-        partitions: partitions.iter().map(generated_partition).collect(),
+        partitions: partitions.iter().map(|partition| generated_partition(partition, version)).collect(),
         ..Default::default()
     });
     let response = FetchResponseData {
