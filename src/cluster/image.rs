@@ -78,6 +78,14 @@ impl Image {
         }
     }
 
+    /// Takes back a node's claims to lead. One that has restarted leads nothing until it says so again.
+    pub fn unseat(&mut self, node: NodeId) {
+        for ((topic, partition), leadership) in self.leaders.clone().iter().filter(|(_, led)| led.leader == Some(node))
+        {
+            self.announce(*topic, *partition, Leadership { leader: None, ..leadership.clone() });
+        }
+    }
+
     /// The nodes that are up and serving, as this node sees them. It is never in the metadata log.
     pub fn set_live(&mut self, nodes: impl IntoIterator<Item = NodeId>) {
         self.live = Arc::new(nodes.into_iter().collect());

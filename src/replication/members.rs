@@ -25,6 +25,9 @@ pub(super) struct Member {
 pub struct Members {
     /// Of the assignment that the group is moving to, so that a leader with older metadata does not move it back.
     pub(super) epoch: u32,
+    /// It is a step on the way. The way ends with an entry that changes nothing but this, since a replica that restarts
+    /// knows a change to be committed only if another follows it, and would otherwise wait for members that are gone.
+    is_interim: bool,
     /// The preferred leader comes first.
     pub(super) list: Vec<Member>,
 }
@@ -39,7 +42,11 @@ pub(super) enum Move {
 impl Members {
     pub fn new(epoch: u32, replicas: &[Replica], witness: Option<Replica>) -> Self {
         let voters = replicas.iter().map(|replica| Member { replica: *replica, role: Role::Voter });
-        Self { epoch, list: voters.chain(witness.map(|replica| Member { replica, role: Role::Witness })).collect() }
+        Self {
+            epoch,
+            is_interim: false,
+            list: voters.chain(witness.map(|replica| Member { replica, role: Role::Witness })).collect(),
+        }
     }
 
     pub fn contains(&self, id: ReplicaId) -> bool {
@@ -119,7 +126,7 @@ impl Members {
         list.sort_by_key(|member| {
             target.list.iter().position(|wanted| wanted.replica.id == member.replica.id).unwrap_or(usize::MAX)
         });
-        Self { epoch: target.epoch, list }
+        Self { epoch: target.epoch, is_interim: true, list }
     }
 }
 
@@ -147,7 +154,7 @@ mod tests {
 
     #[test]
     fn new_replica_votes_before_the_old_one_goes() {
-        let expected = vec![vec![1, 2, 3], vec![1, 2, 4, 3], vec![1, 2, 4]];
+        let expected = vec![vec![1, 2, 3], vec![1, 2, 4, 3], vec![1, 2, 4], vec![1, 2, 4]];
         assert_eq!(way(members(0, &[1, 2, 3], None), &members(1, &[1, 2, 4], None), 3), (expected, false));
     }
 

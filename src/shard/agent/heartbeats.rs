@@ -54,6 +54,7 @@ impl Agent {
         let node = theirs.node;
         if self.detector.handle_link_up(theirs) {
             self.contacts.insert(node, Contact::default());
+            self.follower.edit().unseat(node);
         }
         self.hurry_heartbeat(node);
     }

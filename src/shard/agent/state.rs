@@ -128,8 +128,9 @@ impl Agent {
         self.review_liveness(messages);
         self.advance_founding(messages);
         self.advance_follower(messages);
-        self.advance_commands(now, messages);
+        // A controller takes commands only from a node whose heartbeat has shown its founding.
         self.send_heartbeats();
+        self.advance_commands(now, messages);
         self.send_announcements();
         self.review_hand_over(now);
         self.is_stirred = false;
