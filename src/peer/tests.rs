@@ -63,8 +63,7 @@ impl Node {
     fn start(id: i32, voters: &[(Option<i32>, &Node)]) -> Rc<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let endpoint = Endpoint { host: "localhost".into(), port: listener.local_addr().unwrap().port() };
-        let mut config = BrokerConfig::default();
-        config.node_id = NodeId(id);
+        let mut config = BrokerConfig::from_pairs(&[("node.id", &id.to_string())]).unwrap();
         config.quorum =
             voters.iter().map(|(id, node)| Voter { id: id.map(NodeId), endpoint: node.endpoint.clone() }).collect();
         config.quorum.push(Voter { id: None, endpoint: endpoint.clone() });
