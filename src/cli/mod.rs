@@ -2,7 +2,9 @@
 //!
 //! It may use every other folder. A command that fails prints one line to standard error and exits with 1.
 
+mod cluster_recover;
 mod serve;
+mod settings;
 
 use std::process::ExitCode;
 
@@ -19,11 +21,20 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(serve::Arguments),
+    /// Work on a cluster.
+    #[command(subcommand)]
+    Cluster(ClusterCommand),
+}
+
+#[derive(Subcommand)]
+enum ClusterCommand {
+    Recover(cluster_recover::Arguments),
 }
 
 pub fn run() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(arguments) => serve::run(&arguments),
+        Command::Cluster(ClusterCommand::Recover(arguments)) => cluster_recover::run(&arguments),
     };
     result.map_or_else(
         |error| {

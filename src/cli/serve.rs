@@ -1,10 +1,9 @@
 //! `penstock serve`.
 
 use std::error::Error;
-use std::path::PathBuf;
 
-use crate::runtime::host;
-use crate::{config, server};
+use super::settings::Settings;
+use crate::server;
 
 /// Run a broker until SIGTERM or Ctrl-C.
 ///
@@ -12,16 +11,12 @@ use crate::{config, server};
 /// and keeps its data in ./penstock-data.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A Kafka server.properties file.
-    properties: Option<PathBuf>,
-    /// Set one key. May be repeated.
-    #[arg(long = "override", value_name = "KEY=VALUE")]
-    overrides: Vec<String>,
+    #[command(flatten)]
+    settings: Settings,
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
-    let loaded =
-        config::load(arguments.properties.as_deref(), std::env::vars_os(), &arguments.overrides, &host::name())?;
+    let loaded = arguments.settings.load()?;
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
     Ok(server::serve(loaded)?)
 }

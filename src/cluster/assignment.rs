@@ -3,7 +3,7 @@
 use rkyv::{Archive, Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::wire::{DirectoryId, NodeId, ReplicaId};
+use crate::wire::{DirectoryId, LeaderEpoch, NodeId, ReplicaId};
 
 /// One member of a partition's Raft group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -37,6 +37,8 @@ pub struct Revision {
     pub leaving: Vec<Leaving>,
     /// The brokers from before the reassignment that is in progress.
     pub original: Option<Vec<NodeId>>,
+    /// The leader epoch in which an operator last forced the partition onto one survivor.
+    pub least_epoch: Option<LeaderEpoch>,
 }
 
 /// Until it is first revised, it needs no allocation for up to three members.
@@ -69,6 +71,10 @@ impl Assignment {
     /// The target's data replicas, the preferred leader first.
     pub fn replicas(&self) -> &[Replica] {
         self.revision.as_ref().map_or_else(|| self.founders().0, |revision| &revision.target.replicas)
+    }
+
+    pub fn least_epoch(&self) -> Option<LeaderEpoch> {
+        self.revision.as_ref()?.least_epoch
     }
 
     pub fn witness(&self) -> Option<Replica> {
@@ -123,6 +129,7 @@ impl Assignment {
             target: ReplicaSet { replicas: self.replicas().to_vec(), witness: self.witness() },
             leaving: self.leaving().to_vec(),
             original: self.original().map(<[_]>::to_vec),
+            least_epoch: self.least_epoch(),
         }
     }
 

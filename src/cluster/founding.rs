@@ -3,6 +3,7 @@
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::Replica;
+use crate::wire::LeaderEpoch;
 
 /// Made once, when every configured voter has reported an empty disk. Each node stores it in its manifest.
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -12,6 +13,9 @@ pub struct Founding {
     pub id: u128,
     /// The first replicas of the metadata log.
     pub voters: Vec<Replica>,
+    /// Set when an operator has forced the metadata log onto one survivor. A controller of an earlier epoch has
+    /// another history.
+    pub least_epoch: Option<LeaderEpoch>,
 }
 
 /// The layouts that a node can read. A new one is written or sent only once the cluster's level has been raised to it.

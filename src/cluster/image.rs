@@ -12,7 +12,7 @@ pub use apply::Change;
 
 use super::{Assignment, Broker, Topic};
 use crate::config::{BrokerConfig, FOLLOWER_RATE, LEADER_RATE, Overrides};
-use crate::wire::{LeaderEpoch, NodeId, PartitionIndex, TopicId};
+use crate::wire::{LeaderEpoch, NodeId, PartitionIndex, ReplicaId, TopicId};
 
 /// Cloning takes constant time.
 #[derive(Clone)]
@@ -28,6 +28,8 @@ pub struct Image {
     topics: OrdMap<TopicId, TopicEntry>,
     /// One map for all topics: a map for each would cost a topic of one partition a whole tree node.
     leaders: OrdMap<(TopicId, PartitionIndex), Leadership>,
+    /// The partitions whose leaders announce a survivor.
+    forced: imbl::OrdSet<(TopicId, PartitionIndex)>,
     live: Arc<BTreeSet<NodeId>>,
     partition_count: usize,
 }
@@ -47,6 +49,8 @@ pub struct Leadership {
     pub isr: SmallVec<[NodeId; 3]>,
     /// The epoch of the assignment whose target the group's members match.
     pub settled_epoch: Option<u32>,
+    /// An operator has made this replica the only member in this epoch, and the assignment does not say so yet.
+    pub survivor: Option<(ReplicaId, LeaderEpoch)>,
 }
 
 impl Image {
@@ -60,6 +64,7 @@ impl Image {
             topic_ids: OrdMap::new(),
             topics: OrdMap::new(),
             leaders: OrdMap::new(),
+            forced: imbl::OrdSet::new(),
             live: Arc::default(),
             partition_count: 0,
         }
@@ -71,11 +76,21 @@ impl Image {
         if !is_known || self.leadership(topic, partition).is_some_and(|known| known.epoch > leadership.epoch) {
             return;
         }
+        if leadership.survivor.is_some() {
+            self.forced.insert((topic, partition));
+        } else {
+            self.forced.remove(&(topic, partition));
+        }
         let is_led = leadership.leader.is_some();
         let was_led = self.leaders.insert((topic, partition), leadership).is_some_and(|old| old.leader.is_some());
         if is_led != was_led {
             self.topics[&topic].led_partitions += if is_led { 1 } else { -1 };
         }
+    }
+
+    /// The partitions that an operator has forced onto one survivor, for the controller to record.
+    pub fn forced(&self) -> impl Iterator<Item = (TopicId, PartitionIndex)> {
+        self.forced.iter().copied()
     }
 
     /// Takes back a node's claims to lead. One that has restarted leads nothing until it says so again.

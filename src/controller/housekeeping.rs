@@ -1,4 +1,4 @@
-//! What the controller does unasked: finishing assignments, adding witnesses and raising the format level.
+//! What the controller does unasked: rebuilding forced partitions, finishing assignments, adding witnesses and raising the format level.
 
 use super::Controller;
 use super::placement::Placement;
@@ -13,13 +13,32 @@ impl Controller {
     /// `view` is the published image, for who is live and what leaders announced. With nothing in progress, the cost
     /// does not depend on the size of the cluster.
     pub fn housekeeping(&mut self, view: &Image) -> Vec<MetadataRecord> {
-        // A partition may be due for both, and a second record would be made from the same state as the first.
-        let mut records = self.add_witnesses(view);
+        // A partition may be due for several, and a second record would be made from the same state as the first.
+        let mut records = self.rebuild_forced(view);
+        if records.is_empty() {
+            records = self.add_witnesses(view);
+        }
         if records.is_empty() {
             records = self.finish_settled(view);
         }
         records.extend(self.raise_format_level());
         records
+    }
+
+    fn rebuild_forced(&self, view: &Image) -> Vec<MetadataRecord> {
+        if view.forced().next().is_none() {
+            return Vec::new();
+        }
+        let mut placement = Placement::new(self, view);
+        let rebuild = |(topic, partition)| {
+            let (assignment, (survivor, epoch)) =
+                (self.image.assignment(topic, partition)?, view.leadership(topic, partition)?.survivor?);
+            let is_due = assignment.least_epoch() < Some(epoch)
+                && assignment.hosted().any(|(replica, _)| replica.id == survivor);
+            is_due.then(|| Draft::new((topic, partition), assignment, &mut placement).rebuild_from(survivor, epoch))
+        };
+        let records = view.forced().filter_map(rebuild).take(STEP_PARTITIONS).collect();
+        placement.finish(records)
     }
 
     fn add_witnesses(&self, view: &Image) -> Vec<MetadataRecord> {

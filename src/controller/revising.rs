@@ -6,7 +6,7 @@
 use super::placement::{Host, Placement};
 use super::state::PartitionKey;
 use crate::cluster::{Assignment, Leaving, MetadataRecord, Reassignment, Replica, Revision};
-use crate::wire::{DirectoryId, NodeId, TopicId};
+use crate::wire::{DirectoryId, LeaderEpoch, NodeId, ReplicaId, TopicId};
 
 /// The next revision of an assignment, in the making.
 pub struct Draft<'a> {
@@ -61,6 +61,19 @@ impl<'a> Draft<'a> {
     pub fn fit_witness(mut self) -> Self {
         self.choose_witness();
         self
+    }
+
+    /// Keeps one replica, and gives every other place in the target a new one. The old ones may hold a history that
+    /// the survivor lacks, so they are removed at once.
+    pub fn rebuild_from(mut self, survivor: ReplicaId, epoch: LeaderEpoch) -> MetadataRecord {
+        let Revision { target, leaving, .. } = &mut self.revision;
+        leaving.retain(|leaving| leaving.replica.id == survivor);
+        for replica in target.replicas.iter_mut().chain(&mut target.witness).filter(|replica| replica.id != survivor) {
+            *replica = self.placement.new_replica(replica.node, replica.directory);
+        }
+        let removed = self.before.hosted().map(|(replica, _)| replica.id).filter(|id| *id != survivor).collect();
+        let revision = Revision { epoch: self.revision.epoch + 1, least_epoch: Some(epoch), ..self.revision };
+        MetadataRecord::Reassigned(Reassignment { topic: self.key.0, partition: self.key.1, revision, removed })
     }
 
     /// `None` if nothing changed.

@@ -16,6 +16,8 @@ pub(super) type PartitionKey = (TopicId, PartitionIndex);
 /// Those below are for the replicas of the metadata log.
 const FIRST_REPLICA_ID: ReplicaId = ReplicaId(1024);
 
+const SKIPPED_IDS: u32 = u32::MAX;
+
 /// The records form one batch, to be replayed before the next decision. The reply holds once they have committed.
 #[derive(Debug)]
 #[must_use]
@@ -101,9 +103,19 @@ impl Controller {
         }
     }
 
-    /// The record that founds the cluster, if the log has none.
+    /// What a new controller must write before anything else: the founding, if the log has none. After the log was
+    /// forced onto a survivor it skips ids, since the records that were lost may have given some out.
     pub fn found(&mut self, founding: &Founding) -> Vec<MetadataRecord> {
-        Vec::from_iter(self.image.cluster_id().is_none().then(|| MetadataRecord::Founded(founding.clone())))
+        match self.image.assignment(TopicId::METADATA, PartitionIndex(0)) {
+            None => vec![MetadataRecord::Founded(founding.clone())],
+            Some(quorum) if quorum.least_epoch() < founding.least_epoch => vec![
+                MetadataRecord::ReplicaIdsTaken { below: ReplicaId(self.next_replica_id.0 + u64::from(SKIPPED_IDS)) },
+                MetadataRecord::ProducerIdsReserved {
+                    below: ProducerId(self.producer_ids_reserved_below.0 + i64::from(SKIPPED_IDS)),
+                },
+            ],
+            Some(_) => Vec::new(),
+        }
     }
 
     /// Notes what housekeeping has to do for a partition that came, changed or went.

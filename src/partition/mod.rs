@@ -10,4 +10,4 @@ mod replica;
 mod state;
 
 pub use refusals::Refusals;
-pub use replica::{AppendRules, Appended, Partition, UnreadableState};
+pub use replica::{AppendRules, Appended, Partition, UnreadableState, epoch_of};

@@ -208,7 +208,7 @@ impl Partition {
     }
 }
 
-fn epoch_of(term: Term) -> LeaderEpoch {
+pub fn epoch_of(term: Term) -> LeaderEpoch {
     LeaderEpoch(i32::try_from(term.0).expect("terms are checked on receipt and at recovery"))
 }
 

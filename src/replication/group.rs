@@ -170,6 +170,10 @@ impl Group {
         if from.0 == 0 || from == self.replica() || !(1..i32::MAX as u64).contains(&term.0) {
             return false;
         }
+        // An answer would teach the replicas that were given up our term, and they could then outvote the survivor.
+        if term < self.members().least_term {
+            return true;
+        }
         self.correspondent = Some((from, node));
         let is_current = term >= self.term();
         let is_sound = match say {

@@ -39,6 +39,8 @@ pub struct Standing {
     pub in_sync: SmallVec<[NodeId; 3]>,
     /// The epoch of the assignment, once the group has just its members.
     pub settled_epoch: Option<u32>,
+    /// The term in which an operator made it the only member, until the assignment says so.
+    pub forced_in: Option<Term>,
 }
 
 impl Group {
@@ -46,7 +48,9 @@ impl Group {
         let term = self.leading_term()?;
         let in_sync = self.members().with_role(Role::Voter).filter(|member| self.is_in_sync(member.replica.id));
         let settled_epoch = (self.target.as_ref() == Some(self.members())).then_some(self.members().epoch);
-        Some(Standing { term, in_sync: in_sync.map(|member| member.replica.node).collect(), settled_epoch })
+        let forced_in = Some(self.members().least_term)
+            .filter(|term| self.target.as_ref().is_some_and(|target| target.least_term < *term));
+        Some(Standing { forced_in, term, in_sync: in_sync.map(|member| member.replica.node).collect(), settled_epoch })
     }
 
     pub fn is_in_sync(&self, id: ReplicaId) -> bool {

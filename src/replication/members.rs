@@ -3,8 +3,8 @@
 use rkyv::rancor::Error;
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::cluster::Replica;
-use crate::wire::ReplicaId;
+use crate::cluster::{Assignment, Replica};
+use crate::wire::{ReplicaId, Term};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub(super) enum Role {
@@ -28,6 +28,8 @@ pub struct Members {
     /// It is a step on the way. The way ends with an entry that changes nothing but this, since a replica that restarts
     /// knows a change to be committed only if another follows it, and would otherwise wait for members that are gone.
     is_interim: bool,
+    /// The term in which an operator last forced the group onto one survivor. Earlier terms have another history.
+    pub(super) least_term: Term,
     /// The preferred leader comes first.
     pub(super) list: Vec<Member>,
 }
@@ -45,8 +47,19 @@ impl Members {
         Self {
             epoch,
             is_interim: false,
+            least_term: Term(0),
             list: voters.chain(witness.map(|replica| Member { replica, role: Role::Witness })).collect(),
         }
+    }
+
+    /// The target that an assignment sets.
+    pub fn of(assignment: &Assignment) -> Self {
+        let least_term = Term(assignment.least_epoch().map_or(0, |epoch| epoch.0.unsigned_abs().into()));
+        Self { least_term, ..Self::new(assignment.epoch(), assignment.replicas(), assignment.witness()) }
+    }
+
+    pub(super) fn sole_survivor(replica: Replica, least_term: Term) -> Self {
+        Self { is_interim: true, least_term, ..Self::new(0, &[replica], None) }
     }
 
     pub fn contains(&self, id: ReplicaId) -> bool {
@@ -95,7 +108,7 @@ impl Members {
         is_live: impl Fn(&Member) -> bool,
         is_caught_up: impl Fn(ReplicaId) -> bool,
     ) -> Move {
-        if target.epoch < self.epoch || self == target {
+        if target.epoch < self.epoch || target.least_term < self.least_term || self == target {
             return Move::Stay;
         }
         let role = |wanted: &Member| self.get(wanted.replica.id).map(|member| member.role);
@@ -126,7 +139,7 @@ impl Members {
         list.sort_by_key(|member| {
             target.list.iter().position(|wanted| wanted.replica.id == member.replica.id).unwrap_or(usize::MAX)
         });
-        Self { epoch: target.epoch, is_interim: true, list }
+        Self { epoch: target.epoch, is_interim: true, least_term: target.least_term, list }
     }
 }
 

@@ -8,6 +8,7 @@ mod detector;
 mod election;
 mod entries;
 mod followers;
+mod force;
 mod group;
 mod lead;
 mod liveness;

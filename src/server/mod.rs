@@ -13,6 +13,8 @@ mod peers;
 mod reception;
 mod resources;
 mod shard_thread;
+mod stopped;
 
 pub use error::ServeError;
 pub use node::serve;
+pub use stopped::open_stopped;

@@ -3,7 +3,6 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
 
 use futures_lite::future;
 
@@ -11,6 +10,7 @@ use super::{Message, Published, Shard, ShardError, ShardMetrics};
 use crate::cluster::{Assignment, Founding, Image};
 use crate::controller::Command;
 use crate::peer::{Greeting, Header, Lane, PeerMessage};
+use crate::runtime::bell::Bell;
 use crate::runtime::clock::{Moment, Now};
 use crate::runtime::disk::{Disk, DiskOp};
 use crate::runtime::executor;
@@ -44,31 +44,6 @@ pub async fn ask_every_shard(mesh: &Mesh<Job>, work: fn(&LocalShard, Reply<()>))
         }
     }
     true
-}
-
-/// Wakes one task. A ring that nobody awaits yet is kept.
-#[derive(Default)]
-struct Bell {
-    rung: Cell<bool>,
-    waker: Cell<Option<Waker>>,
-}
-
-impl Bell {
-    fn ring(&self) {
-        self.rung.set(true);
-        self.waker.take().into_iter().for_each(Waker::wake);
-    }
-
-    async fn wait(&self) {
-        future::poll_fn(|context| {
-            if self.rung.take() {
-                return Poll::Ready(());
-            }
-            self.waker.set(Some(context.waker().clone()));
-            Poll::Pending
-        })
-        .await;
-    }
 }
 
 pub struct LocalShard {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::Shard;
 use crate::cluster::Leadership;
-use crate::partition::Partition;
+use crate::partition::{Partition, epoch_of};
 use crate::peer::{GroupMessage, Say};
 use crate::replication::{Env, Liveness};
 use crate::runtime::clock::{Moment, Now};
@@ -87,6 +87,7 @@ impl Shard {
             epoch,
             isr: standing.in_sync,
             settled_epoch: standing.settled_epoch,
+            survivor: standing.forced_in.map(|term| (replica, epoch_of(term))),
         });
         if let Some(topic) = hosted.topic.as_ref().filter(|_| leadership != hosted.announced) {
             let before = std::mem::replace(&mut hosted.announced, leadership.clone());

@@ -1,6 +1,6 @@
 //! A shard as a state machine: what it holds, and one turn of its work.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::fmt::Arguments;
 use std::sync::Arc;
 
@@ -38,6 +38,10 @@ pub enum ShardError {
     State(#[from] UnreadableState),
     #[error("cannot read the records in {folder:?}: {cause}; restore the data folder from a copy")]
     Records { folder: String, cause: String },
+    #[error(
+        "the metadata log was forced onto one survivor, so what this node has read of it may be lost; start it again"
+    )]
+    Forced,
 }
 
 pub struct ShardSetup {
@@ -71,6 +75,8 @@ pub struct Shard {
     pub(super) image: Option<Arc<Image>>,
     /// Those that the metadata log still says were deleted.
     pub(super) removed_topics: imbl::OrdSet<TopicId>,
+    /// Folders of replicas that the metadata log does not know, which no new replica may take.
+    pub(super) unclaimed_folders: BTreeSet<String>,
     /// On the first shard of a voter.
     pub(super) metadata_replica: Option<ReplicaId>,
     /// On the first shard.
@@ -127,6 +133,7 @@ impl Shard {
             coordinators: Coordinators::default(),
             readers: FxHashMap::default(),
             image: None,
+            unclaimed_folders: BTreeSet::new(),
             removed_topics: imbl::OrdSet::new(),
             metadata_replica,
             agent,

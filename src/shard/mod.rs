@@ -20,6 +20,7 @@ mod placement;
 mod produce;
 mod published;
 mod reads;
+mod rescue;
 mod watch;
 
 pub use driver::{Job, LocalShard, Surroundings, ask_every_shard};
@@ -30,4 +31,5 @@ pub use metrics::ShardMetrics;
 pub use offsets::{EpochQuery, Listed, OffsetQuery, Sought};
 pub use produce::{Append, ConnectionId, Produce, Stored};
 pub use published::Published;
+pub use rescue::{Choice, Rescue, Survivor};
 pub use watch::Watch;

@@ -17,8 +17,11 @@ impl Shard {
         if self.is_sealed {
             return;
         }
-        self.image = Some(Arc::clone(image));
+        let is_first = self.image.replace(Arc::clone(image)).is_none();
         changes.removed_replicas.iter().for_each(|replica| self.remove_replica(*replica, now));
+        if is_first {
+            self.note_unclaimed(image);
+        }
         if !changes.removed_topics.is_empty() {
             self.forget_offsets_of(changes, now);
         }
@@ -38,6 +41,21 @@ impl Shard {
         }
     }
 
+    /// There are such only after the metadata log was forced onto a survivor that lacked their creation.
+    fn note_unclaimed(&mut self, image: &Image) {
+        for replica in self.replicas.ids() {
+            let name = self.store.log(replica).name();
+            let assignment = image.assignment(name.topic_id, name.partition);
+            if !assignment.is_some_and(|assignment| assignment.hosted().any(|(hosted, _)| hosted.id == replica)) {
+                tracing::warn!(
+                    "the metadata log does not know the replica in {:?}; it is kept, and not served",
+                    name.folder()
+                );
+                self.unclaimed_folders.insert(name.folder());
+            }
+        }
+    }
+
     fn place_partition(&mut self, topic: &Arc<Topic>, partition: PartitionIndex, now: Now) {
         let Some(assignment) =
             topic.assignment(partition).filter(|_| self.sharding.owner(&topic.name, partition) == self.id)
@@ -50,14 +68,18 @@ impl Shard {
                 let (first_replicas, first_witness) = assignment.founders();
                 let founders = Some(Members::new(0, first_replicas, first_witness))
                     .filter(|founders| founders.contains(replica.id));
-                self.create_replica(
-                    replica.id,
-                    LogName { topic: topic.name.to_string(), topic_id: topic.id, partition, is_witness },
-                    founders,
-                );
+                let name = LogName { topic: topic.name.to_string(), topic_id: topic.id, partition, is_witness };
+                if !self.unclaimed_folders.is_empty() && self.unclaimed_folders.contains(&name.folder()) {
+                    tracing::error!(
+                        "cannot host {:?}: an unknown replica has its folder; use another topic name",
+                        name.folder()
+                    );
+                    continue;
+                }
+                self.create_replica(replica.id, name, founders);
             }
             self.replicas.get_mut(replica.id).into_iter().for_each(|hosted| hosted.topic = Some(Arc::clone(topic)));
-            let target = Members::new(assignment.epoch(), assignment.replicas(), assignment.witness());
+            let target = Members::of(assignment);
             self.run(replica.id, now, |partition, env| {
                 partition.group.configure(target, topic.config.segment_bytes);
                 partition.group.tick(env);

@@ -66,9 +66,7 @@ impl DataFolder {
     pub fn open(disk: &mut dyn BlockingDisk, root: PathBuf, identity: Identity) -> Result<Self, StorageError> {
         let names = disk.run(DiskOp::List(root.clone()))?.names;
         if names.iter().any(|name| name == manifest::NAME) {
-            // After kill -9 the manifest may be visible and not yet durable.
-            disk.run(DiskOp::SyncFolder(root.clone()))?;
-            return Ok(Self { manifest: Manifest::read(disk, &root)?, root });
+            return Self::open_existing(disk, root);
         }
         if names.iter().any(|name| name == JOURNALS) {
             return Err(StorageError::damaged(&manifest::path(&root), 0, "the file is missing"));
@@ -80,6 +78,12 @@ impl DataFolder {
         let manifest = Manifest { identity, generation: 0, shard_count: 0, salt: 0 };
         manifest.write(disk, &root)?;
         Ok(Self { root, manifest })
+    }
+
+    pub fn open_existing(disk: &mut dyn BlockingDisk, root: PathBuf) -> Result<Self, StorageError> {
+        // After kill -9 the manifest may be visible and not yet durable.
+        disk.run(DiskOp::SyncFolder(root.clone()))?;
+        Ok(Self { manifest: Manifest::read(disk, &root)?, root })
     }
 
     pub fn root(&self) -> &Path {
@@ -171,7 +175,7 @@ impl DataFolder {
 }
 
 /// Writes all that a journal has pending.
-fn settle(disk: &mut dyn BlockingDisk, journal: &mut Journal) -> Result<(), StorageError> {
+pub(super) fn settle(disk: &mut dyn BlockingDisk, journal: &mut Journal) -> Result<(), StorageError> {
     let (mut outbox, now) = (Outbox::default(), Moment::default());
     while !journal.is_settled() {
         journal.advance(now, true, &mut outbox);

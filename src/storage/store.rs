@@ -14,7 +14,7 @@ use super::lookups::{LookupId, Lookups, Read};
 use super::removal::{Removal, Removals};
 use super::{Limits, Query, Records, StorageError};
 use crate::runtime::clock::Moment;
-use crate::runtime::disk::{DiskError, DiskOp, DiskReply};
+use crate::runtime::disk::{BlockingDisk, DiskError, DiskOp, DiskReply};
 use crate::wire::{Offset, ReplicaId};
 
 pub struct Store {
@@ -173,6 +173,11 @@ impl Store {
             self.gathered_bytes = 0;
         }
         self.journal.advance(now, self.closing, &mut self.outbox);
+    }
+
+    /// Makes all that is journaled durable, for a command that has no reactor.
+    pub fn settle_journal(&mut self, disk: &mut dyn BlockingDisk) -> Result<(), StorageError> {
+        super::folder::settle(disk, &mut self.journal)
     }
 
     pub fn poll_op(&mut self) -> Option<(Ticket, DiskOp)> {

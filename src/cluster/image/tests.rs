@@ -37,7 +37,7 @@ fn image_of(records: &[MetadataRecord]) -> Image {
 }
 
 fn led(epoch: i32, isr: &[NodeId]) -> Leadership {
-    Leadership { leader: Some(NODE), epoch: LeaderEpoch(epoch), isr: isr.into(), settled_epoch: None }
+    Leadership { survivor: None, leader: Some(NODE), epoch: LeaderEpoch(epoch), isr: isr.into(), settled_epoch: None }
 }
 
 #[test]
@@ -123,14 +123,15 @@ fn leader_counts_only_while_it_is_live_and_has_not_stepped_down() {
     assert_eq!(image.live_leader(ID, first), None);
     image.set_live([NODE]);
     assert_eq!(image.live_leader(ID, first), Some((NODE, LeaderEpoch(3))));
-    image.announce(ID, first, Leadership { leader: None, ..led(3, &[]) });
+    image.announce(ID, first, Leadership { survivor: None, leader: None, ..led(3, &[]) });
     assert_eq!(image.live_leader(ID, first), None);
     assert!(!image.is_fully_led(image.topic("a").unwrap()));
 }
 
 #[test]
 fn metadata_log_has_a_topic_that_clients_never_see() {
-    let founding = Founding { cluster_id: "c".into(), id: 9, voters: partitions(0..1).remove(0).replicas };
+    let founding =
+        Founding { least_epoch: None, cluster_id: "c".into(), id: 9, voters: partitions(0..1).remove(0).replicas };
     let mut image = image_of(&[]);
     assert!(matches!(image.apply(&MetadataRecord::Founded(founding)), Change::PartitionsAdded { .. }));
     image.announce(TopicId::METADATA, PartitionIndex(0), led(1, &[NODE]));
@@ -143,7 +144,13 @@ fn metadata_log_has_a_topic_that_clients_never_see() {
 fn reassignment_shares_the_other_partitions_with_older_images() {
     let mut image = image_of(&[created(ID, "a", 10_000)]);
     let before = image.clone();
-    let revision = Revision { epoch: 1, target: partitions(7..8).remove(0), leaving: Vec::new(), original: None };
+    let revision = Revision {
+        least_epoch: None,
+        epoch: 1,
+        target: partitions(7..8).remove(0),
+        leaving: Vec::new(),
+        original: None,
+    };
     let partition = PartitionIndex(0);
     image.apply(&MetadataRecord::Reassigned(Reassignment { topic: ID, partition, revision, removed: Vec::new() }));
     let [old, new] = [&before, &image].map(|image| image.assignment(ID, partition).unwrap());

@@ -11,10 +11,15 @@ fn one_of_each_kind() -> Vec<MetadataRecord> {
     let levels = FormatLevels { lowest: 1, highest: 2 };
     let overrides = Overrides::from([("retention.ms".into(), "5".into())]);
     let leaving = vec![Leaving { replica, is_witness: true }];
-    let revision = Revision { epoch: 2, target: set.clone(), leaving, original: Some(vec![node]) };
+    let revision = Revision { least_epoch: None, epoch: 2, target: set.clone(), leaving, original: Some(vec![node]) };
     let reassignment = Reassignment { topic: id, partition: from, revision, removed: Vec::new() };
     vec![
-        MetadataRecord::Founded(Founding { cluster_id: "a-long-cluster-id".into(), id: 4, voters: vec![replica] }),
+        MetadataRecord::Founded(Founding {
+            least_epoch: None,
+            cluster_id: "a-long-cluster-id".into(),
+            id: 4,
+            voters: vec![replica],
+        }),
         MetadataRecord::FormatLevelRaised(2),
         MetadataRecord::BrokerRegistered(Broker { levels, ..Broker::of(&BrokerConfig::default(), directory) }),
         MetadataRecord::BrokerUnregistered(node),

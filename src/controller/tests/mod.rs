@@ -36,7 +36,12 @@ impl Rig {
 
     fn founded(voters: &[i32]) -> Self {
         let voter = |&id: &i32| Replica { id: ReplicaId(id as u64), node: NodeId(id), directory: node(id).directory };
-        let founding = Founding { cluster_id: "first".into(), id: 1, voters: voters.iter().map(voter).collect() };
+        let founding = Founding {
+            least_epoch: None,
+            cluster_id: "first".into(),
+            id: 1,
+            voters: voters.iter().map(voter).collect(),
+        };
         let mut rig = Self::load(Log::new());
         let records = rig.controller.found(&founding);
         rig.commit(records);
@@ -176,7 +181,13 @@ fn controller_only(id: i32) -> Broker {
 }
 
 fn settled_at(epoch: u32) -> Leadership {
-    Leadership { leader: Some(NodeId(1)), epoch: LeaderEpoch(1), isr: Default::default(), settled_epoch: Some(epoch) }
+    Leadership {
+        survivor: None,
+        leader: Some(NodeId(1)),
+        epoch: LeaderEpoch(1),
+        isr: Default::default(),
+        settled_epoch: Some(epoch),
+    }
 }
 
 fn set_min_isr(resource: Resource, count: i32) -> ResourceEdits {

@@ -75,7 +75,10 @@ fn hosted_ids(image: &Image) -> BTreeSet<ReplicaId> {
 #[test]
 fn cluster_is_founded_once_and_a_node_registers_only_when_it_changed() {
     let mut rig = restarted(Rig::with_brokers(1));
-    assert_eq!(rig.controller.found(&Founding { cluster_id: "second".into(), id: 2, voters: Vec::new() }), []);
+    assert_eq!(
+        rig.controller.found(&Founding { least_epoch: None, cluster_id: "second".into(), id: 2, voters: Vec::new() }),
+        []
+    );
     rig.register(node(1)).unwrap();
     assert_eq!(rig.log.len(), 2);
     rig.register(in_rack(1, "east")).unwrap();

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::cluster::{Founding, METADATA_TOPIC};
+use crate::cluster::Founding;
 use crate::peer::{Greeting, Header};
 use crate::runtime::clock::Now;
 use crate::runtime::reply::Reply;
@@ -84,7 +84,10 @@ impl Shard {
                 }
             }
             // Anything else counts only from a node that has shown that it is of this cluster.
-            _ if agent.detector.heard(node).is_none_or(|last| last.founding.is_none()) => {}
+            _ if agent
+                .detector
+                .heard(node)
+                .is_none_or(|last| last.founding.is_none() || last.founding != agent.founder.stored) => {}
             Header::Announcements(announcements) => agent.take_announcements(node, announcements),
             Header::Metadata { from } => agent.handle_metadata(from, payload),
             Header::Command { id } => self.handle_command(node, id, payload, now),
@@ -100,9 +103,7 @@ impl Shard {
             self.handle_peer(own, message, now);
         }
         let Some(agent) = self.agent.as_mut().filter(|_| !self.is_sealed) else { return Ok(()) };
-        if let Some(cause) = agent.follower.failure.take() {
-            return Err(ShardError::Records { folder: format!("{METADATA_TOPIC}-0"), cause });
-        }
+        agent.follower.failure.take().map_or(Ok(()), Err)?;
         agent.advance(now.moment, &mut self.messages);
         Ok(())
     }

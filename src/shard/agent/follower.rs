@@ -6,8 +6,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Agent;
-use crate::cluster::{Image, MetadataRecord};
-use crate::shard::{Changes, Message};
+use crate::cluster::{Image, METADATA_TOPIC, MetadataRecord};
+use crate::shard::{Changes, Message, ShardError};
 use crate::wire::{self, Offset};
 
 pub(super) struct Follower {
@@ -17,7 +17,7 @@ pub(super) struct Follower {
     pub registered_at: Option<Offset>,
     pub is_serving: bool,
     /// Why the log cannot be followed any further.
-    pub failure: Option<String>,
+    pub failure: Option<ShardError>,
     changes: Changes,
     is_unpublished: bool,
 }
@@ -55,7 +55,9 @@ impl Agent {
     /// What is committed is the same from every controller, so it does not matter who sent it.
     pub(super) fn handle_metadata(&mut self, from: Offset, batches: Bytes) {
         if from == self.follower.next && self.founding().is_some() {
-            self.follower.failure = self.follower.apply(batches).err();
+            if let Err(cause) = self.follower.apply(batches) {
+                self.follower.failure = Some(ShardError::Records { folder: format!("{METADATA_TOPIC}-0"), cause });
+            }
             self.is_stirred = true;
             self.controller().into_iter().for_each(|(_, controller)| self.hurry_heartbeat(controller));
         }

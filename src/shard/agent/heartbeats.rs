@@ -66,10 +66,11 @@ impl Agent {
     }
 
     /// The error says what is wrong with it.
-    pub(super) fn handle_heartbeat(&mut self, node: NodeId, heartbeat: Heartbeat) -> Result<(), &'static str> {
+    pub(super) fn handle_heartbeat(&mut self, node: NodeId, mut heartbeat: Heartbeat) -> Result<(), &'static str> {
         if !self.founder.accepts(heartbeat.founding.as_ref(), self.config.cluster_id.as_deref()) {
             return Err("a heartbeat of another cluster");
         }
+        self.founder.discount(&mut heartbeat);
         let taken_before = self.detector.heard(node).map(|last| last.announcements_taken);
         let (taken, wants_announcements) = (heartbeat.announcements_taken, heartbeat.wants_announcements);
         let hears_us = heartbeat.hears == Some(self.own.incarnation);

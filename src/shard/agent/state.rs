@@ -90,7 +90,7 @@ impl Agent {
     }
 
     pub fn set_controller_epoch(&mut self, epoch: Option<LeaderEpoch>) {
-        self.controller_epoch = epoch;
+        self.controller_epoch = epoch.filter(|_| epoch >= self.founding().and_then(|founding| founding.least_epoch));
         self.executing.clear();
         self.hurry_heartbeats();
     }

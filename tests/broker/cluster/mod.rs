@@ -3,4 +3,5 @@
 mod failover;
 mod joining;
 mod load;
+mod recovery;
 mod strangers;

@@ -76,13 +76,17 @@ impl Broker {
         Connection::open(self.port.address).unwrap()
     }
 
+    pub fn try_connect(&self) -> Option<Connection> {
+        Connection::open(self.port.address).ok()
+    }
+
     pub fn start(&mut self) {
-        self.start_with(self.configured_command());
+        self.start_with(self.command(&["serve"]));
     }
 
     /// Starts it, and does not wait.
     pub fn launch(&mut self) {
-        self.spawn(self.configured_command());
+        self.spawn(self.command(&["serve"]));
     }
 
     pub fn is_started(&self) -> bool {
@@ -134,12 +138,17 @@ impl Broker {
 
     /// `penstock serve` with no settings at all, whatever variables the tests themselves were given.
     pub fn bare_command(&self) -> Command {
+        self.program(&["serve"])
+    }
+
+    fn program(&self, words: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_penstock"));
-        command.arg("serve").current_dir(self.home.path()).env_clear();
+        command.args(words).current_dir(self.home.path()).env_clear();
         command
     }
 
-    fn configured_command(&self) -> Command {
+    /// A subcommand with this node's settings.
+    pub fn command(&self, words: &[&str]) -> Command {
         let (client, controller) = (self.port.address, self.controller_port.address);
         let properties = [
             "node.id=1",
@@ -155,7 +164,7 @@ impl Broker {
             &format!("penstock.http.listener={}", self.http_port.address),
         ];
         fs::write(self.home.path().join("server.properties"), properties.join("\n")).unwrap();
-        let mut command = self.bare_command();
+        let mut command = self.program(words);
         command.arg("server.properties").args(self.overrides.iter().flat_map(|pair| ["--override", pair]));
         command
     }
