@@ -16,8 +16,8 @@ use crate::shard::Message;
 use crate::wire::{LeaderEpoch, NodeId, Offset};
 
 const PATIENCE: Duration = Duration::from_secs(10);
-/// A registration may be repeated, so a lost one need not be waited for as long.
-const REGISTRATION_PATIENCE: Duration = Duration::from_secs(2);
+/// A registration does no harm twice, so it is sent again, under the same id, until it is answered.
+const REGISTRATION_PATIENCE: Duration = Duration::from_millis(400);
 
 type ControllerId = (LeaderEpoch, NodeId);
 
@@ -42,7 +42,7 @@ pub(super) struct Commands {
     count: u64,
     /// At most one for each client connection.
     pending: BTreeMap<u64, Pending>,
-    is_registering: bool,
+    has_asked_to_register: bool,
     /// The controller's verdict on this node, and who waits for it.
     verdict: Option<Result<(), String>>,
     pub on_verdict: Option<Reply<Result<(), String>>>,
@@ -77,24 +77,26 @@ impl Agent {
     }
 
     pub(super) fn advance_commands(&mut self, now: Moment, messages: &mut VecDeque<Message>) {
-        if self.commands.verdict.is_none()
-            && self.founding().is_some()
-            && !std::mem::replace(&mut self.commands.is_registering, true)
-        {
+        if self.founding().is_some() && !std::mem::replace(&mut self.commands.has_asked_to_register, true) {
             self.commands.push(Register(Broker::of(&self.config, self.own.directory)).encode().into(), None, now);
         }
         let controller = self.controller();
         for (number, mut pending) in std::mem::take(&mut self.commands.pending) {
+            let is_lost = pending.deadline <= now || matches!(pending.stage, Stage::Sent(to) if Some(to) != controller);
+            match pending.reply {
+                None if self.commands.verdict.is_some() => continue,
+                None if is_lost => {
+                    (pending.stage, pending.deadline) = (Stage::Unsent(None), now + REGISTRATION_PATIENCE)
+                }
+                _ => {}
+            }
             match pending.stage {
                 Stage::Answered(answer, end) if self.follower.is_serving && end <= self.follower.next => {
                     messages.extend(pending.reply.map(|reply| Message::Then(Box::new(|| reply.send(answer)))));
                     continue;
                 }
                 // A command that another controller may have carried out is not sent again.
-                ref stage if pending.deadline <= now || matches!(stage, Stage::Sent(to) if Some(*to) != controller) => {
-                    self.commands.is_registering &= pending.reply.is_some();
-                    continue;
-                }
+                _ if is_lost && pending.reply.is_some() => continue,
                 Stage::Unsent(unwilling) => {
                     if let Some(controller) = controller.filter(|controller| Some(*controller) != unwilling) {
                         let header = Header::Command { id: CommandId { incarnation: self.own.incarnation, number } };

@@ -44,7 +44,8 @@ fn survivor_carries_on_alone_and_the_others_are_filled_from_it() {
 
     cluster.node(survivor).start();
     assert_eq!(write(&mut cluster, survivor, "after"), 1);
-    [wiped, diverged].into_iter().for_each(|node| cluster.node(node).start());
+    [wiped, diverged].into_iter().for_each(|node| cluster.node(node).launch());
+    cluster.wait_for_brokers();
     assert!(cluster.settled("orders")[0].leader_epoch > before.leader_epoch + 1);
 
     cluster.create_topic("later", 1, 3);
@@ -53,7 +54,9 @@ fn survivor_carries_on_alone_and_the_others_are_filled_from_it() {
 
     cluster.node(survivor).kill();
     let read = |cluster: &mut Cluster, node| {
-        Some(values(&cluster.node(node).connect().fetch("orders", 0, 0))).filter(|read| read.len() == 2)
+        let fetched =
+            Some(cluster.node(node).connect().fetch("orders", 0, 0)).filter(|fetched| fetched.error_code == 0)?;
+        Some(values(&fetched)).filter(|read| read.len() == 2)
     };
     for node in [wiped, diverged] {
         assert_eq!(wait_for("both records", || read(&mut cluster, node)), ["kept", "after"]);
@@ -79,13 +82,15 @@ fn partition_with_no_replica_left_stays_offline_until_the_operator_empties_it() 
     start_on_an_empty_disk(&mut cluster);
     fs::remove_dir_all(&folder).unwrap();
     fs::rename(&aside, &folder).unwrap();
-    cluster.node(node).start();
+    cluster.node(node).launch();
+    cluster.wait_for_brokers();
     assert_eq!(write(&mut cluster, node, "second"), 1);
     cluster.node(node).kill();
 
     start_on_an_empty_disk(&mut cluster);
     assert!(!recover(&mut cluster, node, &["--partition", "orders-1", "--yes"]).0);
     assert!(recover(&mut cluster, node, &["--partition", "orders-0", "--yes"]).0);
-    cluster.node(node).start();
+    cluster.node(node).launch();
+    cluster.wait_for_brokers();
     assert_eq!(write(&mut cluster, node, "anew"), 0);
 }
