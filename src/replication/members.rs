@@ -124,7 +124,16 @@ impl Members {
         });
         let going =
             unwanted().filter(|member| member.replica.id != leader && (all_vote || member.role == Role::Learner));
-        let additions = joining.map(|member| self.changed(target, member.replica.id, Some(member)));
+        // A node with two votes would take the majority with it, so the one that is being replaced there goes first.
+        let additions = joining.map(|member| {
+            let is_in_the_way = |old: &&Member| {
+                old.replica.node == member.replica.node && old.role != Role::Learner && old.replica.id != leader
+            };
+            match unwanted().find(is_in_the_way).filter(|_| member.role != Role::Learner) {
+                Some(old) => self.changed(target, old.replica.id, None),
+                None => self.changed(target, member.replica.id, Some(member)),
+            }
+        });
         let removals = going.map(|member| self.changed(target, member.replica.id, None));
         match additions.chain(removals).find(|members| members.is_majority(&is_live)) {
             Some(members) => Move::Change(members),
@@ -149,7 +158,7 @@ mod tests {
     use crate::wire::{DirectoryId, NodeId};
 
     fn members(epoch: u32, ids: &[u64], witness: Option<u64>) -> Members {
-        let replica = |id: u64| Replica { id: ReplicaId(id), node: NodeId(id as i32), directory: DirectoryId(id) };
+        let replica = |id: u64| Replica { id: ReplicaId(id), node: NodeId(id as i32 % 10), directory: DirectoryId(id) };
         Members::new(epoch, &ids.iter().copied().map(replica).collect::<Vec<_>>(), witness.map(replica))
     }
 
@@ -169,6 +178,12 @@ mod tests {
     fn new_replica_votes_before_the_old_one_goes() {
         let expected = vec![vec![1, 2, 3], vec![1, 2, 4, 3], vec![1, 2, 4], vec![1, 2, 4]];
         assert_eq!(way(members(0, &[1, 2, 3], None), &members(1, &[1, 2, 4], None), 3), (expected, false));
+    }
+
+    #[test]
+    fn wiped_node_never_has_two_votes() {
+        let expected = vec![vec![1, 2, 3], vec![1, 2], vec![1, 2, 13], vec![1, 2, 13]];
+        assert_eq!(way(members(0, &[1, 2, 3], None), &members(1, &[1, 2, 13], None), 3), (expected, false));
     }
 
     #[test]
