@@ -67,6 +67,7 @@ apis! {
         DeleteTopics, All => delete_topics(DeleteTopicsRequestData);
         InitProducerId, Broker => init_producer_id(InitProducerIdRequestData);
         OffsetForLeaderEpoch, Broker => offset_for_leader_epoch(OffsetForLeaderEpochRequestData);
+        DescribeLogDirs, Broker => describe_log_dirs(DescribeLogDirsRequestData);
         DescribeConfigs, All => describe_configs(DescribeConfigsRequestData);
         CreatePartitions, All => create_partitions(CreatePartitionsRequestData);
         DeleteGroups, Broker => delete_groups(DeleteGroupsRequestData);

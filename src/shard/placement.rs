@@ -41,6 +41,16 @@ impl Shard {
         }
     }
 
+    /// The replicas here that hold a topic's data.
+    pub fn replica_sizes(&self) -> Vec<(Arc<str>, PartitionIndex, u64)> {
+        let size = |replica| {
+            let (topic, log) = (self.replicas.get(replica)?.topic.as_ref()?, self.store.log(replica));
+            (topic.id != TopicId::METADATA && !log.name().is_witness)
+                .then(|| (Arc::clone(&topic.name), log.name().partition, log.size_bytes()))
+        };
+        self.replicas.ids().into_iter().filter_map(size).collect()
+    }
+
     /// There are such only after the metadata log was forced onto a survivor that lacked their creation.
     fn note_unclaimed(&mut self, image: &Image) {
         for replica in self.replicas.ids() {

@@ -91,6 +91,11 @@ impl Log {
         self.segments.last().map_or(self.start_offset, |segment| segment.end.next_offset)
     }
 
+    /// Of all its batches, those that have not reached their segment's file too.
+    pub fn size_bytes(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.end.position).sum()
+    }
+
     /// The greatest timestamp that is committed.
     pub fn max_timestamp_ms(&self) -> Option<i64> {
         self.committed_segments().map(|segment| segment.committed.max_timestamp_ms).max()

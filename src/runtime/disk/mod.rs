@@ -11,5 +11,5 @@ mod ring;
 pub use blocking::{BlockingDisk, HostDisk};
 pub use lock::FolderLock;
 pub use op::{Access, DiskError, DiskOp, DiskReply, FileRange, FileRef};
-pub use reactor::{Disk, DiskSetup};
+pub use reactor::{Disk, DiskSetup, Space};
 pub(super) use ring::probe as probe_ring;

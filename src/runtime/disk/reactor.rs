@@ -6,6 +6,7 @@ use std::cell::RefCell;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -41,6 +42,14 @@ pub struct DiskSetup {
     /// The cores that the process may use.
     pub cores: Vec<usize>,
     pub open_files_per_shard: usize,
+}
+
+/// The file system that holds a folder.
+pub struct Space {
+    /// As an absolute path.
+    pub folder: PathBuf,
+    pub total_bytes: u64,
+    pub usable_bytes: u64,
 }
 
 pub struct Disk {
@@ -87,6 +96,18 @@ impl Disk {
             }
         };
         result.map_err(|cause| op.failed(cause))
+    }
+
+    pub async fn space(&self, folder: PathBuf) -> io::Result<Space> {
+        let measuring = self.workers.run(move || {
+            let (counts, folder) = (rustix::fs::statvfs(&folder)?, std::path::absolute(folder)?);
+            Ok(Space {
+                folder,
+                total_bytes: counts.f_blocks * counts.f_frsize,
+                usable_bytes: counts.f_bavail * counts.f_frsize,
+            })
+        });
+        measuring.await
     }
 
     /// Starts bringing a range, and what its reader will want next, into the page cache. A busy disk skips it.
