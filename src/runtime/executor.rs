@@ -1,10 +1,12 @@
 //! One executor on a thread of its own, and its tasks and timers.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use futures_lite::future;
 use glommio::{LocalExecutorBuilder, Placement};
+
+use super::timers::{self, Sleep};
 
 /// How long tasks may run before the reactor looks for I/O and timers.
 const TURN: Duration = Duration::from_millis(1);
@@ -25,12 +27,18 @@ pub fn start<E: From<io::Error>, F: Future<Output = Result<(), E>> + 'static>(
     thread::Builder::new().name(name).spawn(move || {
         let builder = LocalExecutorBuilder::new(core.map_or(Placement::Unbound, Placement::Fixed));
         let executor = builder.io_memory(IO_MEMORY_BYTES).preempt_timer(TURN).make();
-        if let Err(error) =
-            executor.map_err(|error| io::Error::from(error).into()).and_then(|executor| executor.run(main()))
+        if let Err(error) = executor
+            .map_err(|error| io::Error::from(error).into())
+            .and_then(|executor| executor.run(with_timers(main())))
         {
             on_failure(error);
         }
     })
+}
+
+async fn with_timers<T>(main: impl Future<Output = T>) -> T {
+    spawn(timers::run());
+    main.await
 }
 
 /// Runs a task on this executor until it ends or the executor does.
@@ -49,7 +57,7 @@ pub async fn yield_now() {
 }
 
 pub async fn sleep(duration: Duration) {
-    glommio::timer::sleep(duration.min(LONGEST_SLEEP)).await;
+    Sleep::until(Instant::now() + duration.min(LONGEST_SLEEP)).await;
 }
 
 /// `None` if the time passes first. No timer is set for work that is ready at once.

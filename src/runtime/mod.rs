@@ -12,4 +12,5 @@ pub mod host;
 pub mod mesh;
 pub mod reply;
 pub mod socket;
+mod timers;
 pub mod workers;
