@@ -146,6 +146,7 @@ impl Controller {
             let message = "the number of partitions is invalid; use 1 or more, or -1 for the default";
             return Err(Refusal::new(ErrorCode::InvalidPartitions, message));
         }
+        limits::check_folder_names(&topic.name, count)?;
         // A full cluster must still be able to serve its first consumer group.
         if topic.name != OFFSETS_TOPIC {
             limits::check_cluster(placement.partition_count(), count)?;

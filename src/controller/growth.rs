@@ -71,6 +71,7 @@ fn plan(topic: &Topic, growth: &NewPartitions, placement: &mut Placement) -> Res
         );
         return Err(Refusal::new(ErrorCode::InvalidRequest, message));
     }
+    limits::check_folder_names(name, existing as usize + added)?;
     limits::check_cluster(placement.partition_count(), added)?;
     let replication_factor = topic.assignment(PartitionIndex(0)).map_or(0, |first| first.replicas().len());
     let partitions = match &growth.assignment {

@@ -14,6 +14,9 @@ pub const REQUEST_MAX_OVERRIDE_BYTES: usize = 1 << 20;
 /// Partitions of all topics together, and so also the most topics.
 pub const CLUSTER_MAX_PARTITIONS: usize = 200_000;
 
+/// Linux's limit on a file's name.
+const FOLDER_NAME_MAX_BYTES: usize = 255;
+
 /// The encoded form of one command.
 const COMMAND_MAX_BYTES: usize = 8 << 20;
 
@@ -39,4 +42,16 @@ pub fn check_cluster(existing: usize, added: usize) -> Result<(), Refusal> {
          delete topics first"
     );
     Err(Refusal::new(ErrorCode::PolicyViolation, message))
+}
+
+/// A partition's folder is named for its topic, a dash and its number.
+pub fn check_folder_names(topic: &str, partition_count: usize) -> Result<(), Refusal> {
+    let digits = FOLDER_NAME_MAX_BYTES.saturating_sub(topic.len() + 1);
+    let Some(most) = 10_usize.checked_pow(digits as u32).filter(|most| partition_count > *most) else { return Ok(()) };
+    let message = format!(
+        "a topic whose name has {} characters can have {most} partitions, or their folders' names would be too long; \
+         use fewer, or a shorter name",
+        topic.len()
+    );
+    Err(Refusal::new(ErrorCode::InvalidPartitions, message))
 }

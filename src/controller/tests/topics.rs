@@ -116,6 +116,16 @@ fn request_that_is_too_large_is_refused_whole() {
 }
 
 #[test]
+fn longest_name_takes_only_the_partitions_whose_folders_can_be_named() {
+    let (mut rig, name) = (Rig::with_brokers(1), "x".repeat(249));
+    rig.create(spread(&name, 10_000, 1)).unwrap();
+    for count in (20_000..=100_000).step_by(10_000) {
+        rig.grow(&name, count, None).unwrap();
+    }
+    assert_eq!(rig.grow(&name, 100_001, None), Err(ErrorCode::InvalidPartitions));
+}
+
+#[test]
 fn full_cluster_takes_only_the_offsets_topic_until_room_is_made() {
     let mut rig = Rig::with_brokers(1);
     for index in 0..CLUSTER_MAX_PARTITIONS / REQUEST_MAX_PARTITIONS {
