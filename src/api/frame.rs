@@ -6,6 +6,7 @@ use kacrab_protocol::generated::{ApiKey, RequestHeaderData};
 use kacrab_protocol::version::{request_header_version, response_header_version};
 use smallvec::{SmallVec, smallvec};
 
+use super::bounds;
 use crate::runtime::budget::Claim;
 use crate::runtime::disk::FileRange;
 
@@ -14,8 +15,10 @@ use crate::runtime::disk::FileRange;
 pub enum Hangup {
     #[error("the request is malformed: {0}")]
     Malformed(#[from] ProtocolError),
-    #[error("the request is too short for a header")]
-    NoHeader,
+    #[error("the request is cut short")]
+    CutShort,
+    #[error("its {key:?} request has more than {limit} {what}; send fewer at a time")]
+    TooLarge { key: ApiKey, limit: usize, what: &'static str },
     #[error("API {key} version {version} is not served on this listener")]
     Unsupported { key: i16, version: i16 },
     #[error("the response cannot be encoded: {0}")]
@@ -35,9 +38,10 @@ pub struct Request {
 impl Request {
     /// `frame` is without its length.
     pub fn parse(mut frame: Bytes) -> Result<Self, Hangup> {
-        let [a, b, c, d] = *frame.first_chunk().ok_or(Hangup::NoHeader)?;
+        let [a, b, c, d] = *frame.first_chunk().ok_or(Hangup::CutShort)?;
         let (number, version) = (i16::from_be_bytes([a, b]), i16::from_be_bytes([c, d]));
         let key = ApiKey::from_i16(number).ok_or(Hangup::Unsupported { key: number, version })?;
+        bounds::check(key, version, &frame)?;
         let header = RequestHeaderData::read(&mut frame, request_header_version(number, version))?;
         let client_id = header.client_id.map(|id| Bytes::copy_from_slice(id.as_bytes())).unwrap_or_default();
         // Other requests may wait for long, and must not keep the connection's read buffer alive meanwhile.

@@ -6,6 +6,7 @@
 mod alter_partition_reassignments;
 mod api_versions;
 mod authorized_operations;
+mod bounds;
 mod client;
 mod context;
 mod create_partitions;
