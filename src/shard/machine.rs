@@ -148,6 +148,11 @@ impl Shard {
         Ok(shard)
     }
 
+    /// The partition folders that its journal names.
+    pub fn folders(&self) -> Vec<String> {
+        self.store.folders()
+    }
+
     /// One turn. Call it after anything else was called, at [`Self::poll_timeout`], and while [`Self::has_work`]. Then
     /// carry out [`Self::poll_op`], [`Self::poll_peer`] and [`Self::poll_message`]. After an error, drop the shard.
     pub fn advance(&mut self, now: Now) -> Result<(), ShardError> {

@@ -14,6 +14,8 @@ pub enum StorageError {
     TooNew { path: PathBuf, what: String },
     #[error("{} holds data that is not Penstock's, such as {name:?}; set \"log.dirs\" to an empty folder", path.display())]
     Foreign { path: PathBuf, name: String },
+    #[error("{} holds {name:?}, which is none of this node's partitions, and a new topic could overwrite it; move it elsewhere", path.display())]
+    UnknownPartition { path: PathBuf, name: String },
 }
 
 impl StorageError {

@@ -14,6 +14,8 @@ use super::{Limits, StorageError};
 use crate::wire::ReplicaId;
 
 const OPS_IN_FLIGHT: usize = 4;
+/// At shutdown no producer needs the disk, and flushes that overlap share the file system's commits.
+const HURRIED_OPS_IN_FLIGHT: usize = 32;
 /// Bounds the checkpoints in one round.
 const AWAITING_ROUNDS: usize = 512;
 
@@ -35,6 +37,7 @@ pub(super) struct Flusher {
     in_flight: Vec<ReplicaId>,
     /// The size of every log's last checkpoint together.
     checkpoint_bytes: usize,
+    is_hurried: bool,
 }
 
 /// The rest of the store, as a flush needs it.
@@ -61,6 +64,10 @@ impl Flusher {
             self.queue.push_back(replica);
             Work::default()
         })
+    }
+
+    pub fn hurry(&mut self) {
+        self.is_hurried = true;
     }
 
     pub fn is_idle(&self) -> bool {
@@ -91,7 +98,8 @@ impl Flusher {
         while let Some((_, replica)) = self.awaiting_round.pop_front_if(|(round, _)| *round <= durable) {
             self.queue.push_front(replica);
         }
-        while self.in_flight.len() < OPS_IN_FLIGHT && self.awaiting_round.len() < AWAITING_ROUNDS {
+        let most_in_flight = if self.is_hurried { HURRIED_OPS_IN_FLIGHT } else { OPS_IN_FLIGHT };
+        while self.in_flight.len() < most_in_flight && self.awaiting_round.len() < AWAITING_ROUNDS {
             let replica = self.queue.pop_front()?;
             let (Some(work), Some(log)) = (self.work.get_mut(&replica), around.logs.get(&replica)) else {
                 self.work.remove(&replica);

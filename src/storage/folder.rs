@@ -1,5 +1,6 @@
 //! A node's data folder: claiming an empty one, and laying its journals out for the number of shards.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::io::{Outbox, Requester};
@@ -7,7 +8,7 @@ use super::journal::{Journal, JournalEnd, JournalHome};
 use super::manifest::{self, Identity, Manifest};
 use super::replay::replay;
 use super::{Limits, StorageError};
-use crate::cluster::{Founding, METADATA_TOPIC};
+use crate::cluster::{Founding, METADATA_TOPIC, check_topic_name};
 use crate::runtime::clock::Moment;
 use crate::runtime::disk::{BlockingDisk, DiskOp};
 use crate::runtime::mesh::ShardId;
@@ -84,6 +85,23 @@ impl DataFolder {
         // After kill -9 the manifest may be visible and not yet durable.
         disk.run(DiskOp::SyncFolder(root.clone()))?;
         Ok(Self { manifest: Manifest::read(disk, &root)?, root })
+    }
+
+    /// Refuses anything that is named like a partition's folder and is not among those that the shards recovered.
+    pub fn check_partition_folders(
+        &self,
+        disk: &mut dyn BlockingDisk,
+        known: &BTreeSet<String>,
+    ) -> Result<(), StorageError> {
+        let could_be_taken = |name: &str| {
+            name.rsplit_once('-')
+                .is_some_and(|(topic, number)| check_topic_name(topic).is_ok() && number.parse::<u32>().is_ok())
+        };
+        let names = disk.run(DiskOp::List(self.root.clone()))?.names;
+        match names.into_iter().find(|name| could_be_taken(name) && !known.contains(name)) {
+            Some(name) => Err(StorageError::UnknownPartition { path: self.root.clone(), name }),
+            None => Ok(()),
+        }
     }
 
     pub fn root(&self) -> &Path {

@@ -57,7 +57,7 @@ impl Store {
         for (replica, mut history) in histories {
             if let Some(Held { file: pin, fields: name, .. }) = history.removing {
                 store.journal.pin(replica, pin);
-                store.removals.push(Removal { replica, folder: name.folder(), pin, round: store.durable_round() });
+                store.removals.push(Removal { replica, name, pin, round: store.durable_round() });
             } else {
                 let checkpoint = history.checkpoint.take().ok_or_else(|| inconsistent(&home, replica))?;
                 let log = store.recover_log(disk, replica, checkpoint, history, now)?;

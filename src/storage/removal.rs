@@ -15,7 +15,7 @@ use crate::wire::ReplicaId;
 
 pub(super) struct Removal {
     pub replica: ReplicaId,
-    pub folder: String,
+    pub name: LogName,
     /// The journal file that the replica pins until it is gone.
     pub pin: FileNumber,
     /// The round that announces the removal.
@@ -44,12 +44,16 @@ pub(super) struct Removals {
 
 impl Removals {
     pub fn push(&mut self, removal: Removal) {
-        *self.folders.entry(removal.folder.clone()).or_default() += 1;
+        *self.folders.entry(removal.name.folder()).or_default() += 1;
         self.waiting.push(removal);
     }
 
     pub fn holds_folder(&self, name: &LogName) -> bool {
         !self.is_idle() && self.folders.contains_key(&name.folder())
+    }
+
+    pub fn folders(&self) -> impl Iterator<Item = String> {
+        self.folders.keys().cloned()
     }
 
     pub fn is_idle(&self) -> bool {
@@ -70,9 +74,15 @@ impl Removals {
                     self.batch = self.waiting.drain(..count).collect();
                     Stage::Removing(0)
                 }
+                // A witness has no folder, and the name of one may be more than the file system takes.
+                Stage::Removing(done) if self.batch.get(done).is_some_and(|removal| removal.name.is_witness) => {
+                    Stage::Removing(done + 1)
+                }
                 Stage::Removing(done) => {
                     let (op, stage) = match self.batch.get(done) {
-                        Some(removal) => (DiskOp::RemoveFolder(root.join(&removal.folder)), Stage::Removing(done + 1)),
+                        Some(removal) => {
+                            (DiskOp::RemoveFolder(root.join(removal.name.folder())), Stage::Removing(done + 1))
+                        }
                         None => (DiskOp::SyncFolder(root.to_owned()), Stage::NamesFlushed),
                     };
                     outbox.push(Requester::Removal, op);
@@ -99,11 +109,39 @@ impl Removals {
     fn finish_batch(&mut self, journal: &mut Journal) {
         for removal in std::mem::take(&mut self.batch) {
             journal.unpin(removal.replica, removal.pin);
-            if let Some(others) =
-                self.folders.remove(&removal.folder).map(|count| count - 1).filter(|others| *others > 0)
-            {
-                self.folders.insert(removal.folder, others);
+            let folder = removal.name.folder();
+            if let Some(others) = self.folders.remove(&folder).map(|count| count - 1).filter(|others| *others > 0) {
+                self.folders.insert(folder, others);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::journal::{JournalEnd, JournalHome};
+    use crate::wire::{PartitionIndex, TopicId};
+
+    fn first_op(is_witness: bool) -> DiskOp {
+        let mut journal =
+            Journal::new(JournalHome { folder: "journal".into(), salt: 1 }, 1 << 20, &JournalEnd::default());
+        let name =
+            LogName { topic: "x".repeat(249), topic_id: TopicId::METADATA, partition: PartitionIndex(0), is_witness };
+        let (mut removals, mut outbox) = (Removals::default(), Outbox::default());
+        removals.push(Removal {
+            replica: ReplicaId(1),
+            name,
+            pin: journal.current_file(),
+            round: journal.durable_round(),
+        });
+        removals.advance(&mut journal, Path::new("data"), true, &mut outbox);
+        outbox.pop().unwrap().1
+    }
+
+    #[test]
+    fn witness_has_no_folder_to_remove() {
+        assert!(matches!(first_op(false), DiskOp::RemoveFolder(_)));
+        assert!(matches!(first_op(true), DiskOp::SyncFolder(_)));
     }
 }

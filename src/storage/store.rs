@@ -78,9 +78,14 @@ impl Store {
             self.cache.forget(segment);
         }
         self.flusher.note_checkpoint_size(log.checkpoint_bytes, 0);
-        let (folder, pin, round) = (log.name.folder(), log.pin, self.journal.pending_round());
+        let (name, pin, round) = (log.name.clone(), log.pin, self.journal.pending_round());
         self.journal.push(replica, &Record::Removing(log.name), iter::empty());
-        self.removals.push(Removal { replica, folder, pin, round });
+        self.removals.push(Removal { replica, name, pin, round });
+    }
+
+    /// The names of the folders that are its to write or to remove.
+    pub fn folders(&self) -> Vec<String> {
+        self.logs.values().map(|log| log.name.folder()).chain(self.removals.folders()).collect()
     }
 
     pub fn read(&mut self, replica: ReplicaId, query: Query) -> Read {
@@ -212,6 +217,7 @@ impl Store {
     /// Checkpoints every log and cuts its last segment to its exact length. Nothing may be appended afterwards.
     pub fn close(&mut self) {
         if !std::mem::replace(&mut self.closing, true) {
+            self.flusher.hurry();
             self.logs.keys().for_each(|replica| self.flusher.request_checkpoint(*replica));
         }
     }
