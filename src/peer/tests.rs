@@ -116,7 +116,7 @@ fn run<F: Future<Output = ()> + 'static>(test: fn() -> F) {
     let main = move || async move {
         executor::timeout(Duration::from_secs(60), test()).await.ok_or(io::Error::other("stuck"))
     };
-    executor::start("test".into(), None, main, |error| panic!("{error}")).unwrap().join().unwrap();
+    executor::start("test".into(), None, main, |error: std::io::Error| panic!("{error}")).unwrap().join().unwrap();
 }
 
 fn message(number: usize, payload_bytes: usize) -> PeerMessage {

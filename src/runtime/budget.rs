@@ -36,6 +36,11 @@ impl Budget {
         self.charge(size_bytes)
     }
 
+    /// Neither waits nor queues, and leaves at least `kept_bytes` spare.
+    pub fn try_reserve(self: &Rc<Self>, size_bytes: usize, kept_bytes: usize) -> Option<Claim> {
+        (size_bytes + kept_bytes <= self.spare_bytes()).then(|| self.charge(size_bytes))
+    }
+
     /// Accounts for memory that is already held, even past the limit.
     pub fn charge(self: &Rc<Self>, size_bytes: usize) -> Claim {
         self.used_bytes.set(self.used_bytes.get() + size_bytes);

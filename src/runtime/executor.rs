@@ -1,5 +1,6 @@
 //! One executor on a thread of its own, and its tasks and timers.
 
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -17,23 +18,25 @@ const IO_MEMORY_BYTES: usize = 64 << 10;
 /// Timers are capped so that no client's timeout overflows the clock.
 const LONGEST_SLEEP: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// Runs the future to its end on a new thread, pinned to `core` if one is given.
-pub fn start<E: From<io::Error>, F: Future<Output = Result<(), E>> + 'static>(
+/// Runs the future to its end on a new thread, pinned to `core` if one is given. Returns once the executor has its rings.
+pub fn start<E, F: Future<Output = Result<(), E>> + 'static>(
     name: String,
     core: Option<usize>,
     main: impl FnOnce() -> F + Send + 'static,
     on_failure: impl FnOnce(E) + Send + 'static,
 ) -> io::Result<thread::JoinHandle<()>> {
-    thread::Builder::new().name(name).spawn(move || {
+    let (report, made) = mpsc::channel();
+    let thread = thread::Builder::new().name(name).spawn(move || {
         let builder = LocalExecutorBuilder::new(core.map_or(Placement::Unbound, Placement::Fixed));
-        let executor = builder.io_memory(IO_MEMORY_BYTES).preempt_timer(TURN).make();
-        if let Err(error) = executor
-            .map_err(|error| io::Error::from(error).into())
-            .and_then(|executor| executor.run(with_timers(main())))
-        {
-            on_failure(error);
+        match builder.io_memory(IO_MEMORY_BYTES).preempt_timer(TURN).make() {
+            Ok(executor) => {
+                drop(report.send(Ok(())));
+                executor.run(with_timers(main())).unwrap_or_else(on_failure);
+            }
+            Err(error) => drop(report.send(Err(io::Error::from(error)))),
         }
-    })
+    })?;
+    made.recv().map_err(io::Error::other)?.map(|()| thread)
 }
 
 async fn with_timers<T>(main: impl Future<Output = T>) -> T {

@@ -6,8 +6,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity};
 use sysinfo::{MemoryRefreshKind, Pid, Process, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
 
-/// The least that glommio starts with.
-const LOCKED_MEMORY_BYTES: u64 = 512 << 10;
+use super::locked_memory::LockedMemory;
 
 #[derive(Debug, thiserror::Error)]
 pub enum UnfitHost {
@@ -17,17 +16,14 @@ pub enum UnfitHost {
     )]
     NoIoUring(io::Error),
     #[error(
-        "cannot use io_uring: only {0} bytes of memory may be locked; raise the limit to at least 512 KiB \
-         with `ulimit -l` or systemd's LimitMEMLOCK"
+        "the rings of {shards} shards need {needed_kib} KiB of locked memory, and all of this user's processes together \
+         may lock {limit_kib} KiB; raise the limit with `ulimit -l` or systemd's LimitMEMLOCK, or lower \"penstock.shards\""
     )]
-    LockedMemory(u64),
+    LockedMemory { shards: u64, needed_kib: u64, limit_kib: u64 },
 }
 
-pub fn check_io_uring() -> Result<(), UnfitHost> {
-    if let Some(limit) = raise_limit(Resource::Memlock).filter(|limit| *limit < LOCKED_MEMORY_BYTES) {
-        return Err(UnfitHost::LockedMemory(limit));
-    }
-    super::disk::probe_ring().map_err(UnfitHost::NoIoUring)
+pub fn check_io_uring(locked_memory: LockedMemory) -> Result<(), UnfitHost> {
+    super::disk::probe_ring().map_err(|cause| locked_memory.blame(cause).unwrap_or_else(UnfitHost::NoIoUring))
 }
 
 /// How many descriptors the process may open, once its soft limit is raised to the hard one.
@@ -35,7 +31,7 @@ pub fn descriptor_limit() -> usize {
     raise_limit(Resource::Nofile).map_or(usize::MAX, |limit| limit as usize)
 }
 
-fn raise_limit(resource: Resource) -> Option<u64> {
+pub(super) fn raise_limit(resource: Resource) -> Option<u64> {
     let Rlimit { current, maximum } = getrlimit(resource);
     setrlimit(resource, Rlimit { current: maximum, maximum }).map_or(current, |()| maximum)
 }

@@ -9,6 +9,7 @@ pub mod clock;
 pub mod disk;
 pub mod executor;
 pub mod host;
+pub mod locked_memory;
 pub mod mesh;
 pub mod reply;
 pub mod socket;

@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use glommio::io::PollableFd;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use smallvec::SmallVec;
 use socket2::{Domain, SockRef, TcpKeepalive, Type};
 
-use super::disk::{Disk, FileRange};
+use super::disk::{Disk, DiskError, FileRange};
 use super::executor;
 
 /// Linux's limit on the parts of one vectored write.
@@ -39,6 +41,14 @@ pub fn listen(address: SocketAddr, options: &ListenOptions) -> io::Result<TcpLis
     socket.bind(&address.into())?;
     socket.listen(options.backlog)?;
     Ok(socket.into())
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SendFileError {
+    #[error(transparent)]
+    Socket(#[from] io::Error),
+    #[error(transparent)]
+    Disk(DiskError),
 }
 
 pub struct Socket(PollableFd<TcpStream>);
@@ -99,6 +109,17 @@ impl Socket {
         Ok(self.0.readable().await?)
     }
 
+    /// How much has arrived and waits in the kernel.
+    pub fn unread_bytes(&self) -> io::Result<usize> {
+        Ok(rustix::io::ioctl_fionread(self.0.get_ref())? as usize)
+    }
+
+    /// Whether the peer will send no more, even if what it did send is unread.
+    pub fn has_hung_up(&self) -> bool {
+        let mut watched = [PollFd::new(self.0.get_ref(), PollFlags::RDHUP)];
+        poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+    }
+
     /// Reads what has arrived into the buffer's spare room. The peer's close is `UnexpectedEof`.
     pub fn try_receive(&self, buffer: &mut BytesMut) -> io::Result<usize> {
         match SockRef::from(self.0.get_ref()).recv(buffer.spare_capacity_mut()) {
@@ -142,19 +163,31 @@ impl Socket {
 
     /// Sends part of a file without copying it. Only resident pages are handed to `sendfile`, so it never waits for
     /// the disk, and no descriptor is held while the peer is slow to read.
-    pub async fn send_file(&self, disk: &Disk, range: &FileRange) -> io::Result<()> {
+    pub async fn send_file(&self, disk: &Disk, range: &FileRange) -> Result<(), SendFileError> {
+        let unreadable =
+            |cause| SendFileError::Disk(DiskError { action: "read", path: range.file.path().into(), cause });
         let mut position = range.bytes.start;
         while position < range.bytes.end {
-            let (file, resident_bytes) = disk.load(&range.file, position..range.bytes.end).await?;
+            let (file, resident_bytes) = disk.load(&range.file, position..range.bytes.end).await.map_err(unreadable)?;
             let sent = rustix::fs::sendfile(self.0.get_ref(), &*file, Some(&mut position), resident_bytes);
             drop(file);
             match sent {
-                Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
+                Ok(0) => {
+                    return Err(unreadable(io::Error::other(format!("the file is cut short before byte {position}"))));
+                }
                 Ok(count) if count == resident_bytes => executor::yield_if_needed().await,
-                Ok(_) | Err(rustix::io::Errno::AGAIN) => self.0.writable().await?,
-                Err(error) => return Err(error.into()),
+                Ok(_) | Err(Errno::AGAIN) => self.writable().await?,
+                // The call does not say which side failed, but no socket fails in these ways.
+                Err(error @ (Errno::IO | Errno::BADMSG | Errno::UCLEAN | Errno::STALE | Errno::INVAL)) => {
+                    return Err(unreadable(error.into()));
+                }
+                Err(error) => return Err(SendFileError::Socket(error.into())),
             }
         }
         Ok(())
+    }
+
+    async fn writable(&self) -> io::Result<()> {
+        Ok(self.0.writable().await?)
     }
 }

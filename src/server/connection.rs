@@ -9,28 +9,33 @@ use std::time::Duration;
 
 use async_channel::{Receiver, Sender};
 use async_lock::OnceCell;
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use futures_lite::future;
 
 use super::acceptor::Slots;
-use super::frames::{Frames, RequestBudgets};
+use super::frames::Frames;
+use super::request_budgets::RequestBudgets;
 use crate::api::{Broker, Client, Hangup, Part, PendingProduce, Request, Response};
 use crate::peer::Transport;
 use crate::runtime::budget::Claim;
-use crate::runtime::disk::Disk;
+use crate::runtime::disk::{Disk, DiskError};
 use crate::runtime::executor;
 use crate::runtime::reply::{Answer, Reply};
-use crate::runtime::socket::Socket;
+use crate::runtime::socket::{SendFileError, Socket};
+use crate::shard::ShardMetrics;
 
 /// Requests of one connection that may await their responses.
 const PIPELINE_DEPTH: usize = 64;
 /// Idleness is checked this many times in `connections.max.idle.ms`, which spares a timer for each request.
 const IDLE_CHECKS: u32 = 4;
+/// A socket with unread bytes is always readable, so its reactor cannot wait for a hang-up. We look this often.
+const HANG_UP_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// What the connections on one shard share.
 pub(super) struct Services {
     pub broker: Rc<Broker>,
     pub disk: Rc<Disk>,
+    pub metrics: ShardMetrics,
     pub budgets: RequestBudgets,
     pub max_idle: Option<Duration>,
     pub slots: Arc<Slots>,
@@ -45,6 +50,18 @@ enum Closed {
     Socket(#[from] io::Error),
     #[error(transparent)]
     Protocol(#[from] Hangup),
+    /// Part of a response has gone out, so no error code can follow.
+    #[error(transparent)]
+    Disk(DiskError),
+}
+
+impl From<SendFileError> for Closed {
+    fn from(error: SendFileError) -> Self {
+        match error {
+            SendFileError::Socket(error) => Self::Socket(error),
+            SendFileError::Disk(error) => Self::Disk(error),
+        }
+    }
 }
 
 enum Work {
@@ -61,16 +78,21 @@ struct Connection<'a> {
     client: Client,
     /// Checks for idleness since a request arrived or was answered. `None` while one is being handled.
     quiet_checks: Cell<Option<u32>>,
+    parked_buffer: Cell<BytesMut>,
 }
 
 /// `first_bytes` have been read from the socket already.
 pub(super) async fn serve(services: &Services, socket: Socket, peer: SocketAddr, listener: usize, first_bytes: &[u8]) {
     let client = Client::new(Rc::clone(&services.broker), listener, peer.ip().to_canonical());
-    let connection = Connection { services, socket, client, quiet_checks: Cell::new(Some(0)) };
+    let connection =
+        Connection { services, socket, client, quiet_checks: Cell::new(Some(0)), parked_buffer: Cell::default() };
     let (sender, queue) = async_channel::bounded(PIPELINE_DEPTH);
     match connection.run(first_bytes, sender, &queue).await {
         Err(Closed::Socket(error)) if error.kind() != ErrorKind::InvalidData => {
             tracing::debug!("{peer} is gone: {error}")
+        }
+        Err(Closed::Disk(error)) => {
+            services.metrics.report_read_error(&format_args!("{error}; closing the connection of {peer}"));
         }
         Err(cause) => tracing::warn!("closing the connection of {peer}: {cause}"),
         Ok(()) => {}
@@ -98,20 +120,19 @@ impl Connection<'_> {
     }
 
     async fn read_requests(&self, first_bytes: &[u8], queue: Sender<Queued>) -> Result<(), Closed> {
-        let mut frames = Frames::new(&self.socket, &self.services.budgets, first_bytes);
-        let ready = async {
-            self.services.ready.wait().await;
-            Ok(())
-        };
-        future::or(ready, frames.await_close()).await?;
+        let mut frames = Frames::new(&self.socket, &self.services.budgets, &self.parked_buffer, first_bytes);
         let mut running = None::<Answer<()>>;
         loop {
-            // Reading on during a long poll is what notices that the client has gone.
-            let (frame, claim) = frames.next().await?;
-            self.quiet_checks.update(|checks| checks.map(|_| 0));
-            if let Some(running) = running.take() {
-                let _ = running.await;
+            // Reading on during a long poll is what notices at once that the client has gone.
+            let size_bytes = frames.next_size().await?;
+            if !self.services.ready.is_initialized() {
+                self.unless_hung_up(self.services.ready.wait()).await?;
             }
+            if let Some(running) = running.take() {
+                let _ = self.unless_hung_up(running).await?;
+            }
+            let (frame, claim) = frames.read(size_bytes).await?;
+            self.quiet_checks.update(|checks| checks.map(|_| 0));
             let request = Request::parse(frame)?;
             let work = if request.is_produce() {
                 Work::Produce(self.client.start_produce(request).await?)
@@ -127,10 +148,23 @@ impl Connection<'_> {
         }
     }
 
+    /// For the waits that a client can make long, during which the socket is not read.
+    async fn unless_hung_up<T>(&self, wait: impl Future<Output = T>) -> io::Result<T> {
+        let hang_up = async {
+            loop {
+                executor::sleep(HANG_UP_CHECK_INTERVAL).await;
+                if self.socket.has_hung_up() {
+                    return Err(ErrorKind::UnexpectedEof.into());
+                }
+            }
+        };
+        future::or(async { Ok(wait.await) }, hang_up).await
+    }
+
     async fn write_responses(&self, queue: &Receiver<Queued>) -> Result<(), Closed> {
         let mut unsent = Vec::new();
         let written = self.answer_in_order(queue, &mut unsent).await;
-        if !matches!(written, Err(Closed::Socket(_))) {
+        if !matches!(written, Err(Closed::Socket(_) | Closed::Disk(_))) {
             self.flush(&mut unsent, false).await?;
         }
         written
@@ -141,6 +175,9 @@ impl Connection<'_> {
         loop {
             if queue.is_empty() || unsent.len() >= PIPELINE_DEPTH {
                 self.flush(unsent, false).await?;
+            }
+            if queue.is_empty() {
+                self.parked_buffer.take();
             }
             let Ok(queued) = queue.recv().await else { return Ok(()) };
             let (work, claim) = *queued;
@@ -177,7 +214,7 @@ impl Connection<'_> {
         result
     }
 
-    async fn write(&self, response: Response, unsent: &mut Vec<Bytes>) -> io::Result<()> {
+    async fn write(&self, response: Response, unsent: &mut Vec<Bytes>) -> Result<(), Closed> {
         let ranges = response
             .parts
             .iter()
@@ -188,7 +225,11 @@ impl Connection<'_> {
                 Part::Memory(bytes) => unsent.push(bytes),
                 Part::File(range) => {
                     self.flush(unsent, true).await?;
-                    self.socket.send_file(&self.services.disk, &range).await?;
+                    match self.socket.send_file(&self.services.disk, &range).await {
+                        // Its topic was deleted meanwhile, and the disk is not at fault.
+                        Err(SendFileError::Disk(error)) if range.file.is_retired() => return Err(error.cause.into()),
+                        sent => sent?,
+                    }
                 }
             }
         }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use crate::config::Endpoint;
 use crate::runtime::host::UnfitHost;
+use crate::runtime::locked_memory::LockedMemory;
 use crate::shard::ShardError;
 use crate::storage::StorageError;
 
@@ -36,4 +37,10 @@ pub enum ServeError {
         "stopped by a second signal before all segments were closed; the next start recovers them from the journal"
     )]
     Interrupted,
+}
+
+impl ServeError {
+    pub(super) fn of_rings(cause: io::Error, locked_memory: LockedMemory) -> Self {
+        locked_memory.blame(cause).map_or_else(Self::Runtime, Self::Host)
+    }
 }

@@ -11,8 +11,10 @@ mod listeners;
 mod node;
 mod peers;
 mod reception;
+mod request_budgets;
 mod resources;
 mod shard_thread;
+mod signals;
 mod stopped;
 
 pub use error::ServeError;

@@ -1,6 +1,7 @@
 //! The main thread: it claims the data folder and the ports, starts the shards, and waits for the end.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::{io, thread};
@@ -8,20 +9,19 @@ use std::{io, thread};
 use futures_lite::future;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 
 use super::ServeError;
 use super::acceptor::{Slots, Usher};
-use super::listeners;
 use super::resources::Resources;
 use super::shard_thread::{Progress, ShardThread};
+use super::{listeners, signals};
 use crate::api::ApiMetrics;
 use crate::cluster::Image;
 use crate::config::{BrokerConfig, Loaded, Notice};
 use crate::http;
 use crate::peer::{Incarnation, Network, PeerMetrics};
 use crate::runtime::disk::{DiskSetup, FolderLock, HostDisk};
+use crate::runtime::locked_memory::LockedMemory;
 use crate::runtime::mesh::{Mesh, ShardId};
 use crate::runtime::reply::Reply;
 use crate::runtime::workers::Workers;
@@ -31,8 +31,8 @@ use crate::storage::{DataFolder, Identity, Limits, Sharding};
 use crate::wire::DirectoryId;
 
 pub(super) enum Event {
-    /// From each shard.
-    Recovered,
+    /// From each shard, once it has its rings too, with the partition folders that it knows.
+    Recovered(Vec<String>),
     Ready,
     Signal,
     Closed,
@@ -42,6 +42,7 @@ pub(super) enum Event {
 struct Node {
     config: Arc<BrokerConfig>,
     resources: Resources,
+    locked_memory: LockedMemory,
     folder: Arc<DataFolder>,
     disk: DiskSetup,
     progress: Progress,
@@ -50,9 +51,10 @@ struct Node {
 
 /// Runs a broker until a signal stops it. The caller must then end the process, and with it the shards' threads.
 pub fn serve(Loaded { mut config, notices }: Loaded) -> Result<(), ServeError> {
-    host::check_io_uring()?;
     let cores = host::cores()?;
     let resources = Resources::plan(&config, &cores, host::memory_bytes()?, host::descriptor_limit())?;
+    let locked_memory = LockedMemory::check(resources.shard_cores.len())?;
+    host::check_io_uring(locked_memory)?;
     let unusable = |cause| ServeError::Folder { path: config.log_dir.clone(), cause };
     let root = std::path::absolute(&config.log_dir).map_err(unusable)?;
     let lock = Arc::new(FolderLock::acquire(&root).map_err(unusable)?.ok_or_else(|| ServeError::Locked(root.clone()))?);
@@ -69,7 +71,7 @@ pub fn serve(Loaded { mut config, notices }: Loaded) -> Result<(), ServeError> {
     let folder = Arc::new(folder.arrange(&mut host_disk, sharding, u64::from_le_bytes(host::random()?), &limits)?);
 
     let (sender, events) = mpsc::channel();
-    forward_signals(sender.clone())?;
+    signals::forward(sender.clone())?;
     let disk = DiskSetup {
         host: host_disk,
         lock,
@@ -77,8 +79,15 @@ pub fn serve(Loaded { mut config, notices }: Loaded) -> Result<(), ServeError> {
         cores,
         open_files_per_shard: resources.open_files_per_shard,
     };
-    let node =
-        Node { config: Arc::new(config), resources, folder, disk, progress: Progress::default(), events: sender };
+    let node = Node {
+        config: Arc::new(config),
+        resources,
+        locked_memory,
+        folder,
+        disk,
+        progress: Progress::default(),
+        events: sender,
+    };
     let mut registry = Registry::with_prefix("penstock");
     let (mesh, usher) = node.start_shards(limits, &mut registry)?;
     if let Some(listener) = bound.http {
@@ -111,14 +120,6 @@ fn check_identity(folder: &DataFolder, config: &BrokerConfig) -> Result<(), Serv
         _ => return Ok(()),
     };
     Err(ServeError::OtherIdentity { path, key, stored, given })
-}
-
-fn forward_signals(events: Sender<Event>) -> Result<(), ServeError> {
-    let mut signals = Signals::new([SIGTERM, SIGINT])?;
-    thread::Builder::new()
-        .name("signals".into())
-        .spawn(move || signals.forever().try_for_each(|_| events.send(Event::Signal)).is_ok())?;
-    Ok(())
 }
 
 /// Returns whether every shard closed.
@@ -159,6 +160,7 @@ impl Node {
                     seed: host::random()?,
                     incarnation,
                 },
+                locked_memory: self.locked_memory,
                 memory_bytes: self.resources.shard_memory_bytes,
                 folder: Arc::clone(&self.folder),
                 disk: self.disk.clone(),
@@ -176,13 +178,12 @@ impl Node {
             };
             let events = self.events.clone();
             let on_failure = move |error| drop(events.send(Event::Failed(error)));
-            executor::start(
-                format!("shard-{id}"),
-                self.resources.shard_cores[id.index()],
-                || thread.run(),
-                on_failure,
-            )?;
+            self.locked_memory.allow_executors(id.index() + 1)?;
+            executor::start(format!("shard-{id}"), self.resources.shard_cores[id.index()], || thread.run(), on_failure)
+                .map_err(|cause| ServeError::of_rings(cause, self.locked_memory))?;
         }
+        self.locked_memory.allow_all()?;
+        self.progress.executors_made.get_or_init_blocking(|| ());
         Ok((mesh, usher))
     }
 
@@ -192,13 +193,17 @@ impl Node {
         mesh: &Mesh<Job>,
         mut open: impl FnMut() -> io::Result<()>,
     ) -> Result<(), ServeError> {
-        let (mut recovering, mut is_closing) = (mesh.shard_count(), false);
+        let (mut recovering, mut folders, mut is_closing) = (mesh.shard_count(), BTreeSet::new(), false);
         for event in events {
             match event {
-                Event::Recovered if recovering > 1 => recovering -= 1,
-                Event::Recovered => {
-                    open()?;
-                    self.progress.announced.get_or_init_blocking(|| ());
+                Event::Recovered(known) => {
+                    folders.extend(known);
+                    recovering -= 1;
+                    if recovering == 0 {
+                        self.folder.check_partition_folders(&mut { self.disk.host }, &std::mem::take(&mut folders))?;
+                        open()?;
+                        self.progress.announced.get_or_init_blocking(|| ());
+                    }
                 }
                 Event::Ready => {
                     tracing::info!("ready for clients");

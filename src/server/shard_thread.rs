@@ -11,14 +11,15 @@ use futures_lite::future;
 use super::ServeError;
 use super::acceptor::{Accepted, Slots};
 use super::connection::Services;
-use super::frames::RequestBudgets;
 use super::node::Event;
 use super::peers::{self, ShardHost, ShardSurroundings};
 use super::reception;
+use super::request_budgets::RequestBudgets;
 use crate::api::{ApiMetrics, Broker};
 use crate::peer::{Errand, Network, PeerMetrics, Transport};
 use crate::runtime::clock::Now;
 use crate::runtime::disk::{Disk, DiskSetup};
+use crate::runtime::locked_memory::LockedMemory;
 use crate::runtime::mesh::{Inbox, Mesh, ShardId};
 use crate::runtime::{executor, host};
 use crate::shard::{Job, LocalShard, Published, Shard, ShardSetup};
@@ -29,6 +30,8 @@ const WAITING_REPORT_INTERVAL: Duration = Duration::from_secs(3);
 /// The steps of a start. Each is set once, for all threads.
 #[derive(Clone, Default)]
 pub(super) struct Progress {
+    /// The locked memory that was kept for the disks' rings is free to take.
+    pub executors_made: Arc<OnceCell<()>>,
     /// Every shard has recovered, and the start is in the log.
     pub announced: Arc<OnceCell<()>>,
     /// Clients may be served.
@@ -37,6 +40,7 @@ pub(super) struct Progress {
 
 pub(super) struct ShardThread {
     pub setup: ShardSetup,
+    pub locked_memory: LockedMemory,
     pub memory_bytes: usize,
     pub folder: Arc<DataFolder>,
     pub disk: DiskSetup,
@@ -57,15 +61,19 @@ impl ShardThread {
     /// Returns only if the shard fails.
     pub async fn run(mut self) -> Result<(), ServeError> {
         let (id, config, metrics) = (self.setup.id, Arc::clone(&self.setup.config), self.setup.metrics.clone());
-        // This blocks, but nothing else runs on the reactor yet.
+        // This and the wait block, but nothing else runs on the reactor yet.
         let shard = Shard::recover(&mut self.disk.host, &self.folder, self.setup, Now::read())?;
-        let disk = Disk::start(self.disk.clone())?;
+        let folders = shard.folders();
+        self.progress.executors_made.wait_blocking();
+        let disk = Disk::start(self.disk.clone()).map_err(|cause| ServeError::of_rings(cause, self.locked_memory))?;
         let transport = Transport::new(id, self.network, self.peer_metrics);
         let surroundings = ShardSurroundings { transport: Rc::clone(&transport), folder: self.folder, disk: self.disk };
-        let local = LocalShard::new(shard, Rc::clone(&disk), self.mesh, self.published, metrics, Rc::new(surroundings));
+        let local =
+            LocalShard::new(shard, Rc::clone(&disk), self.mesh, self.published, metrics.clone(), Rc::new(surroundings));
         transport.start(Box::new(ShardHost(Rc::clone(&local))), self.errands);
         let services = Rc::new(Services {
             disk,
+            metrics,
             budgets: RequestBudgets::new(self.memory_bytes, config.request_max_bytes),
             max_idle: config.connections_max_idle,
             slots: self.slots,
@@ -84,7 +92,7 @@ impl ShardThread {
                 executor::spawn(reception::receive(Rc::clone(&services), accepted));
             }
         });
-        drop(self.events.send(Event::Recovered));
+        drop(self.events.send(Event::Recovered(folders)));
         self.progress.announced.wait().await;
         if id == ShardId::FIRST {
             transport.dial_quorum();

@@ -1,5 +1,7 @@
 //! What a shard counts. Its own core writes the values, and the HTTP thread reads them.
 
+use std::fmt::Display;
+
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -9,7 +11,7 @@ use crate::storage::Store;
 
 #[derive(Clone)]
 pub struct ShardMetrics {
-    pub(super) read_errors: Counter,
+    read_errors: Counter,
     pub(super) peer_errors: Counter,
     pub(super) elections_won: Counter,
     pub(super) catch_up_bytes: Counter,
@@ -78,6 +80,13 @@ impl ShardMetrics {
             tail_cache_bytes,
         );
         metrics
+    }
+
+    /// Clients retry in a tight loop, so the log gets the 1st, 2nd, 4th and so on.
+    pub fn report_read_error(&self, error: &dyn Display) {
+        if (self.read_errors.inc() + 1).is_power_of_two() {
+            tracing::error!("{error}");
+        }
     }
 
     pub(super) fn observe(&self, store: &Store, replica_count: usize) {

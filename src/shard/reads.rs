@@ -49,10 +49,7 @@ impl Shard {
 
     /// The code for a client whose read met a bad disk.
     pub(super) fn read_failed(&self, error: &dyn Display) -> ErrorCode {
-        // Clients retry in a tight loop, so the log gets the 1st, 2nd, 4th and so on.
-        if (self.metrics.read_errors.inc() + 1).is_power_of_two() {
-            tracing::error!("{error}");
-        }
+        self.metrics.report_read_error(error);
         ErrorCode::KafkaStorageError
     }
 

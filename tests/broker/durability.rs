@@ -2,6 +2,7 @@ use std::fs;
 
 use penstock::wire::{BatchHeader, Offset};
 
+use crate::http::metric;
 use crate::rig::requests::{batch, fetch, stored_values, values};
 use crate::rig::{Broker, Seen, numbered, wait_until};
 
@@ -106,4 +107,20 @@ fn restarted_broker_reads_any_offset_from_its_segments_and_appends_behind_them()
         written.push("more".into());
         assert!(broker.read_all("long").iter().map(|record| &record.value).eq(&written));
     }
+}
+
+#[test]
+fn segment_that_ends_in_the_middle_of_a_response_is_logged_and_counted() {
+    let mut broker = Broker::running();
+    fill_segments(&broker);
+    broker.stop();
+    let segment = broker.segments("long", 0).remove(0);
+    fs::File::options().write(true).open(&segment).unwrap().set_len(300_000).unwrap();
+    broker.start();
+
+    let mut connection = broker.connect();
+    connection.send(&fetch("long", &[(0, 0)]));
+    connection.read_until_closed();
+    broker.wait_for_line(&["long-0/00000000000000000000.log", "cut short"]);
+    assert_eq!(metric(&broker, "penstock_read_errors_total"), 1);
 }

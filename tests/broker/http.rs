@@ -15,6 +15,13 @@ fn get(broker: &Broker, path: &str) -> (u16, String) {
     (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
 }
 
+/// The sum over all shards.
+pub fn metric(broker: &Broker, name: &str) -> u64 {
+    let (_, body) = get(broker, "/metrics");
+    let series = body.lines().filter(|line| line.starts_with(&format!("{name}{{")));
+    series.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+}
+
 #[test]
 fn serving_broker_is_healthy_and_other_paths_are_not_found() {
     let broker = Broker::running();

@@ -6,6 +6,7 @@ mod durability;
 mod fetch;
 mod groups;
 mod http;
+mod pressure;
 mod produce;
 mod rig;
 mod start;

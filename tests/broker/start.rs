@@ -83,3 +83,20 @@ fn kafkas_folder_stops_the_start_and_is_left_as_it_was() {
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
     assert_eq!(fs::read(&segment).unwrap(), records);
 }
+
+#[test]
+fn partition_folder_from_elsewhere_stops_the_start_until_it_is_moved() {
+    let mut broker = Broker::running();
+    broker.create_topic("mine", 4, &[]);
+    (0..4).for_each(|partition| assert_eq!(broker.connect().produce("mine", partition, batch(&["ours"])), Ok(0)));
+    broker.stop();
+    let segment = broker.data_folder().join("orders-0/00000000000000000000.log");
+    fs::create_dir(segment.parent().unwrap()).unwrap();
+    fs::write(&segment, "theirs").unwrap();
+
+    assert_names(&broker.refusal(), "orders-0");
+    assert_eq!(fs::read(&segment).unwrap(), b"theirs");
+    fs::rename(segment.parent().unwrap(), broker.data_folder().join("orders-0.aside")).unwrap();
+    broker.start();
+    assert_eq!(broker.read_all("mine").len(), 4);
+}

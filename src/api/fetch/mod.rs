@@ -22,6 +22,9 @@ use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex};
 
 pub const VERSIONS: RangeInclusive<i16> = 4..=18;
 const FIRST_VERSION_BY_ID: i16 = 13;
+/// A long poll holds its connection's seat and its request's memory, and a client's hang-up can be stuck behind bytes
+/// that we have not read. An early answer only makes a live client ask again.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 type PartitionKey = (TopicKey, PartitionIndex);
 type Outcome = Result<Fetched, ErrorCode>;
@@ -50,8 +53,10 @@ pub async fn handle(broker: &Broker, mut request: Request) -> Result<Response, H
     let min_bytes = if reply.redirects.is_empty() { size(fetch.min_bytes) } else { 0 };
     let max_bytes = size(fetch.max_bytes).min(broker.config.fetch_max_bytes);
     let plan = Plan { broker, version, positions: &positions, max_bytes };
-    let outcomes =
-        plan.read_or_wait(min_bytes.min(max_bytes), Duration::from_millis(size(fetch.max_wait_ms) as u64)).await;
+    let max_wait = Duration::from_millis(size(fetch.max_wait_ms) as u64).min(LONGEST_WAIT);
+    // Decoded, it is several times the size that its claim pays for.
+    drop(fetch);
+    let outcomes = plan.read_or_wait(min_bytes.min(max_bytes), max_wait).await;
     let mut answers: Vec<_> = positions.into_iter().map(|(key, _)| key).zip(outcomes).collect();
     for (_, outcome) in answers.iter_mut().filter(|(key, _)| reply.redirects.contains_key(key)) {
         outcome.iter_mut().for_each(|fetched| fetched.records = Records::default());

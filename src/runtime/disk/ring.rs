@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use futures_channel::oneshot;
 use glommio::io::PollableFd;
-use io_uring::{IoUring, squeue};
+use io_uring::{IoUring, opcode, squeue};
 use rustc_hash::FxHashMap;
 
 use crate::runtime::{executor, host};
@@ -38,9 +38,13 @@ struct State {
     submitted: u64,
 }
 
-/// Whether the kernel offers all that a ring needs.
+/// Whether the kernel offers all that a ring needs. A seccomp profile may deny any one of the three calls.
 pub fn probe() -> io::Result<()> {
-    keep_workers_on(&IoUring::new(2)?, &host::cores()?)
+    let mut ring = IoUring::new(2)?;
+    keep_workers_on(&ring, &host::cores()?)?;
+    // SAFETY: the entry names nothing.
+    unsafe { ring.submission().push(&opcode::Nop::new().build()) }.map_err(io::Error::other)?;
+    ring.submit_and_wait(1).map(drop)
 }
 
 /// The kernel's helper threads would otherwise ignore `taskset`.

@@ -91,6 +91,13 @@ impl Connection {
         self.stream.write_all(bytes).unwrap();
     }
 
+    /// Sends as much as the kernel takes without waiting.
+    pub fn offer_bytes(&mut self, bytes: &[u8]) {
+        self.stream.set_nonblocking(true).unwrap();
+        assert!(self.stream.write(bytes).unwrap() > 0);
+        self.stream.set_nonblocking(false).unwrap();
+    }
+
     /// Reads the next response, which must answer `correlation_id`.
     pub fn receive<R: Request>(&mut self, correlation_id: i32) -> R::Response {
         let mut length = [0; 4];

@@ -93,6 +93,12 @@ impl Broker {
         self.child.is_some()
     }
 
+    pub fn peak_memory_bytes(&mut self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child().id())).unwrap();
+        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
+        kib.trim().parse::<usize>().unwrap() << 10
+    }
+
     /// Of all its runs.
     pub fn log(&self) -> String {
         self.output("stderr")
@@ -116,10 +122,11 @@ impl Broker {
 
     /// Starts a broker that must refuse to, and returns the one line in which it says why.
     pub fn refusal(&mut self) -> String {
+        let earlier_bytes = self.log().len();
         self.launch();
         let status = self.wait_for_exit();
         assert!(status.code().is_some_and(|code| code != 0), "{status}");
-        let errors = self.output("stderr");
+        let errors = self.log().split_off(earlier_bytes);
         assert_eq!(errors.lines().count(), 1, "{errors}");
         errors
     }
