@@ -8,11 +8,11 @@ use crate::workload::Workload;
 
 const DAY_S: u64 = 24 * 60 * 60;
 
-/// Runs workloads on Penstock and on Apache Kafka, one core each, and compares them.
+/// Runs workloads on Penstock and on Apache Kafka, on the same cores, and compares them.
 #[derive(Debug, Parser)]
 #[command(name = "bench/run", bin_name = "bench/run")]
 pub struct Options {
-    /// The workloads to run [default: all]
+    /// The workloads to run [default: those of one node]
     pub(crate) workloads: Vec<Workload>,
 
     /// Measure one of the two brokers
@@ -23,11 +23,15 @@ pub struct Options {
     #[arg(long, default_value_t = 15, value_parser = value_parser!(u64).range(1..=DAY_S))]
     pub(crate) seconds: u64,
 
-    /// How long to load the broker before measuring [default: 5 for Penstock, otherwise 45]
+    /// How long to load the broker before measuring [default: 5 for Penstock, otherwise 45; three times that for keyed3]
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u64).range(0..=DAY_S))]
     pub(crate) warm_up_seconds: Option<u64>,
 
-    /// Cut a run short when it has written this much
+    /// The longest that idle3 waits for the nodes' CPU use to level off
+    #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = value_parser!(u64).range(0..=DAY_S))]
+    pub(crate) settle_seconds: u64,
+
+    /// Cut a run short when it has written this much; keyed3 deletes its topics to stay below it
     #[arg(long, value_name = "GB", default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
     pub(crate) max_gb: u32,
 
@@ -49,7 +53,7 @@ pub struct Options {
 
     /// Load a broker that is already running, through a topic that is deleted afterwards
     #[arg(long, value_name = "HOST:PORT")]
-    #[arg(conflicts_with_all = ["only", "data_dir", "penstock_binary", "penstock_property", "skip_cache_fill"])]
+    #[arg(conflicts_with_all = ["only", "data_dir", "penstock_binary", "penstock_property", "skip_cache_fill", "settle_seconds"])]
     pub(crate) bootstrap_server: Option<String>,
 }
 

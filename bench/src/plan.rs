@@ -1,18 +1,17 @@
 //! Turns the options into trials, and sets the stage for each.
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use kacrab_protocol::KafkaString;
 
-use crate::broker::{self, Kafka, Node, Penstock, Program};
+use crate::broker::{self, Fleet, Kafka, Penstock, Program};
 use crate::client::Cluster;
 use crate::host::{Ballast, Cores, Scratch};
 use crate::load::Generator;
 use crate::options::{Contender, Options};
 use crate::report::Report;
-use crate::trial::{Findings, Launched, Trial};
+use crate::trial::{Findings, Trial};
 use crate::workload::{Goal, WORKLOADS, Workload};
 
 /// Runs what the options ask for. After a failure, `report` holds the trials that came before it.
@@ -24,7 +23,7 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
 }
 
 fn load_running_broker(address: &str, options: &Options, report: &mut Report) -> Result<()> {
-    let needs_launch = |workload: &&Workload| workload.goal == Goal::FirstAcknowledgement;
+    let needs_launch = |workload: &&Workload| !matches!(workload.goal, Goal::RecordRate | Goal::ByteRate);
     if let Some(workload) = options.workloads.iter().find(needs_launch) {
         bail!("`{}` has to launch the broker itself; leave it out, or drop --bootstrap-server", workload.name);
     }
@@ -32,9 +31,10 @@ fn load_running_broker(address: &str, options: &Options, report: &mut Report) ->
         eprintln!("{} on {address}", workload.name);
         // It may be a JVM, so it gets as long as Kafka does.
         let trial = trial(options, workload, Kafka::WARM_UP);
-        let (mut cluster, topic) = create_topic(address, workload)?;
-        let findings =
-            Generator::connect(&mut cluster, &topic, &workload.shape).and_then(|generator| trial.run(generator));
+        let mut cluster = Cluster::connect(address)?;
+        let topic = trial.create_topic(&mut cluster, workload.shape.partitions)?;
+        let findings = Generator::connect(&mut cluster, &topic, &workload.shape)
+            .and_then(|generator| trial.run_on_running_broker(generator));
         // On a new connection, as the broker may have closed the first one for being idle.
         if let Err(error) = Cluster::connect(address).and_then(|mut cluster| cluster.delete_topic(&topic)) {
             eprintln!("warning: topic {topic} is left behind: {error:#}");
@@ -47,14 +47,11 @@ fn load_running_broker(address: &str, options: &Options, report: &mut Report) ->
 fn compare(options: &Options, report: &mut Report) -> Result<()> {
     let mut stage = Stage::new(options)?;
     let programs = prepare_programs(options)?;
-    let Cores { broker, load } = stage.cores;
-    stage.cores.pin_load()?;
-    report
-        .note(format!("The broker had core {broker} and the load core {load}. Kafka is built for more than one core."));
     if options.skip_cache_fill {
         report.note("The page cache was not filled first, which may slow Kafka.".to_owned());
     }
     for workload in chosen_workloads(options) {
+        report.note(stage.describe_cores(workload));
         for program in &programs {
             eprintln!("{} on {}", workload.name, program.name());
             let findings = stage.measure(workload, program.as_ref(), report);
@@ -97,6 +94,18 @@ impl<'a> Stage<'a> {
         Ok(Self { options, cores, data_dir, ballast })
     }
 
+    fn describe_cores(&self, workload: &Workload) -> String {
+        let Cores { first, second, .. } = self.cores;
+        match workload.nodes() {
+            1 => format!(
+                "A single broker had core {first} and the load core {second}. Kafka is built for more than one core."
+            ),
+            nodes => format!(
+                "A cluster's {nodes} nodes and the load shared cores {first} and {second}. Kafka is built for more."
+            ),
+        }
+    }
+
     fn measure(&mut self, workload: &Workload, program: &dyn Program, report: &mut Report) -> Result<Findings> {
         if let Some(ballast) = &mut self.ballast {
             eprintln!("  filling the page cache");
@@ -111,44 +120,35 @@ impl<'a> Stage<'a> {
 
     fn launch_and_load(&self, workload: &Workload, program: &dyn Program, report: &mut Report) -> Result<Findings> {
         let scratch = Scratch::create(&self.data_dir)?;
-        let mut trial = trial(self.options, workload, program.warm_up());
+        let cores = if workload.nodes() > 1 { self.cores.shared() } else { self.cores };
+        cores.pin_load()?;
+        // Nodes that share the cores take turns to warm up.
+        let mut trial = trial(self.options, workload, program.warm_up() * workload.nodes().try_into()?);
         trial.max_bytes = trial.max_bytes.min(scratch.room_bytes()?);
-        let node = Node::configure(scratch.path())?;
-        let mut caveats = Vec::new();
         eprintln!("  launching");
-        let launched_at = Instant::now();
-        let mut process = program.launch(&node, self.cores, &mut caveats)?;
-        trial.broker = Some(Launched { pid: process.pid(), at: launched_at });
-        caveats.into_iter().for_each(|caveat| report.note(caveat));
-        let findings = process.wait_until_listening(&node.address).and_then(|()| {
-            let (mut cluster, topic) = create_topic(&node.address, workload)?;
-            trial.run(Generator::connect(&mut cluster, &topic, &workload.shape)?)
-        });
-        findings.map_err(|error| process.explain(error))
+        let mut fleet = Fleet::launch(program, scratch.path(), workload.nodes(), cores)?;
+        let findings = fleet.wait_until_up().and_then(|()| trial.run(&mut fleet, &scratch));
+        fleet.caveats.drain(..).for_each(|caveat| report.note(caveat));
+        findings.map_err(|error| fleet.explain(error))
     }
 }
 
-/// The named workloads, or else all: each once, in the table's order.
+/// The named workloads, or else those of one node: each once, in the table's order.
 fn chosen_workloads(options: &Options) -> impl Iterator<Item = &'static Workload> {
-    let named = &options.workloads;
-    WORKLOADS.iter().filter(move |workload| named.is_empty() || named.iter().any(|one| one.name == workload.name))
+    WORKLOADS.iter().filter(|workload| match &options.workloads[..] {
+        [] => workload.nodes() == 1,
+        named => named.iter().any(|one| one.name == workload.name),
+    })
 }
 
 fn trial<'a>(options: &Options, workload: &'a Workload, default_warm_up: Duration) -> Trial<'a> {
     Trial {
         workload,
-        broker: None,
         warm_up: options.warm_up_seconds.map_or(default_warm_up, Duration::from_secs),
         duration: Duration::from_secs(options.seconds),
+        settle_max: Duration::from_secs(options.settle_seconds),
         max_bytes: u64::from(options.max_gb) * 1_000_000_000,
     }
-}
-
-fn create_topic(address: &str, workload: &Workload) -> Result<(Cluster, KafkaString)> {
-    let topic = format!("penstock-bench-{}-{:08x}", workload.name, fastrand::u32(..)).into();
-    let mut cluster = Cluster::connect(address)?;
-    cluster.create_topic(&topic, workload.shape.partitions)?;
-    Ok((cluster, topic))
 }
 
 fn record(report: &mut Report, workload: &Workload, broker: &str, findings: Result<Findings>) -> Result<()> {

@@ -87,6 +87,9 @@ impl fmt::Display for Report {
 
 /// At least three significant digits, down to a thousandth.
 pub fn rounded(value: f64) -> String {
+    if value == 0.0 {
+        return "0".to_owned();
+    }
     let decimals = [100.0, 10.0, 1.0].iter().filter(|&&bound| value < bound).count();
     format!("{value:.decimals$}")
 }

@@ -2,6 +2,8 @@
 
 use clap::builder::PossibleValue;
 
+pub const CLUSTER_NODES: usize = 3;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Workload {
     pub name: &'static str,
@@ -17,6 +19,21 @@ pub enum Goal {
     ByteRate,
     /// The time from launching the broker on an empty folder to its first acknowledgement.
     FirstAcknowledgement,
+    /// A cluster's record rate, and the elections that it holds under that load.
+    ReplicatedRate,
+    /// The time from losing a node until every partition takes a write.
+    Failover,
+    /// What each node of a cluster uses at rest.
+    IdleCost,
+}
+
+impl Workload {
+    pub fn nodes(&self) -> usize {
+        match self.goal {
+            Goal::RecordRate | Goal::ByteRate | Goal::FirstAcknowledgement => 1,
+            Goal::ReplicatedRate | Goal::Failover | Goal::IdleCost => CLUSTER_NODES,
+        }
+    }
 }
 
 /// The topic and its clients. Each request goes to distinct partitions, drawn at random.
@@ -66,6 +83,45 @@ pub const WORKLOADS: &[Workload] = &[
             producers: 1,
             consumers: 1,
             batches_per_request: 1,
+            records_per_batch: 1,
+            record_bytes: 1024,
+        },
+    },
+    Workload {
+        name: "keyed3",
+        summary: "Three nodes: small batches over many partitions, and the elections that they cause",
+        goal: Goal::ReplicatedRate,
+        shape: Shape {
+            partitions: 288,
+            producers: 16,
+            consumers: 4,
+            batches_per_request: 16,
+            records_per_batch: 1,
+            record_bytes: 1024,
+        },
+    },
+    Workload {
+        name: "failover",
+        summary: "Three nodes: from the loss of one until every partition takes a write",
+        goal: Goal::Failover,
+        shape: Shape {
+            partitions: 300,
+            producers: 1,
+            consumers: 0,
+            batches_per_request: 300,
+            records_per_batch: 1,
+            record_bytes: 1024,
+        },
+    },
+    Workload {
+        name: "idle3",
+        summary: "Three nodes: CPU and memory at rest, with many partitions",
+        goal: Goal::IdleCost,
+        shape: Shape {
+            partitions: 10_000,
+            producers: 1,
+            consumers: 1,
+            batches_per_request: 10_000,
             records_per_batch: 1,
             record_bytes: 1024,
         },

@@ -13,7 +13,7 @@ use rustix::process::{Pid, setpriority_process};
 use rustix::thread::sched_setaffinity;
 
 use super::{Node, Process, Program, REPOSITORY};
-use crate::host::{Cores, cpu_set};
+use crate::host::Cores;
 
 // The JVM flags of Kafka's own start scripts.
 const SERVER_HEAP: &[&str] = &["-Xmx1G", "-Xms1G"];
@@ -31,7 +31,7 @@ const JVM_FLAGS: &[&str] = &[
 /// Any 16 bytes in base64 will do.
 const CLUSTER_ID: &str = "cGVuc3RvY2stYmVuY2gtMQ";
 
-/// A JVM that sees one core has one thread of each.
+/// A JVM that sees one or two cores has one thread of each.
 const COMPILER_THREADS: [&str; 2] = ["C1 Compiler", "C2 Compiler"];
 const COMPILER_NICENESS: i32 = -10;
 const COMPILER_SEARCH_TIME: Duration = Duration::from_secs(5);
@@ -71,31 +71,34 @@ impl Program for Kafka {
         Self::WARM_UP
     }
 
-    fn launch(&self, node: &Node, cores: Cores, caveats: &mut Vec<String>) -> Result<Process> {
-        let mut spawn = |command| {
-            let mut jvm = Process::spawn(command, &node.folder, cores.broker)?;
-            if let Err(error) = favour_compilers(&mut jvm, cores) {
-                caveats.push(format!("Kafka may have been measured before it was warm: {error:#}."));
-            }
-            anyhow::Ok(jvm)
-        };
+    fn format(&self, node: &Node, cores: Cores, caveats: &mut Vec<String>) -> Result<()> {
         let format =
             ["kafka.tools.StorageTool", "format", "--cluster-id", CLUSTER_ID, "--config", Node::PROPERTIES_FILE];
-        let mut formatter = spawn(self.java(TOOL_HEAP, &format))?;
+        let mut formatter = spawn_jvm(self.java(TOOL_HEAP, &format), node, cores, caveats)?;
         formatter
             .wait_for_success()
-            .map_err(|error| formatter.explain(error))
-            .context("cannot format Kafka's folder")?;
-        spawn(self.java(SERVER_HEAP, &["kafka.Kafka", Node::PROPERTIES_FILE]))
+            .map_err(|error| formatter.explain("the formatter", error))
+            .context("cannot format Kafka's folder")
     }
+
+    fn launch(&self, node: &Node, cores: Cores, caveats: &mut Vec<String>) -> Result<Process> {
+        spawn_jvm(self.java(SERVER_HEAP, &["kafka.Kafka", Node::PROPERTIES_FILE]), node, cores, caveats)
+    }
+}
+
+fn spawn_jvm(command: Command, node: &Node, cores: Cores, caveats: &mut Vec<String>) -> Result<Process> {
+    let mut jvm = Process::spawn(command, &node.folder, cores.of_broker())?;
+    if let Err(error) = favour_compilers(&mut jvm, cores) {
+        caveats.push(format!("Kafka may have been measured before it was warm: {error:#}."));
+    }
+    Ok(jvm)
 }
 
 /// On one busy core the JIT compiler starves, and Kafka stays at under half its speed for minutes.
 fn favour_compilers(jvm: &mut Process, cores: Cores) -> Result<()> {
     let threads = wait_for_compilers(jvm)?;
     for &thread in &threads {
-        sched_setaffinity(Some(thread), &cpu_set(&[cores.broker, cores.load]))
-            .context("cannot give its JIT compiler both cores")?;
+        sched_setaffinity(Some(thread), &cores.both()).context("cannot give its JIT compiler both cores")?;
     }
     for &thread in &threads {
         setpriority_process(Some(thread), COMPILER_NICENESS)

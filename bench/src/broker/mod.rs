@@ -1,7 +1,8 @@
 //! Gets Penstock and Kafka ready, and runs them. It may use `host`, `client` and `interrupt`.
 //!
-//! Both start from the same properties, confined to one core from their first instruction, and neither outlives us.
+//! Both start from the same properties, confined to their cores from their first instruction, and neither outlives us.
 
+mod fleet;
 mod kafka;
 mod node;
 mod penstock;
@@ -12,10 +13,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+pub use fleet::Fleet;
 pub use kafka::Kafka;
-pub use node::Node;
+use node::Node;
 pub use penstock::Penstock;
-pub use process::Process;
+use process::Process;
 
 use crate::host::Cores;
 
@@ -25,11 +27,13 @@ const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 pub trait Program {
     fn name(&self) -> &'static str;
 
-    /// How long it takes under load to reach a steady speed.
+    /// How long one node takes under load to reach a steady speed.
     fn warm_up(&self) -> Duration;
 
-    /// Does all that it takes to serve from an empty folder, and returns without waiting for the broker to listen.
-    /// Whatever would make the comparison unfair goes into `caveats`.
+    /// Readies an empty folder. Whatever would make the comparison unfair goes into `caveats`.
+    fn format(&self, node: &Node, cores: Cores, caveats: &mut Vec<String>) -> Result<()>;
+
+    /// Returns without waiting for the broker to listen.
     fn launch(&self, node: &Node, cores: Cores, caveats: &mut Vec<String>) -> Result<Process>;
 }
 

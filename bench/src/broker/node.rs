@@ -1,36 +1,69 @@
-//! The properties file that both brokers start from.
+//! The properties files that both brokers start from.
 
 use std::fs;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-/// A single node on free loopback ports. It runs in `folder`, so the file needs no paths and no escaping.
+/// What a cluster adds. Its nodes share two cores, where Penstock's shards would otherwise be pinned on top of each other.
+const CLUSTER_PROPERTIES: &str = "min.insync.replicas=2\npenstock.pin.cores=false\npenstock.shards=1\n";
+
+/// A broker and controller on free loopback ports. It runs in `folder`, so the file needs no paths and no escaping.
 pub struct Node {
+    pub id: i32,
     pub folder: PathBuf,
     pub address: String,
+}
+
+struct Ports {
+    id: i32,
+    clients: SocketAddr,
+    controller: SocketAddr,
 }
 
 impl Node {
     pub const PROPERTIES_FILE: &str = "server.properties";
 
-    pub fn configure(folder: &Path) -> Result<Self> {
-        let reserve = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot find a free loopback port");
-        let reserved = (reserve()?, reserve()?);
-        let (clients, controller) = (reserved.0.local_addr()?, reserved.1.local_addr()?);
-        let properties = format!(
-            "node.id=1\n\
-             process.roles=broker,controller\n\
-             listeners=PLAINTEXT://{clients},CONTROLLER://{controller}\n\
-             controller.listener.names=CONTROLLER\n\
-             controller.quorum.voters=1@{controller}\n\
-             log.dirs=data\n\
-             offsets.topic.replication.factor=1\n\
-             penstock.http.listener=\n"
-        );
-        let path = folder.join(Self::PROPERTIES_FILE);
-        fs::write(&path, properties).with_context(|| format!("cannot write {path:?}"))?;
-        Ok(Self { folder: folder.to_owned(), address: clients.to_string() })
+    /// Gives each of `count` nodes a folder in `parent`. Every topic has a replica on each.
+    pub fn configure(parent: &Path, count: usize) -> Result<Vec<Self>> {
+        let all = free_ports(count)?;
+        let configure = |own: &Ports| {
+            let folder = parent.join(format!("node-{}", own.id));
+            let path = folder.join(Self::PROPERTIES_FILE);
+            fs::create_dir(&folder)
+                .and_then(|()| fs::write(&path, properties(own, &all)))
+                .with_context(|| format!("cannot write {path:?}"))?;
+            Ok(Self { id: own.id, folder, address: own.clients.to_string() })
+        };
+        all.iter().map(configure).collect()
     }
+}
+
+fn free_ports(nodes: usize) -> Result<Vec<Ports>> {
+    // All are held at once, so that none is handed out twice.
+    let reserved: Result<Vec<_>, _> = (0..2 * nodes).map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).collect();
+    let reserved = reserved.context("cannot find a free loopback port")?;
+    let ports = |(id, pair): (i32, &[TcpListener])| {
+        Ok(Ports { id, clients: pair[0].local_addr()?, controller: pair[1].local_addr()? })
+    };
+    (1..).zip(reserved.chunks(2)).map(ports).collect()
+}
+
+fn properties(Ports { id, clients, controller }: &Ports, all: &[Ports]) -> String {
+    let voters = all.iter().map(|node| format!("{}@{}", node.id, node.controller)).collect::<Vec<_>>().join(",");
+    let replicas = all.len();
+    let of_cluster = if replicas > 1 { CLUSTER_PROPERTIES } else { "" };
+    format!(
+        "node.id={id}\n\
+         process.roles=broker,controller\n\
+         listeners=PLAINTEXT://{clients},CONTROLLER://{controller}\n\
+         controller.listener.names=CONTROLLER\n\
+         controller.quorum.voters={voters}\n\
+         log.dirs=data\n\
+         default.replication.factor={replicas}\n\
+         offsets.topic.replication.factor={replicas}\n\
+         penstock.http.listener=\n\
+         {of_cluster}"
+    )
 }

@@ -32,6 +32,11 @@ impl Program for Penstock {
         Duration::from_secs(5)
     }
 
+    /// It formats an empty folder as it starts.
+    fn format(&self, _: &Node, _: Cores, _: &mut Vec<String>) -> Result<()> {
+        Ok(())
+    }
+
     fn launch(&self, node: &Node, cores: Cores, caveats: &mut Vec<String>) -> Result<Process> {
         let mut command = Command::new(&self.binary);
         command.args(["serve", Node::PROPERTIES_FILE]);
@@ -43,7 +48,7 @@ impl Program for Penstock {
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"KAFKA_")) {
             command.env_remove(name);
         }
-        Process::spawn(command, &node.folder, cores.broker)
+        Process::spawn(command, &node.folder, cores.of_broker())
     }
 }
 

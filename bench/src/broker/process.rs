@@ -1,4 +1,4 @@
-//! A child process that is confined to one core and dies with us.
+//! A child process that is confined to its cores and dies with us.
 
 use std::fs::{self, File};
 use std::net::TcpStream;
@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use rustix::process::{Signal, set_parent_process_death_signal};
-use rustix::thread::sched_setaffinity;
+use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
+use rustix::thread::{CpuSet, sched_setaffinity};
 
 use crate::client::Backoff;
-use crate::host::cpu_set;
 
 const OUTPUT_FILE: &str = "output.log";
 const OUTPUT_LINES_SHOWN: usize = 20;
@@ -23,13 +22,13 @@ pub struct Process {
 
 impl Process {
     /// Runs `command` in `folder`, with its output in a file there.
-    pub fn spawn(mut command: Command, folder: &Path, core: usize) -> Result<Self> {
+    pub fn spawn(mut command: Command, folder: &Path, cores: CpuSet) -> Result<Self> {
         let output = folder.join(OUTPUT_FILE);
         let file = File::create(&output).with_context(|| format!("cannot create {output:?}"))?;
         command.current_dir(folder).stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
         // Ctrl-C is for us alone: a broker that shut down by itself would be reported as the cause.
         command.process_group(0);
-        confine(&mut command, core);
+        confine(&mut command, cores);
         let child = command.spawn().with_context(|| format!("cannot run {:?}", command.get_program()))?;
         Ok(Self { child, output })
     }
@@ -38,12 +37,24 @@ impl Process {
         self.child.id()
     }
 
+    pub fn signal(&mut self, signal: Signal) -> Result<()> {
+        // Once it has been waited for, its id may be another process's.
+        if let Some(status) = self.exit_status()? {
+            bail!("the broker ended with {status}");
+        }
+        kill_process(Pid::from_child(&self.child), signal).context("cannot signal the broker")
+    }
+
+    pub fn wait_for_exit(&mut self) -> Result<ExitStatus> {
+        Ok(self.child.wait()?)
+    }
+
     pub fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
         Ok(self.child.try_wait()?)
     }
 
     pub fn wait_for_success(&mut self) -> Result<()> {
-        let status = self.child.wait()?;
+        let status = self.wait_for_exit()?;
         ensure!(status.success(), "it ended with {status}");
         Ok(())
     }
@@ -60,13 +71,13 @@ impl Process {
     }
 
     /// Adds the end of the process's output to an error, since the file is about to be removed.
-    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+    pub fn explain(&self, name: &str, error: anyhow::Error) -> anyhow::Error {
         let output = fs::read(&self.output).unwrap_or_default();
         let output = String::from_utf8_lossy(&output);
         let lines: Vec<_> = output.lines().collect();
         match &lines[lines.len().saturating_sub(OUTPUT_LINES_SHOWN)..] {
             [] => error,
-            last => anyhow!("{error:#}\nIts last output:\n  {}", last.join("\n  ")),
+            last => anyhow!("{error:#}\nThe last output of {name}:\n  {}", last.join("\n  ")),
         }
     }
 }
@@ -81,8 +92,7 @@ impl Drop for Process {
 
 /// Sets the affinity before the program begins, as both brokers size themselves by the cores they find.
 #[allow(unsafe_code, reason = "the only way to act between fork and exec")]
-fn confine(command: &mut Command, core: usize) {
-    let cores = cpu_set(&[core]);
+fn confine(command: &mut Command, cores: CpuSet) {
     let in_child = move || {
         sched_setaffinity(None, &cores)?;
         Ok(set_parent_process_death_signal(Some(Signal::KILL))?)

@@ -1,5 +1,7 @@
 //! Pairs each request with its key and response, and picks the version to speak.
 
+use std::fmt;
+
 use anyhow::{Context, Result, ensure};
 use bytes::{Bytes, BytesMut};
 use kacrab_protocol::generated::*;
@@ -39,6 +41,8 @@ requests! {
     ApiVersions: ApiVersionsRequestData => ApiVersionsResponseData,
     CreateTopics: CreateTopicsRequestData => CreateTopicsResponseData,
     DeleteTopics: DeleteTopicsRequestData => DeleteTopicsResponseData,
+    DescribeQuorum: DescribeQuorumRequestData => DescribeQuorumResponseData,
+    ElectLeaders: ElectLeadersRequestData => ElectLeadersResponseData,
     Fetch: FetchRequestData => FetchResponseData,
     InitProducerId: InitProducerIdRequestData => InitProducerIdResponseData,
     ListOffsets: ListOffsetsRequestData => ListOffsetsResponseData,
@@ -65,8 +69,20 @@ impl Versions {
     }
 }
 
+/// An error code in a response.
+#[derive(Debug)]
+pub struct Refusal(pub ErrorCode);
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "the broker answered {:?}", self.0)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
 /// Turns a response's error code into an error.
 pub fn succeeded(error_code: i16) -> Result<()> {
-    ensure!(error_code == 0, "the broker answered {:?}", ErrorCode::from(error_code));
+    ensure!(error_code == 0, Refusal(ErrorCode::from(error_code)));
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The calls before and after a load: topics, their leaders and end offsets, and producer ids.
+//! The calls before and after a load: nodes, topics, their leaders and end offsets, and producer ids.
 
 use std::collections::BTreeMap;
 
@@ -14,6 +14,7 @@ const DEFAULT_REPLICATION_FACTOR: i16 = -1;
 const CONSUMER_REPLICA_ID: i32 = -1;
 const LATEST_TIMESTAMP: i64 = -1;
 const FIRST_DELETE_TOPICS_VERSION_WITH_IDS: i16 = 6;
+const METADATA_LOG_TOPIC: &str = "__cluster_metadata";
 
 /// A cluster, reached through its bootstrap broker.
 pub struct Cluster {
@@ -35,6 +36,44 @@ pub struct Leader {
 impl Cluster {
     pub fn connect(address: &str) -> Result<Self> {
         Ok(Self { bootstrap: Connection::open(address)? })
+    }
+
+    pub fn wait_for_brokers(&mut self, count: usize) -> Result<()> {
+        let request = MetadataRequestData::default().with_topics(Some(Vec::new()));
+        let backoff = Backoff::new();
+        loop {
+            let listed = self.bootstrap.call(&request)?.brokers.len();
+            if listed == count {
+                return Ok(());
+            }
+            backoff.pause(anyhow!("the metadata lists {listed} of {count} brokers"))?;
+        }
+    }
+
+    /// The id of the active controller. Metadata's controller id will not do: Kafka puts any broker there.
+    pub fn active_controller(&mut self) -> Result<i32> {
+        let log = describe_quorum_request::TopicData::default()
+            .with_topic_name(METADATA_LOG_TOPIC.to_owned().into())
+            .with_partitions(vec![Default::default()]);
+        let request = DescribeQuorumRequestData::default().with_topics(vec![log]);
+        let response = call_until_ready(&mut self.bootstrap, &request, |response| {
+            let of_partitions = response.topics.iter().flat_map(|topic| &topic.partitions).map(|one| one.error_code);
+            first_error(of_partitions.chain([response.error_code]))
+        })
+        .context("cannot find the active controller")?;
+        let quorum = response.topics.first().and_then(|topic| topic.partitions.first());
+        Ok(quorum.context("the DescribeQuorum response leaves out the metadata log")?.leader_id)
+    }
+
+    /// Asks for the partitions to be led by their first replicas. Only the metadata tells whether they then are.
+    pub fn prefer_leaders(&mut self, name: &KafkaString, partitions: Vec<i32>) -> Result<()> {
+        let topic =
+            elect_leaders_request::TopicPartitions::default().with_topic(name.clone()).with_partitions(partitions);
+        let request =
+            ElectLeadersRequestData::default().with_topic_partitions(Some(vec![topic])).with_timeout_ms(TIMEOUT_MS);
+        call_until_ready(&mut self.bootstrap, &request, |response| response.error_code)
+            .with_context(|| format!("cannot elect the preferred leaders of topic {name}"))?;
+        Ok(())
     }
 
     pub fn create_topic(&mut self, name: &KafkaString, partitions: usize) -> Result<()> {
@@ -66,19 +105,21 @@ impl Cluster {
 
     /// Waits until each of the topic's partitions has a leader.
     pub fn locate(&mut self, name: &KafkaString, partitions: usize) -> Result<(Topic, Vec<Leader>)> {
-        let wanted = MetadataRequestTopic::default().with_name(Some(name.clone()));
-        let request =
-            MetadataRequestData::default().with_topics(Some(vec![wanted])).with_allow_auto_topic_creation(false);
-        let metadata = call_until_ready(&mut self.bootstrap, &request, |response| {
-            let of_partitions = response.topics.iter().flat_map(|topic| &topic.partitions).map(|one| one.error_code);
-            first_error(response.topics.iter().map(|topic| topic.error_code).chain(of_partitions))
-        })
-        .with_context(|| format!("cannot find the leaders of topic {name}"))?;
+        let metadata = self.describe(name)?;
         let topic = metadata.topics.first().context("the broker's metadata leaves out the topic")?;
         let mut listed: Vec<_> = topic.partitions.iter().map(|partition| partition.partition_index).collect();
         listed.sort_unstable();
         ensure!(listed.into_iter().eq(0..partitions.try_into()?), "topic {name} lacks its {partitions} partitions");
         Ok((Topic { name: name.clone(), id: topic.topic_id }, leaders(topic, &metadata.brokers)?))
+    }
+
+    /// The topic's metadata, once each partition in it has a leader.
+    pub fn describe(&mut self, name: &KafkaString) -> Result<MetadataResponseData> {
+        call_until_ready(&mut self.bootstrap, &metadata_request(name), |response| {
+            let of_partitions = response.topics.iter().flat_map(|topic| &topic.partitions).map(|one| one.error_code);
+            first_error(response.topics.iter().map(|topic| topic.error_code).chain(of_partitions))
+        })
+        .with_context(|| format!("cannot find the leaders of topic {name}"))
     }
 
     /// A new producer id, and its epoch.
@@ -109,6 +150,11 @@ impl Leader {
         let partitions = response.topics.iter().flat_map(|topic| &topic.partitions);
         Ok(partitions.map(|partition| (partition.partition_index, partition.offset)).collect())
     }
+}
+
+pub fn metadata_request(name: &KafkaString) -> MetadataRequestData {
+    let wanted = MetadataRequestTopic::default().with_name(Some(name.clone()));
+    MetadataRequestData::default().with_topics(Some(vec![wanted])).with_allow_auto_topic_creation(false)
 }
 
 fn leaders(topic: &MetadataResponseTopic, brokers: &[MetadataResponseBroker]) -> Result<Vec<Leader>> {

@@ -82,7 +82,7 @@ impl Connection {
                 return Ok(response);
             }
             ensure!(Instant::now() < deadline, "the broker did not answer {:?} in {PATIENCE:?}", R::KEY);
-            self.wait()?;
+            Self::wait_for_any([&*self], interrupt::CHECK_INTERVAL)?;
         }
     }
 
@@ -156,9 +156,13 @@ impl Connection {
         Ok(R::decode_response(&mut envelope.body, version)?)
     }
 
-    fn wait(&self) -> Result<()> {
-        let events = if self.unsent.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT };
-        match poll(&mut [PollFd::new(&self.socket, events)], Some(&interrupt::CHECK_INTERVAL.try_into()?)) {
+    /// Waits until one of the connections has something to read, or room for what it has yet to send.
+    pub fn wait_for_any<'a>(connections: impl IntoIterator<Item = &'a Self>, timeout: Duration) -> Result<()> {
+        let watch = |connection: &'a Self| {
+            let events = if connection.unsent.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT };
+            PollFd::new(&connection.socket, events)
+        };
+        match poll(&mut connections.into_iter().map(watch).collect::<Vec<_>>(), Some(&timeout.try_into()?)) {
             Ok(_) | Err(Errno::INTR) => interrupt::check(),
             Err(error) => Err(error).context("cannot wait for the broker"),
         }

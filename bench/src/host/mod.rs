@@ -7,7 +7,7 @@ mod page_cache;
 mod scratch;
 mod usage;
 
-pub use cores::{Cores, cpu_set};
+pub use cores::Cores;
 pub use page_cache::Ballast;
 pub use scratch::Scratch;
 pub use usage::Usage;

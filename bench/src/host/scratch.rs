@@ -1,7 +1,8 @@
 //! The folder that a broker under test writes to.
 
 use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,6 +13,8 @@ const MEMORY_FILE_SYSTEMS: [u32; 2] = [0x0102_1994, 0x8584_58f6];
 /// Room for journals, indexes and whatever else uses the disk.
 const RESERVE_BYTES: u64 = 5_000_000_000;
 const SMALLEST_RUN_BYTES: u64 = 1_000_000_000;
+/// The unit of `st_blocks`.
+const BLOCK_BYTES: u64 = 512;
 
 /// An empty folder on a real disk, removed on drop.
 pub struct Scratch {
@@ -45,6 +48,11 @@ impl Scratch {
         &self.path
     }
 
+    /// The disk space that the folder takes now.
+    pub fn used_bytes(&self) -> Result<u64> {
+        allocated_bytes(&self.path).with_context(|| format!("cannot measure {:?}", self.path))
+    }
+
     /// How much a run may write.
     pub fn room_bytes(&self) -> Result<u64> {
         let disk = rustix::fs::statvfs(&self.path)?;
@@ -66,6 +74,18 @@ impl Drop for Scratch {
             eprintln!("warning: {error:#}");
         }
     }
+}
+
+fn allocated_bytes(path: &Path) -> io::Result<u64> {
+    let measure = || {
+        let metadata = fs::symlink_metadata(path)?;
+        if !metadata.is_dir() {
+            return Ok(metadata.blocks() * BLOCK_BYTES);
+        }
+        fs::read_dir(path)?.map(|entry| allocated_bytes(&entry?.path())).sum::<io::Result<u64>>()
+    };
+    // The broker deletes files while we count.
+    measure().or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(0) } else { Err(error) })
 }
 
 fn remove(path: &Path) -> Result<()> {

@@ -11,7 +11,7 @@ const USER_TICKS_FIELD: usize = 14;
 const SYSTEM_TICKS_FIELD: usize = 15;
 const RESIDENT_PAGES_FIELD: usize = 24;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Usage {
     /// User and system time of all threads since the process began.
     pub cpu: Duration,
@@ -23,6 +23,13 @@ impl Usage {
         let path = format!("/proc/{pid}/stat");
         let stat = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
         Self::parse(&stat).with_context(|| format!("cannot parse {path}"))
+    }
+
+    pub fn of_all(pids: &[u32]) -> Result<Self> {
+        pids.iter().try_fold(Self::default(), |sum, &pid| {
+            let one = Self::of(pid)?;
+            Ok(Self { cpu: sum.cpu + one.cpu, resident_bytes: sum.resident_bytes + one.resident_bytes })
+        })
     }
 
     fn parse(stat: &str) -> Option<Self> {

@@ -65,10 +65,9 @@ impl Generator {
         self.ledger.completed_records()
     }
 
-    /// Sends a single request and waits for its acknowledgement, with the consumers at rest.
+    /// Sends one request from each producer to each leader and waits for the answers, with the consumers at rest.
     pub fn produce_once(&mut self) -> Result<()> {
-        let producer = self.producers.first_mut().context("the workload has no producer")?;
-        producer.send(1, &mut self.factory)?;
+        self.producers.iter_mut().try_for_each(|producer| producer.send(1, &mut self.factory))?;
         self.settle_producers()
     }
 

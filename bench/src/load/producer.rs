@@ -81,19 +81,25 @@ impl Producer {
     }
 
     fn request(&self, batches: &[Cursor], factory: &mut BatchFactory) -> Result<ProduceRequestData> {
-        let now_ms = SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis().try_into()?;
+        let now_ms = now_ms()?;
         factory.reserve(batches.len());
         let build = |batch: &Cursor| {
             let records =
                 factory.build(BatchId { producer_id: self.id, base_sequence: batch.sequence }, self.epoch, now_ms);
             PartitionProduceData::default().with_index(batch.partition).with_records(Some(records))
         };
-        let topic = TopicProduceData::default()
-            .with_name(self.topic.name.clone())
-            .with_topic_id(self.topic.id)
-            .with_partition_data(batches.iter().map(build).collect());
-        Ok(ProduceRequestData::default().with_acks(ACKS_ALL).with_timeout_ms(TIMEOUT_MS).with_topic_data(vec![topic]))
+        Ok(produce_request(&self.topic, batches.iter().map(build).collect()))
     }
+}
+
+pub fn now_ms() -> Result<i64> {
+    Ok(SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis().try_into()?)
+}
+
+pub fn produce_request(topic: &Topic, batches: Vec<PartitionProduceData>) -> ProduceRequestData {
+    let topic =
+        TopicProduceData::default().with_name(topic.name.clone()).with_topic_id(topic.id).with_partition_data(batches);
+    ProduceRequestData::default().with_acks(ACKS_ALL).with_timeout_ms(TIMEOUT_MS).with_topic_data(vec![topic])
 }
 
 fn book(

@@ -40,7 +40,10 @@ fn refused_write_fails_the_run_with_the_brokers_error() {
 }
 
 #[test]
-fn start_is_refused_on_a_running_broker() {
-    let (_, error) = bench(&Sink::start(1, None), &["start"]);
-    assert!(error.as_ref().unwrap().contains("has to launch the broker itself"), "{error:?}");
+fn workloads_that_launch_nodes_are_refused_on_a_running_broker() {
+    let sink = Sink::start(1, None);
+    for workload in ["start", "keyed3", "failover", "idle3"] {
+        let (_, error) = bench(&sink, &[workload]);
+        assert!(error.as_ref().unwrap().contains("has to launch the broker itself"), "{error:?}");
+    }
 }

@@ -1,0 +1,86 @@
+//! The running nodes of one trial.
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use rustix::process::Signal;
+
+use super::{Node, Process, Program};
+use crate::client::Cluster;
+use crate::host::Cores;
+
+/// One node or a cluster, killed on drop.
+pub struct Fleet<'a> {
+    pub launched_at: Instant,
+    /// Whatever makes the comparison unfair.
+    pub caveats: Vec<String>,
+    program: &'a dyn Program,
+    cores: Cores,
+    members: Vec<(Node, Process)>,
+}
+
+impl<'a> Fleet<'a> {
+    /// Formats and starts `count` nodes in an empty folder, without waiting for them to listen.
+    pub fn launch(program: &'a dyn Program, folder: &Path, count: usize, cores: Cores) -> Result<Self> {
+        let nodes = Node::configure(folder, count)?;
+        let (launched_at, mut caveats, mut members) = (Instant::now(), Vec::new(), Vec::new());
+        nodes.iter().try_for_each(|node| program.format(node, cores, &mut caveats))?;
+        for node in nodes {
+            let process = program.launch(&node, cores, &mut caveats)?;
+            members.push((node, process));
+        }
+        Ok(Self { launched_at, caveats, program, cores, members })
+    }
+
+    /// Waits until every node listens and, in a cluster, knows of all the others.
+    pub fn wait_until_up(&mut self) -> Result<()> {
+        self.members.iter_mut().try_for_each(|(node, process)| process.wait_until_listening(&node.address))?;
+        if self.members.len() > 1 {
+            self.nodes()
+                .try_for_each(|(_, address)| Cluster::connect(address)?.wait_for_brokers(self.members.len()))?;
+        }
+        Ok(())
+    }
+
+    /// Each node's id and address.
+    pub fn nodes(&self) -> impl Iterator<Item = (i32, &str)> {
+        self.members.iter().map(|(node, _)| (node.id, node.address.as_str()))
+    }
+
+    pub fn addresses(&self) -> Vec<&str> {
+        self.nodes().map(|(_, address)| address).collect()
+    }
+
+    pub fn pids(&self) -> Vec<u32> {
+        self.members.iter().map(|(_, process)| process.pid()).collect()
+    }
+
+    /// A new connection to the first node.
+    pub fn connect(&self) -> Result<Cluster> {
+        Cluster::connect(&self.members[0].0.address)
+    }
+
+    pub fn signal(&mut self, id: i32, signal: Signal) -> Result<()> {
+        let index = self.index_of(id)?;
+        self.members[index].1.signal(signal)
+    }
+
+    /// Starts a node that was killed, on the folder that it left.
+    pub fn restart(&mut self, id: i32) -> Result<()> {
+        let index = self.index_of(id)?;
+        let (node, process) = &mut self.members[index];
+        process.wait_for_exit()?;
+        *process = self.program.launch(node, self.cores, &mut self.caveats)?;
+        Ok(())
+    }
+
+    /// Adds the end of each node's output to an error.
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        self.members.iter().fold(error, |error, (node, process)| process.explain(&format!("node {}", node.id), error))
+    }
+
+    fn index_of(&self, id: i32) -> Result<usize> {
+        self.members.iter().position(|(node, _)| node.id == id).with_context(|| format!("the cluster has no node {id}"))
+    }
+}
