@@ -89,7 +89,10 @@ impl TailCache {
                 self.held_bytes -= bytes_before - segment.tail_size().0;
             } else {
                 skips += 1;
-                flusher.request_checkpoint(token.replica);
+                // A checkpoint cannot free what is not committed, and asking on every turn would keep the disk busy.
+                if segment.on_disk.written < segment.committed.position {
+                    flusher.request_checkpoint(token.replica);
+                }
                 self.tokens.push_back(Token { expiry: now + limits.tail_age, ..token });
             }
         }

@@ -44,6 +44,8 @@ struct Snapshot {
     ends: Vec<Cursor>,
     /// The oldest journal file that holds anything after `applied`, or may come to.
     pin: FileNumber,
+    /// Batches that are not committed, and have moved on in the journal along with it.
+    carried_bytes: usize,
     /// Its size, once it is journaled.
     journaled_bytes: Option<usize>,
 }
@@ -87,13 +89,18 @@ impl Flush {
         closing: bool,
     ) -> Self {
         let ends: Vec<_> = log.committed_segments().map(|segment| segment.committed).collect();
+        let carried_bytes = if pin > log.pin { log.uncommitted_bytes() } else { 0 };
         let targets = log.committed_segments().enumerate().filter_map(|(number, segment)| {
             let (end, close) = (segment.committed.position, closing || number + 1 < ends.len());
             let settled =
                 segment.on_disk.written == end && segment.on_disk.flushed && (segment.on_disk.exact || !close);
             (!settled).then_some(Target { segment: segment.base_offset, end, close })
         });
-        Self::new(replica, targets.collect(), Some(Snapshot { applied, state, ends, pin, journaled_bytes: None }))
+        Self::new(
+            replica,
+            targets.collect(),
+            Some(Snapshot { applied, state, ends, pin, carried_bytes, journaled_bytes: None }),
+        )
     }
 
     fn new(replica: ReplicaId, targets: VecDeque<Target>, snapshot: Option<Snapshot>) -> Self {
@@ -180,7 +187,7 @@ impl Flush {
         let Some(snapshot) = &mut self.snapshot else { return Step::Done };
         if let Some(size_bytes) = snapshot.journaled_bytes {
             journal.unpin(self.replica, log.pin);
-            (log.pin, log.checkpoint_bytes) = (snapshot.pin, size_bytes);
+            (log.pin, log.checkpoint_bytes) = (snapshot.pin, size_bytes + snapshot.carried_bytes);
             journal.pin(self.replica, log.pin);
             return Step::Done;
         }

@@ -101,6 +101,10 @@ impl Log {
         self.committed_segments().map(|segment| segment.committed.max_timestamp_ms).max()
     }
 
+    pub(super) fn uncommitted_bytes(&self) -> usize {
+        self.segments.iter().map(|segment| (segment.end.position - segment.committed.position) as usize).sum()
+    }
+
     pub(super) fn committed_segments(&self) -> impl Iterator<Item = &Segment> {
         self.segments.iter().take_while(|segment| segment.committed.position > 0)
     }

@@ -112,13 +112,18 @@ impl Store {
 
     /// Whether producers must wait for the disk to catch up.
     pub fn is_congested(&self) -> bool {
-        self.gathered_bytes >= self.limits.round_bytes || self.is_full()
+        self.gathered_bytes >= self.limits.round_bytes || self.is_cache_spent() || self.is_full()
     }
 
-    /// Whether even a leader's batches must be turned away. It will send them again.
+    fn is_cache_spent(&self) -> bool {
+        self.cache.held_bytes() > self.limits.tail_cache_bytes
+    }
+
+    /// Whether even a leader's batches must be turned away. It will send them again. Batches that are not committed
+    /// may be waiting for those very ones, so a spent cache counts only while the disk is at work on it.
     pub fn is_full(&self) -> bool {
         self.journal.pending_bytes() >= 4 * self.limits.round_bytes
-            || self.cache.held_bytes() > self.limits.tail_cache_bytes
+            || (self.is_cache_spent() && !self.flusher.is_idle())
             || self.journal.live_files() >= 2 * self.flusher.journal_files_to_keep(&self.limits)
     }
 
