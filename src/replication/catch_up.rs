@@ -34,8 +34,9 @@ impl Group {
         true
     }
 
+    /// A full store asks at a later ping. What was asked for is always taken, since the leader is slow to send it again.
     fn want_more(&self, leader: ReplicaId, env: &mut Env<'_>) {
-        if self.shipment.is_none() {
+        if self.shipment.is_none() && !(self.is_adrift && env.store.is_full()) {
             self.send(leader, Say::Want { from: env.store.log(self.replica()).high_watermark() }, env.around);
         }
     }
@@ -88,7 +89,7 @@ impl Group {
             || (batches.is_none() && members.is_none())
         {
             self.want_more(leader.0, env);
-        } else if batches.is_none() || !env.store.is_full() {
+        } else {
             self.journal_shipment(leader, leaders_entry, batches, members.flatten(), env);
         }
         true
