@@ -1,5 +1,8 @@
 //! Rebuilds a store from its journal. Checkpoints and entries alone say where a log ends: never a file's size.
 
+use std::io::ErrorKind;
+use std::path::Path;
+
 use bytes::Bytes;
 
 use super::journal::record::{Checkpoint, Entry, EntryId, Place, Shipment, Vote};
@@ -11,7 +14,7 @@ use super::segment::Segment;
 use super::{DataFolder, Limits, StorageError, Store};
 use crate::runtime::chunk::{Chunk, block_start};
 use crate::runtime::clock::Moment;
-use crate::runtime::disk::{BlockingDisk, DiskOp};
+use crate::runtime::disk::{BlockingDisk, DiskError, DiskOp};
 use crate::runtime::mesh::ShardId;
 use crate::wire::{BatchHeader, ReplicaId, StoredBatches};
 
@@ -96,6 +99,7 @@ impl Store {
         if previous.term > history.vote.term {
             return Ok(None);
         }
+        remove_past_checkpoint(disk, &log, &folder)?;
         self.adopt(replica, log);
         let state = Bytes::copy_from_slice(&checkpoint.payload);
         Ok(Some(RecoveredLog { replica, vote: history.vote, state, applied, steps }))
@@ -137,6 +141,30 @@ impl Store {
         }
         Some(recovered)
     }
+}
+
+/// Replayed batches may have reached the segment files before the crash. They are not known to be committed now, so
+/// catch-up may cancel them and then roll elsewhere, which would leave bytes and files that no checkpoint names.
+fn remove_past_checkpoint(disk: &mut dyn BlockingDisk, log: &Log, folder: &Path) -> Result<(), DiskError> {
+    let (checkpointed, replayed) = log.segments.split_at(log.committed_segments().count());
+    if let Some(last) = checkpointed.last().filter(|last| last.on_disk.exact && last.end != last.committed) {
+        disk.run(DiskOp::SetLength { file: last.file.clone(), size_bytes: last.committed.position })?;
+        disk.run(DiskOp::Sync(last.file.clone()))?;
+    }
+    if replayed.is_empty() {
+        return Ok(());
+    }
+    let names = match disk.run(DiskOp::List(folder.to_owned())) {
+        Err(error) if error.cause.kind() == ErrorKind::NotFound => return Ok(()),
+        listed => listed?.names,
+    };
+    for file in replayed.iter().flat_map(|segment| [segment.file.clone(), segment.index_file()]) {
+        if names.binary_search_by(|name| Some(name.as_ref()).cmp(&file.path().file_name())).is_ok() {
+            disk.run(DiskOp::RemoveFile(file.path().to_owned()))?;
+        }
+    }
+    // Even if none was there: a start that was killed may have removed them, and not made that durable.
+    disk.run(DiskOp::SyncFolder(folder.to_owned())).map(drop)
 }
 
 /// The write that puts back a block which the crash may have torn. The journal holds it until the next checkpoint.

@@ -80,6 +80,7 @@ impl HostDisk {
             DiskOp::Sync(file) => self.open(file, Purpose::Write)?.sync_data()?,
             DiskOp::SyncFolder(folder) => File::open(folder)?.sync_all()?,
             DiskOp::Rename { from, to } => fs::rename(from, to)?,
+            DiskOp::RemoveFile(path) => fs::remove_file(path)?,
             DiskOp::RemoveFolder(folder) => match fs::remove_dir_all(folder) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 removed => removed?,

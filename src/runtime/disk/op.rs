@@ -97,6 +97,7 @@ pub enum DiskOp {
     },
     /// Removes a folder and all in it, if it exists.
     RemoveFolder(PathBuf),
+    RemoveFile(PathBuf),
     /// The names in a folder, sorted.
     List(PathBuf),
 }
@@ -112,7 +113,7 @@ impl DiskOp {
             Self::Sync(file) => ("flush", file.path()),
             Self::SyncFolder(path) => ("flush", path.as_path()),
             Self::Rename { from, .. } => ("rename", from.as_path()),
-            Self::RemoveFolder(path) => ("remove", path.as_path()),
+            Self::RemoveFolder(path) | Self::RemoveFile(path) => ("remove", path.as_path()),
             Self::List(path) => ("list", path.as_path()),
         };
         DiskError { action, path: path.to_owned(), cause }
