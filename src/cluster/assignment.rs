@@ -101,6 +101,11 @@ impl Assignment {
         self.replicas().iter().map(|replica| replica.node).chain(self.removing())
     }
 
+    /// During a reassignment, the lower of the old one and the new.
+    pub fn replication_factor(&self) -> usize {
+        self.original().map_or(usize::MAX, <[_]>::len).min(self.replicas().len())
+    }
+
     pub fn is_being_reassigned(&self) -> bool {
         self.original().is_some()
     }

@@ -195,10 +195,4 @@ impl Group {
             .filter(|follower| follower.is_in_sync && follower.member.role == Role::Voter)
             .count()
     }
-
-    /// How many replicas with data vote.
-    pub fn replication_factor(&self) -> usize {
-        let factor = self.members().with_role(Role::Voter).count();
-        self.target.as_ref().map_or(factor, |target| factor.min(target.with_role(Role::Voter).count()))
-    }
 }

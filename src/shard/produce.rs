@@ -151,7 +151,10 @@ impl Shard {
                 .or(append.after_refusal),
         };
         let replica_count = match topic.config.min_insync_replicas {
-            wanted @ 2.. if produce.acks_all => wanted.min(partition.group.replication_factor()),
+            wanted @ 2.. if produce.acks_all => {
+                let assignment = topic.assignment(self.store.log(append.replica).name().partition);
+                assignment.map_or(wanted, |assignment| wanted.min(assignment.replication_factor()))
+            }
             _ => 1,
         };
         let appended = if replica_count > 1
