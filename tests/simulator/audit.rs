@@ -3,31 +3,76 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use penstock::cluster::{METADATA_TOPIC, OFFSETS_TOPIC};
+use penstock::cluster::{Image, METADATA_TOPIC, OFFSETS_TOPIC};
 use penstock::wire::{self, Offset, TopicId};
 
 use crate::disk::{Disk, ROOT};
 use crate::history::{History, PartitionId};
+use crate::world::World;
+
+/// A log's segments back to back, and if it is not internal, whose batches they are and where they end.
+struct Stored {
+    bytes: Vec<u8>,
+    owner: Option<(PartitionId, Offset)>,
+}
 
 /// `deleted` are the topics that the node knew to be deleted before it began to close.
-pub fn check_closed_folder(disk: &mut Disk, history: &mut History, deleted: &BTreeSet<TopicId>) {
-    let mut ends = BTreeMap::new();
-    for name in disk.list(Path::new(ROOT)) {
-        let Some((topic, index)) = name.rsplit_once('-') else { continue };
-        let segments = segments(disk, &Path::new(ROOT).join(&name));
-        if [METADATA_TOPIC, OFFSETS_TOPIC].contains(&topic) {
-            check_internal_log(&name, segments);
-        } else {
-            let (partition, end) = check_log(history, &name, &segments);
-            assert_eq!(partition.1.to_string(), index, "{name} holds another partition");
-            assert!(!deleted.contains(&partition.0), "{name} has outlived its topic");
-            ends.insert(partition, end);
+pub fn check_lone_folder(disk: &mut Disk, history: &mut History, deleted: &BTreeSet<TopicId>) {
+    let ends: BTreeMap<_, _> = read_logs(disk, history).into_values().filter_map(|log| log.owner).collect();
+    ends.keys().for_each(|partition| assert!(!deleted.contains(&partition.0), "{partition:?} has outlived its topic"));
+    check_ends(history, &ends);
+}
+
+/// Each node must hold the logs that the image gives it and no others, with the same bytes as their other replicas.
+pub fn check_cluster_folders(world: &World, image: &Image) {
+    let history = &mut world.history.borrow_mut();
+    let read = |id| (id, read_logs(&mut world.node(id).disk, history));
+    let (mut folders, mut ends) = (world.nodes.ids().map(read).collect::<BTreeMap<_, _>>(), BTreeMap::new());
+    for topic in image.all_topics() {
+        assert!(!history.deleted_topics().contains(&topic.id), "deleted topic {} is back", topic.name);
+        for (index, assignment) in topic.partitions() {
+            let name = format!("{}-{index}", topic.name);
+            let logs: Vec<_> = assignment.shown().map(|id| folders.get_mut(&id).unwrap().remove(&name)).collect();
+            let bytes: Vec<_> = logs.iter().map(|log| log.as_ref().map(|log| &log.bytes)).collect();
+            let sizes: Vec<_> = bytes.iter().map(|bytes| bytes.map(Vec::len)).collect();
+            assert!(bytes.iter().all(|it| *it == bytes[0]), "the replicas of {name} differ; their sizes are {sizes:?}");
+            ends.extend(logs[0].as_ref().and_then(|log| log.owner).filter(|(owner, _)| *owner == (topic.id, index)));
+            world.tally.add("logs compared", logs.iter().flatten().count() as u64);
         }
     }
+    for (id, logs) in folders {
+        assert!(logs.is_empty(), "node {id} keeps {:?}, which it does not host", logs.keys());
+    }
+    for (topic, _) in history.kept_ends().into_keys() {
+        assert!(image.topic_by_id(topic).is_some(), "topic {topic} is gone");
+    }
+    check_ends(history, &ends);
+}
+
+fn check_ends(history: &History, ends: &BTreeMap<PartitionId, Offset>) {
     for (partition, known_end) in history.kept_ends() {
         let end = ends.get(&partition).copied().unwrap_or_default();
         assert_eq!(end, known_end, "the segments of {partition:?} stop short");
     }
+}
+
+/// By the name of their folder.
+fn read_logs(disk: &mut Disk, history: &mut History) -> BTreeMap<String, Stored> {
+    let mut logs = BTreeMap::new();
+    for name in disk.list(Path::new(ROOT)) {
+        let Some((topic, index)) = name.rsplit_once('-') else { continue };
+        let segments = segments(disk, &Path::new(ROOT).join(&name));
+        let bytes = segments.iter().map(|(_, bytes)| &bytes[..]).collect::<Vec<_>>().concat();
+        let mut owner = None;
+        if [METADATA_TOPIC, OFFSETS_TOPIC].contains(&topic) {
+            check_internal_log(&name, segments);
+        } else {
+            let (partition, _) = owner.insert(check_log(history, &name, &segments));
+            assert_eq!(partition.1.to_string(), index, "{name} holds another partition");
+        }
+        logs.insert(name, Stored { bytes, owner });
+    }
+    logs
 }
 
 /// Each with the base offset that its name gives.

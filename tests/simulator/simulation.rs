@@ -2,50 +2,141 @@
 
 use std::cell::RefMut;
 use std::rc::Rc;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
 use penstock::config::BrokerConfig;
+use penstock::runtime::clock::Moment;
 use penstock::shard::ShardError;
+use penstock::wire::NodeId;
 
 use crate::chance::Chance;
-use crate::node::Node;
+use crate::node::{Node, Nodes, Settings};
 use crate::tally::Tally;
 use crate::tasks::Tasks;
 use crate::world::World;
-use crate::{audit, clients};
+use crate::{audit, clients, layout};
 
 /// Shorter than the longest `tail_age`, so that a request which only that timer sets free counts as stalled.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 /// Work that takes more steps than this is taken to be endless.
-const MAX_STEPS: usize = 200_000;
+const MAX_STEPS: usize = 1_000_000;
 const STEPS_PER_INDEX_DAMAGE: u32 = 400;
-
-static CONFIG: LazyLock<Arc<BrokerConfig>> =
-    LazyLock::new(|| BrokerConfig::from_pairs(&[("offsets.topic.num.partitions", "2")]).unwrap().into());
+/// An idle node's last work is to drop its tails, once they are old and have been written.
+const MAX_TAIL_AGES: usize = 6;
 
 pub struct Simulation {
     pub world: Rc<World>,
     pub tasks: Tasks,
     pub random: Rng,
     pub tally: Tally,
-    /// A scenario has damaged the disk, so the node may stop.
+    /// A scenario has damaged a disk, so its node may stop.
     pub is_damaged: bool,
 }
 
 impl Simulation {
-    /// With an empty disk, and clients that wait for the node to start.
+    /// One node with an empty disk, and clients that wait for it to start.
     pub fn new(seed: u64) -> Self {
-        let (mut random, mut tasks, tally) = (Rng::with_seed(seed), Tasks::default(), Tally::default());
-        let node = Node::new(Arc::clone(&CONFIG), random.fork(), tally.clone());
-        let world = Rc::new(World::new(node, tally.clone()));
+        Self::of(layout::one_node(), Settings::random, Rng::with_seed(seed))
+    }
+
+    /// The same with three or five nodes.
+    pub fn cluster(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        Self::of(layout::cluster(&mut random), Settings::random_in_cluster, random)
+    }
+
+    fn of(configs: Vec<Arc<BrokerConfig>>, settings: fn(&mut Rng) -> Settings, mut random: Rng) -> Self {
+        let (mut tasks, tally) = (Tasks::default(), Tally::default());
+        let node = |config| Node::new(config, settings(&mut random), random.fork(), tally.clone()).into();
+        let nodes = Nodes(configs.into_iter().map(node).collect());
+        let world = Rc::new(World::new(nodes, random.fork(), tally.clone()));
         clients::spawn_all(&world, &mut tasks, &mut random);
         Self { world, tasks, random, tally, is_damaged: false }
     }
 
+    pub fn now(&self) -> Moment {
+        self.world.now().moment
+    }
+
+    /// Or fewer, if every node stops.
+    pub fn run(&mut self, steps: usize) {
+        for _ in 0..steps {
+            if !(self.is_any_running() && self.step()) {
+                return;
+            }
+        }
+    }
+
+    pub fn run_for(&mut self, duration: Duration) {
+        let end = self.now() + duration;
+        let _alarm = self.world.sleep(duration);
+        assert!((0..MAX_STEPS).any(|_| !self.step() || self.now() >= end), "time stands still");
+    }
+
+    /// Or until every node stops.
+    pub fn run_until(&mut self, what: &str, is_done: impl Fn(&Self) -> bool) {
+        let deadline = self.now() + PATIENCE;
+        for _ in 0..MAX_STEPS {
+            if !self.is_any_running() || is_done(self) {
+                return;
+            }
+            assert!(self.step() && self.now() < deadline, "{what} has stalled");
+        }
+        panic!("{what} goes on for ever");
+    }
+
+    /// Returns once every request is answered. The clients start no more until the world's pause is ended.
+    pub fn hold_clients(&mut self) {
+        self.tasks.run_woken();
+        self.world.is_paused.set(true);
+        self.run_until("a request", |simulation| simulation.world.waiting_to_enter() == simulation.tasks.unfinished());
+    }
+
+    /// Whether a stretch of time passes without disk work or a message of any group.
+    pub fn stays_quiet_for(&mut self, duration: Duration) -> bool {
+        let work = |tally: &Tally| (tally.get("disk operations"), tally.get("group messages"));
+        let before = work(&self.tally);
+        self.run_for(duration);
+        work(&self.tally) == before
+    }
+
+    fn is_any_running(&self) -> bool {
+        self.world.nodes.ids().any(|id| self.world.node(id).is_running())
+    }
+
+    /// Returns false if nothing is left to happen.
+    fn step(&mut self) -> bool {
+        self.tasks.run_woken();
+        let Some(result) = self.world.step() else { return false };
+        if let Err((id, error)) = result {
+            assert!(
+                self.is_damaged || self.world.node(id).disk.has_failed(),
+                "node {id} stopped for no reason: {error}"
+            );
+            self.tally.count("stops on a bad disk");
+        }
+        self.tasks.run_woken();
+        if self.random.one_in(STEPS_PER_INDEX_DAMAGE * self.world.nodes.0.len().pow(2) as u32) {
+            self.damage_an_index();
+        }
+        true
+    }
+
+    fn damage_an_index(&mut self) {
+        let disk = &mut self.world.nodes.0[self.random.usize(..self.world.nodes.0.len())].borrow_mut().disk;
+        if let Some(path) = self.random.choice(disk.files(".marks")) {
+            disk.damage(&path);
+            self.tally.count("indexes damaged");
+        }
+    }
+}
+
+/// For a simulation of one node.
+impl Simulation {
     pub fn node(&self) -> RefMut<'_, Node> {
-        self.world.node.borrow_mut()
+        self.world.node(NodeId(1))
     }
 
     pub fn try_start(&mut self) -> Result<(), ShardError> {
@@ -64,33 +155,16 @@ impl Simulation {
         self.tasks.spawn(clients::read_everything(Rc::clone(&self.world)));
     }
 
-    /// Or fewer, if the node stops.
-    pub fn run(&mut self, steps: usize) {
-        for _ in 0..steps {
-            if !(self.node().is_running() && self.step()) {
-                return;
-            }
-        }
-    }
-
-    /// Or until the node stops.
-    pub fn run_until(&mut self, what: &str, is_done: impl Fn(&Self) -> bool) {
-        let deadline = self.world.now().moment + PATIENCE;
-        for _ in 0..MAX_STEPS {
-            if !self.node().is_running() || is_done(self) {
-                return;
-            }
-            assert!(self.step() && self.world.now().moment < deadline, "{what} has stalled");
-        }
-        panic!("{what} goes on for ever");
-    }
-
     /// Holds the clients back until every request is answered and the node has nothing left to do.
     pub fn come_to_rest(&mut self) {
-        self.tasks.run_woken();
-        self.world.is_paused.set(true);
-        self.run_until("a request", |simulation| simulation.world.waiting_to_enter() == simulation.tasks.unfinished());
-        assert!((0..MAX_STEPS).any(|_| !self.step()), "an idle node's background work goes on for ever");
+        self.hold_clients();
+        let is_quiet = (0..MAX_TAIL_AGES).any(|_| {
+            // A pause spares the heartbeats of all that time.
+            let age = self.node().settings.limits.tail_age;
+            self.node().paused_until = self.now() + age;
+            self.stays_quiet_for(age + Duration::from_secs(2))
+        });
+        assert!(is_quiet, "an idle node's background work goes on for ever");
         self.node().check_idle_bounds();
         self.world.is_paused.set(false);
         self.tally.count("rests");
@@ -106,31 +180,9 @@ impl Simulation {
         if self.random.bool() {
             self.node().cut_power();
         }
-        audit::check_closed_folder(&mut self.node().disk, &mut self.world.history.borrow_mut(), &deleted);
+        if has_served {
+            audit::check_lone_folder(&mut self.node().disk, &mut self.world.history.borrow_mut(), &deleted);
+        }
         self.tally.count("orderly closes");
-    }
-
-    /// Returns false if nothing is left to happen.
-    fn step(&mut self) -> bool {
-        self.tasks.run_woken();
-        let Some(result) = self.world.step() else { return false };
-        if let Err(error) = result {
-            assert!(self.is_damaged || self.node().disk.has_failed(), "the node stopped for no reason: {error}");
-            self.tally.count("stops on a bad disk");
-        }
-        self.tasks.run_woken();
-        self.tally.count("steps");
-        if self.random.one_in(STEPS_PER_INDEX_DAMAGE) {
-            self.damage_an_index();
-        }
-        true
-    }
-
-    fn damage_an_index(&mut self) {
-        let indexes = self.node().disk.files(".marks");
-        if let Some(path) = self.random.choice(indexes) {
-            self.node().disk.damage(&path);
-            self.tally.count("indexes damaged");
-        }
     }
 }

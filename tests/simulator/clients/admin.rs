@@ -1,9 +1,9 @@
-//! Creates, grows, deletes and recreates the topic of one name. Nobody else changes it, so its state is known.
+//! Creates, grows, deletes and recreates a lone node's topic of one name. Nobody else changes it, so its state is known.
 
 use std::fmt::Debug;
 
 use penstock::config::Overrides;
-use penstock::controller::{Controller, Layout, NewPartitions, NewTopic, TopicRef};
+use penstock::controller::{CreateTopics, GrowTopics, Layout, NewPartitions, NewTopic, RemoveTopics, TopicRef};
 use penstock::wire::TopicId;
 
 use super::Habits;
@@ -80,20 +80,19 @@ async fn ask(connection: &Connection, name: &str, change: Change) -> Option<Stat
         Change::Create(partitions) => {
             let layout = Layout::Spread { partitions: Some(partitions), replication_factor: None };
             let topics = vec![NewTopic { name, layout, overrides: Overrides::new() }];
-            let created = granted(connection.ask_controller(|controller| controller.create_topics(topics)).await?);
+            let created = granted(connection.ask_controller(CreateTopics { topics, is_dry_run: false }).await?);
             world.tally.count("topics created");
             Some(Some((created.id, partitions)))
         }
         Change::Grow(id, count) => {
-            let growth = [NewPartitions { name, count, assignment: None }];
-            granted(connection.ask_controller(move |controller| controller.grow_topics(&growth)).await?);
+            let growths = vec![NewPartitions { name, count, assignment: None }];
+            granted(connection.ask_controller(GrowTopics { growths, is_dry_run: false }).await?);
             world.tally.count("topics grown");
             Some(Some((id, count)))
         }
         Change::Delete(id) => {
             world.history.borrow_mut().set_fate(id, Fate::Condemned);
-            let remove = move |controller: &mut Controller| controller.remove_topics(&[TopicRef::Id(id)]);
-            granted(connection.ask_controller(remove).await?);
+            granted(connection.ask_controller(RemoveTopics(vec![TopicRef::Id(id)])).await?);
             world.tally.count("topics deleted");
             Some(None)
         }

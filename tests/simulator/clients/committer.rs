@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use penstock::cluster::{OFFSETS_TOPIC, group_partition};
-use penstock::controller::Controller;
+use penstock::controller::{CreateTopics, NewTopic};
 use penstock::coordinator::Outcome;
 use penstock::coordinator::group::{Claim, Commit, CommitRequest, GroupRecord, Groups, TopicName, WantedTopic};
 use penstock::runtime::clock::Now;
 use penstock::runtime::reply::Reply;
-use penstock::wire::{ErrorCode, Offset};
+use penstock::shard::Shard;
+use penstock::wire::{ErrorCode, Offset, PartitionIndex, TopicId};
 
 use super::Habits;
 use super::connection::{Connection, Route};
@@ -18,18 +19,25 @@ use crate::history::PartitionId;
 struct Committer {
     group: &'static str,
     last_offset: Offset,
+    /// That of the last commit.
+    topic_ids: BTreeMap<(TopicName, PartitionIndex), TopicId>,
+    last_partition: Option<PartitionId>,
     /// What a fetch may give: the last offset that was acknowledged or read, or a later one whose fate is unknown.
     possible: BTreeMap<PartitionId, Vec<Option<Offset>>>,
 }
 
 pub async fn run(mut habits: Habits, group: &'static str) {
-    let mut committer = Committer { group, last_offset: Offset(0), possible: BTreeMap::new() };
+    let (topic_ids, possible) = Default::default();
+    let mut committer = Committer { group, last_offset: Offset(0), topic_ids, last_partition: None, possible };
     loop {
         let connection = Connection::open(&habits.world).await;
         if let Some(coordinator) = find_coordinator(&connection, group).await
             && !connection.routes.is_empty()
         {
-            let route = habits.random.pick(&connection.routes);
+            // A coordinator that has been deposed shows it only by an offset that has just been replaced.
+            let last = committer.last_partition.and_then(|last| connection.route_to(last));
+            let route = last.filter(|_| habits.random.bool()).unwrap_or_else(|| habits.random.pick(&connection.routes));
+            committer.last_partition = Some(route.partition);
             committer.check(&connection, coordinator, route).await;
             committer.commit(&connection, coordinator, route, habits.random.magnitude(2000)).await;
         }
@@ -39,11 +47,8 @@ pub async fn run(mut habits: Habits, group: &'static str) {
 
 async fn find_coordinator(connection: &Connection, group: &str) -> Option<Route> {
     let Some(topic) = connection.image.topic(OFFSETS_TOPIC) else {
-        let create = |controller: &mut Controller| {
-            let topic = controller.default_topic(OFFSETS_TOPIC.into());
-            controller.create_topics(vec![topic])
-        };
-        connection.ask_controller(create).await;
+        let topics = vec![NewTopic::on_first_use(connection.image.config(), OFFSETS_TOPIC.into())];
+        connection.ask_controller(CreateTopics { topics, is_dry_run: false }).await;
         return None;
     };
     connection.route(topic, group_partition(group, topic.partition_count()))
@@ -55,6 +60,10 @@ impl Committer {
         let wanted = vec![WantedTopic { name: topic_name(connection, &route), id: Some(id), partitions: vec![index] }];
         let fetch =
             move |groups: &mut Groups, _, reply| Outcome::answer(reply, groups.fetch_offsets(&group, Some(wanted)));
+        let confirm = move |shard: &mut Shard, reply: Reply<()>, now| {
+            shard.when_confirmed([coordinator.replica], now, |_, _| reply.send(()));
+        };
+        connection.ask(coordinator.place, confirm).await?;
         let topics = ask(connection, coordinator, fetch).await?;
         let found = topics[0].partitions[0].1.as_ref().map(|committed| committed.offset);
         if !connection.is_condemned(&route) {
@@ -75,6 +84,9 @@ impl Committer {
         self.last_offset = self.last_offset + 1;
         let (group, offset, (topic_id, partition)) = (self.group.into(), self.last_offset, route.partition);
         let (topic, metadata) = (topic_name(connection, &route), "m".repeat(note_bytes).into());
+        // A group has one offset for each name, and a broker that is behind may still show an earlier topic of that name.
+        let replaced = self.topic_ids.insert((topic.clone(), partition), topic_id).filter(|id| *id != topic_id);
+        replaced.into_iter().for_each(|id| self.possible.entry((id, partition)).or_default().push(None));
         let commits = vec![Commit { topic, topic_id, partition, offset, leader_epoch: None, metadata }];
         let request = CommitRequest { claim: Claim::default(), retention_ms: None, commits };
         self.possible.entry(route.partition).or_insert(vec![None]).push(Some(offset));
@@ -94,7 +106,7 @@ async fn ask<T: 'static>(
     coordinator: Route,
     handler: impl FnOnce(&mut Groups, Now, Reply<T>) -> Outcome<GroupRecord> + 'static,
 ) -> Option<T> {
-    let asking = connection.ask(coordinator.shard, move |shard, reply, now| {
+    let asking = connection.ask(coordinator.place, move |shard, reply, now| {
         shard.coordinate(coordinator.replica, Box::new(|groups, now| handler(groups, now, reply)), now);
     });
     asking.await

@@ -1,48 +1,59 @@
-//! A client's way to the shards, as `api` finds it. It is good for one life of the node.
+//! A client's way to the shards, as `api` finds it: one broker's metadata, and the lives of the nodes that it names.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_lite::future;
 use penstock::cluster::{Image, Topic};
-use penstock::controller::{Controller, Decision};
+use penstock::controller::Command;
 use penstock::runtime::clock::Now;
 use penstock::runtime::disk::{BlockingDisk, DiskOp, FileRange};
 use penstock::runtime::mesh::ShardId;
 use penstock::runtime::reply::{Answer, Reply};
-use penstock::shard::Shard;
-use penstock::wire::{ErrorCode, LeaderEpoch, PartitionIndex, ReplicaId};
+use penstock::shard::{ConnectionId, Shard};
+use penstock::wire::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionIndex, ReplicaId};
 
 use crate::history::{Fate, PartitionId};
 use crate::node::Life;
 use crate::world::World;
 
-const IMAGE_POLL_INTERVAL: Duration = Duration::from_millis(1);
+/// In a cluster. A lone node must answer every request.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Where a partition that has a leader is.
+pub type Place = (Life, ShardId);
+
+/// Where a replica of a partition that has a leader is.
 #[derive(Clone, Copy, Debug)]
 pub struct Route {
     pub partition: PartitionId,
-    pub shard: ShardId,
+    pub place: Place,
     pub replica: ReplicaId,
     pub epoch: LeaderEpoch,
+    pub is_follower: bool,
 }
 
 pub struct Connection {
     pub world: Rc<World>,
+    pub id: ConnectionId,
+    /// The broker that gave the image, and takes the commands.
+    pub life: Life,
     /// As it was when the connection opened.
     pub image: Arc<Image>,
-    /// To the partitions of every topic that is not internal.
+    /// To the leaders of every topic that is not internal.
     pub routes: Vec<Route>,
-    life: Life,
 }
 
 impl Connection {
     pub async fn open(world: &Rc<World>) -> Self {
-        let life = world.enter().await;
-        let image = Arc::clone(&world.node.borrow().published(life).expect("the node serves").0);
-        let mut connection = Self { world: Rc::clone(world), image: Arc::clone(&image), routes: Vec::new(), life };
+        Self::through(world, world.enter().await)
+    }
+
+    pub fn through(world: &Rc<World>, life: Life) -> Self {
+        let image = Arc::clone(world.node(life.node).published(life).expect("the node serves"));
+        let (world, id) = (Rc::clone(world), world.new_connection_id());
+        let mut connection = Self { world, id, life, image: Arc::clone(&image), routes: Vec::new() };
         for topic in image.topics().filter(|topic| !topic.is_internal()) {
             let routes: Vec<_> = topic.partitions().filter_map(|(index, _)| connection.route(topic, index)).collect();
             connection.routes.extend(routes);
@@ -52,60 +63,81 @@ impl Connection {
 
     /// The history takes note of the leader's epoch, so call it only on a connection that has just opened.
     pub fn route(&self, topic: &Topic, index: PartitionIndex) -> Option<Route> {
-        let (node, partition) = (self.world.node.borrow(), (topic.id, index));
-        let (epoch, replica) = (self.image.leadership(topic.id, index)?.epoch, topic.replica_on(index, node.id())?);
-        self.world.history.borrow_mut().log(partition).note_leader(epoch);
-        Some(Route { partition, shard: node.sharding().owner(&topic.name, index), replica, epoch })
+        let (leader, epoch) = self.image.live_leader(topic.id, index)?;
+        if !self.world.is_cluster() {
+            self.world.history.borrow_mut().log((topic.id, index)).note_newest_epoch(epoch);
+        }
+        self.route_on(leader, (topic.id, index), epoch)
+    }
+
+    /// A node finds the replica in its own image.
+    pub fn route_on(&self, id: NodeId, partition @ (topic, index): PartitionId, epoch: LeaderEpoch) -> Option<Route> {
+        let is_follower = self.image.live_leader(topic, index)?.0 != id;
+        let node = self.world.node(id);
+        let life = node.serving()?;
+        let topic = node.published(life)?.topic_by_id(topic)?;
+        let (replica, shard) =
+            (topic.data_replica_in(index, node.directory)?, node.sharding().owner(&topic.name, index));
+        Some(Route { partition, place: (life, shard), replica, epoch, is_follower })
     }
 
     pub fn route_to(&self, partition: PartitionId) -> Option<Route> {
         self.routes.iter().find(|route| route.partition == partition).copied()
     }
 
-    pub fn is_open(&self) -> bool {
-        self.world.node.borrow().published(self.life).is_some()
+    pub fn is_open(&self, (life, _): Place) -> bool {
+        self.world.node(life.node).life() == Some(life)
     }
 
-    /// The work is queued at once, so requests may be pipelined. The future gives `None` if the node stops first.
+    /// How far a fetch that leaves now must find the log committed. In a cluster it may meet a replica that is behind.
+    pub fn visible_end(&self, partition: PartitionId) -> Offset {
+        if self.world.is_cluster() { Offset(0) } else { self.world.history.borrow_mut().log(partition).committed_end() }
+    }
+
+    /// The work is queued at once, so requests may be pipelined. The future gives `None` if no answer comes.
     pub fn ask<T: 'static, W: FnOnce(&mut Shard, Reply<T>, Now) + 'static>(
         &self,
-        shard: ShardId,
+        (life, shard): Place,
         work: W,
     ) -> impl Future<Output = Option<T>> + use<'_, T, W> {
         let (reply, answer) = Reply::pair();
         let job = Box::new(move |shard: &mut Shard, now| work(shard, reply, now));
-        self.world.node.borrow_mut().tell(self.life, shard, job, self.world.now());
-        self.receive(answer)
+        self.world.node(life.node).tell(life, shard, job, self.world.now());
+        self.receive(life, answer)
     }
 
-    async fn receive<T>(&self, answer: Answer<T>) -> Option<T> {
+    async fn receive<T>(&self, life: Life, answer: Answer<T>) -> Option<T> {
+        if self.world.is_cluster() {
+            let timeout = async {
+                self.world.sleep(REQUEST_TIMEOUT).await;
+                self.world.tally.count("requests timed out");
+                None
+            };
+            return future::or(async { answer.await.ok() }, timeout).await;
+        }
         let received = answer.await.ok();
-        assert!(received.is_some() || !self.is_serving(), "a node that serves has dropped a request");
+        assert!(received.is_some() || !self.is_serving(life), "a node that serves has dropped a request");
         received
     }
 
-    /// Returns once the decision has committed and the published image shows it. `None` if that is unknown.
-    pub async fn ask_controller<T: 'static>(
-        &self,
-        decide: impl FnOnce(&mut Controller) -> Decision<T> + 'static,
-    ) -> Option<T> {
-        let decided = self.ask(ShardId::FIRST, |shard, reply, now| shard.decide(decide, reply, now)).await?;
-        let end = self.ask(ShardId::FIRST, |shard, reply, _| reply.send(shard.metadata_end())).await??;
-        while self.world.node.borrow().published(self.life)?.1 < end {
-            self.world.sleep(IMAGE_POLL_INTERVAL).await;
-        }
-        Some(decided)
+    /// Returns once the command's records have committed and the published image shows them. `None` if that is unknown.
+    pub async fn ask_controller<C: Command>(&self, command: C) -> Option<C::Answer> {
+        let command = command.encode().into();
+        let answer = self.ask((self.life, ShardId::FIRST), |shard, reply, now| shard.command(command, reply, now));
+        Some(C::decode_answer(&answer.await?).expect("the answer is that of the command"))
     }
 
     /// The bytes that the socket would be sent. `None` if the connection would break.
     pub fn read_range(&self, route: &Route, range: FileRange) -> Option<Vec<u8>> {
-        if !self.is_open() {
+        if !self.is_open(route.place) {
             return None;
         }
         let (position, size_bytes) = (range.bytes.start, (range.bytes.end - range.bytes.start) as usize);
-        let read = self.world.node.borrow_mut().disk.run(DiskOp::Read { file: range.file, position, size_bytes });
+        let is_removed = range.file.is_retired() && (self.is_condemned(route) || self.world.is_cluster());
+        let read =
+            self.world.node(route.place.0.node).disk.run(DiskOp::Read { file: range.file, position, size_bytes });
         let Ok(reply) = read else {
-            assert!(self.is_condemned(route) || self.disk_has_failed(), "{route:?}: {read:?}");
+            assert!(is_removed || self.disk_has_failed(route), "{route:?}: {read:?}");
             return None;
         };
         assert_eq!(reply.bytes.len(), size_bytes, "{route:?} was given a range past its file's end");
@@ -114,32 +146,44 @@ impl Connection {
 
     /// Fails unless something has happened that explains the error.
     pub fn check_refusal(&self, route: &Route, code: ErrorCode) {
+        let is_cluster = self.world.is_cluster();
         let is_explained = match code {
-            ErrorCode::NotLeaderOrFollower => self.is_condemned(route) || !self.is_serving(),
+            ErrorCode::NotLeaderOrFollower => is_cluster || self.is_condemned(route) || !self.is_serving(route.place.0),
             ErrorCode::UnknownTopicOrPartition => self.is_condemned(route),
-            ErrorCode::KafkaStorageError => self.disk_has_failed(),
+            ErrorCode::KafkaStorageError => self.disk_has_failed(route),
+            ErrorCode::FencedLeaderEpoch
+            | ErrorCode::UnknownLeaderEpoch
+            | ErrorCode::OffsetNotAvailable
+            | ErrorCode::RequestTimedOut
+            | ErrorCode::NotEnoughReplicas
+            | ErrorCode::NotEnoughReplicasAfterAppend => is_cluster,
             _ => false,
         };
         assert!(is_explained, "{route:?} was refused with {code:?} for no reason");
-        self.world.tally.count("refusals");
+        self.world.tally.count(if code == ErrorCode::NotEnoughReplicas {
+            "refusals for too few in sync"
+        } else {
+            "refusals"
+        });
     }
 
     pub fn is_condemned(&self, route: &Route) -> bool {
         self.world.history.borrow().fate(route.partition.0) != Fate::Kept
     }
 
-    fn is_serving(&self) -> bool {
-        self.world.node.borrow().serving() == Some(self.life)
+    fn is_serving(&self, life: Life) -> bool {
+        self.world.node(life.node).serving() == Some(life)
     }
 
-    fn disk_has_failed(&self) -> bool {
-        self.world.node.borrow().disk.has_failed()
+    /// It may have been mended since, if the node has been started again.
+    fn disk_has_failed(&self, route: &Route) -> bool {
+        !self.is_open(route.place) || self.world.node(route.place.0.node).disk.has_failed()
     }
 }
 
 /// A request makes one hop to each shard.
-pub fn by_shard<T>(items: impl IntoIterator<Item = (Route, T)>) -> BTreeMap<ShardId, Vec<(Route, T)>> {
+pub fn by_place<T>(items: impl IntoIterator<Item = (Route, T)>) -> BTreeMap<Place, Vec<(Route, T)>> {
     let mut shares = BTreeMap::<_, Vec<_>>::new();
-    items.into_iter().for_each(|item| shares.entry(item.0.shard).or_default().push(item));
+    items.into_iter().for_each(|item| shares.entry(item.0.place).or_default().push(item));
     shares
 }

@@ -21,8 +21,13 @@ pub async fn run(mut habits: Habits) {
         let connection = Connection::open(&habits.world).await;
         if !connection.routes.is_empty() {
             let mut routes = habits.random.pick_some(&connection.routes, 5);
-            let shard = routes[0].shard;
-            routes.retain(|route| route.shard == shard);
+            if habits.random.bool() {
+                routes
+                    .iter_mut()
+                    .for_each(|route| *route = any_replica(&mut habits, &connection, *route).unwrap_or(*route));
+            }
+            let place = routes[0].place;
+            routes.retain(|route| route.place == place);
             if habits.random.one_in(3) {
                 long_poll(&mut habits, &connection, &routes).await;
             } else {
@@ -32,6 +37,11 @@ pub async fn run(mut habits: Habits) {
         }
         habits.rest().await;
     }
+}
+
+fn any_replica(habits: &mut Habits, connection: &Connection, leader: Route) -> Option<Route> {
+    let nodes: Vec<_> = connection.image.assignment(leader.partition.0, leader.partition.1)?.shown().collect();
+    connection.route_on(habits.random.pick(&nodes), leader.partition, leader.epoch)
 }
 
 /// For an offset that is at most `most_lag` behind the end.
@@ -56,7 +66,7 @@ async fn long_poll(habits: &mut Habits, connection: &Connection, routes: &[Route
         let later = history.log(wish.route.partition).batches_from(end_of(wish.offset, got));
         available_bytes += got.size_bytes() + later.map(|batch| batch.size_bytes).sum::<usize>();
     }
-    if available_bytes >= min_bytes && connection.is_open() {
+    if available_bytes >= min_bytes && connection.is_open(routes[0].place) && !connection.world.is_cluster() {
         assert!(watch.is_finished(), "{wishes:?} wait for {min_bytes} bytes, though {available_bytes} have committed");
         connection.world.tally.add("watches woken", had_to_wait.into());
     }

@@ -42,8 +42,8 @@ pub async fn fetch(
     watch: Option<Arc<Watch>>,
 ) -> Option<Vec<Got>> {
     let (wants, known_ends): (_, Vec<_>) = wishes.iter().map(|wish| want(connection, wish)).unzip();
-    let request = Fetch { wants, max_bytes, watch };
-    let outcomes = connection.ask(wishes[0].route.shard, |shard, reply, _| shard.fetch(request, reply)).await?;
+    let request = Fetch { wants, max_bytes, follower_will_do: wishes.iter().any(|wish| wish.route.is_follower), watch };
+    let outcomes = connection.ask(wishes[0].route.place, |shard, reply, now| shard.fetch(request, reply, now)).await?;
     assert_eq!(outcomes.len(), wishes.len());
     let mut all = Vec::<Got>::new();
     for ((wish, known_end), outcome) in wishes.iter().zip(known_ends).zip(outcomes) {
@@ -58,11 +58,12 @@ pub async fn fetch(
 
 /// Also gives how far the log is known to be committed before the request leaves.
 fn want(connection: &Connection, wish: &Wish) -> (Want, Offset) {
+    let known_end = connection.visible_end(wish.route.partition);
     let (mut history, Wish { route, offset, max_bytes }) = (connection.world.history.borrow_mut(), *wish);
     let log = history.log(route.partition);
     let last_fetched_epoch = log.batch_holding(offset + -1).and_then(|batch| batch.leader_epoch);
     let want = Want { replica: route.replica, offset, max_bytes, leader_epoch: Some(route.epoch), last_fetched_epoch };
-    (want, log.committed_end())
+    (want, known_end)
 }
 
 async fn receive(connection: &Connection, wish: &Wish, fetched: &Fetched) -> Option<Got> {
@@ -75,6 +76,7 @@ async fn receive(connection: &Connection, wish: &Wish, fetched: &Fetched) -> Opt
     world.tally.add("bytes read from files", bytes.len() as u64);
     world.tally.add("bytes read from memory", fetched.records.memory_bytes() as u64);
     fetched.records.memory.iter().for_each(|part| bytes.extend_from_slice(part));
+    world.tally.add("bytes read from followers", if wish.route.is_follower { bytes.len() as u64 } else { 0 });
     let mut history = world.history.borrow_mut();
     let (owner, batches) = history.note_read(&bytes, wish).unwrap_or((wish.route.partition, Vec::new()));
     assert_eq!(owner, wish.route.partition, "a fetch gave another partition's batches");
@@ -86,7 +88,10 @@ fn check_position(wish: &Wish, known_end: Offset, fetched: &Fetched, got: &Got) 
     let (high_watermark, end) = (got.high_watermark, got.batches.last().map_or(wish.offset, BatchHeader::next_offset));
     assert!(high_watermark >= known_end, "{wish:?}: the high watermark fell from {known_end} to {high_watermark}");
     assert_eq!((fetched.log_start_offset, fetched.diverging_epoch), (Offset(0), None), "{wish:?}");
-    assert!(end <= high_watermark, "{wish:?} read up to {end}, past the high watermark {high_watermark}");
+    assert!(
+        got.batches.is_empty() || end <= high_watermark,
+        "{wish:?} read up to {end}, past the high watermark {high_watermark}"
+    );
     assert!(fetched.records.more || end >= known_end, "{wish:?} stopped at {end}, and was told there is no more");
     if let Some(first) = got.batches.first() {
         assert!((first.base_offset..first.next_offset()).contains(&wish.offset), "{wish:?} began with {first:?}");

@@ -8,6 +8,7 @@ mod committer;
 mod connection;
 mod consumer;
 mod fetching;
+mod operator;
 mod probe;
 mod producer;
 mod seeker;
@@ -20,8 +21,8 @@ use fastrand::Rng;
 use self::batches::Sizes;
 pub use self::consumer::read_everything;
 pub use self::probe::probe;
+pub use self::producer::write_everywhere;
 use crate::chance::Chance;
-use crate::history::WriterId;
 use crate::tasks::Tasks;
 use crate::world::World;
 
@@ -38,20 +39,34 @@ impl Habits {
     async fn rest(&mut self) {
         self.world.sleep(self.random.delay(self.longest_rest)).await;
     }
+
+    async fn pause_briefly(&mut self) {
+        self.world.sleep(self.random.delay(self.longest_rest / 10)).await;
+    }
 }
 
 /// A mix that differs from seed to seed.
 pub fn spawn_all(world: &Rc<World>, tasks: &mut Tasks, random: &mut Rng) {
     let (mut mix, sizes) = (random.fork(), Sizes::random(random));
+    // A cluster's faults last for seconds.
+    let slowness = if world.is_cluster() { 100 } else { 1 };
     let mut habits = |rests_ms: &[u64]| {
-        let longest_rest = Duration::from_millis(random.pick(rests_ms));
+        let longest_rest = Duration::from_millis(slowness * random.pick(rests_ms));
         Habits { world: Rc::clone(world), random: random.fork(), longest_rest }
     };
     for name in &TOPICS[..mix.usize(1..=TOPICS.len())] {
-        tasks.spawn(admin::run(habits(&[10, 40, 200]), name));
+        if world.is_cluster() {
+            tasks.spawn(operator::run(habits(&[10, 30]), name));
+        } else {
+            tasks.spawn(admin::run(habits(&[10, 40, 200]), name));
+        }
     }
     for number in 0..mix.usize(2..=4) {
-        tasks.spawn(producer::run(habits(&[1, 5, 30]), WriterId(number), number != 1, sizes));
+        tasks.spawn(producer::run(
+            habits(if world.is_cluster() { &[5, 15, 30] } else { &[1, 5, 30] }),
+            number != 1,
+            sizes,
+        ));
     }
     for _ in 0..mix.usize(1..=3) {
         tasks.spawn(consumer::run(habits(&[2, 10])));

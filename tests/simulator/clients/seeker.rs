@@ -14,8 +14,15 @@ pub async fn run(mut habits: Habits) {
         if !connection.routes.is_empty() {
             let route = habits.random.pick(&connection.routes);
             let time = Sought::Time(near_some_batch(&mut habits, &route));
-            let sought =
-                habits.random.pick(&[time, time, time, Sought::MaxTimestamp, Sought::Earliest, Sought::Latest]);
+            let sought = habits.random.pick(&[
+                time,
+                time,
+                time,
+                Sought::MaxTimestamp,
+                Sought::Earliest,
+                Sought::Latest,
+                Sought::Latest,
+            ]);
             seek(&connection, route, sought).await;
         }
         habits.rest().await;
@@ -30,9 +37,11 @@ fn near_some_batch(habits: &mut Habits, route: &Route) -> i64 {
 }
 
 async fn seek(connection: &Connection, route: Route, sought: Sought) -> Option<()> {
-    let known_end = connection.world.history.borrow_mut().log(route.partition).committed_end();
+    let acknowledged_end = connection.world.history.borrow_mut().log(route.partition).acknowledged_end();
+    let known_end = connection.visible_end(route.partition).max(acknowledged_end);
     let queries = vec![OffsetQuery { replica: route.replica, leader_epoch: Some(route.epoch), sought }];
-    let outcome = connection.ask(route.shard, |shard, reply, _| shard.list_offsets(queries, reply)).await?.remove(0);
+    let outcome =
+        connection.ask(route.place, |shard, reply, now| shard.list_offsets(queries, reply, now)).await?.remove(0);
     let listed = outcome.map_err(|code| connection.check_refusal(&route, code)).ok()?;
     let (offset, found_ms) = (listed.map(|listed| listed.offset), listed.and_then(|listed| listed.timestamp_ms));
     let check_none_from = |time_ms, end| check_no_batch(connection, &route, time_ms, end);

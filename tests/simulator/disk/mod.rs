@@ -4,18 +4,23 @@
 //! The rest outlives a process, and is at the mercy of the next power cut. It knows nothing of what the files mean.
 
 mod file;
+mod marks;
 mod rules;
 mod tree;
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use fastrand::Rng;
 use penstock::runtime::chunk::BLOCK_BYTES;
+use penstock::runtime::clock::Moment;
 use penstock::runtime::disk::{Access, BlockingDisk, DiskError, DiskOp, DiskReply, FileRef};
+use penstock::wire::NodeId;
 
 use self::file::File;
+pub use self::marks::Mark;
 use self::rules::check_alignment;
 pub use self::rules::{UsedFiles, check_no_overlap};
 use self::tree::Tree;
@@ -25,7 +30,12 @@ use crate::tally::{Tally, trace};
 pub const ROOT: &str = "/data";
 
 pub struct Disk {
+    /// Until then, no operation of a running process is carried out.
+    pub stalled_until: Moment,
+    owner: NodeId,
     tree: Tree,
+    /// Those in the journal writes of this disk, and of the machine's earlier ones.
+    journaled: BTreeSet<Mark>,
     random: Rng,
     tally: Tally,
     /// This many more operations succeed, and the next fails.
@@ -34,8 +44,31 @@ pub struct Disk {
 }
 
 impl Disk {
-    pub fn new(random: Rng, tally: Tally) -> Self {
-        Self { tree: Tree::new(), random, tally, failing_after: None, has_failed: false }
+    pub fn new(owner: NodeId, random: Rng, tally: Tally) -> Self {
+        let (stalled_until, journaled) = Default::default();
+        Self {
+            stalled_until,
+            owner,
+            tree: Tree::new(),
+            journaled,
+            random,
+            tally,
+            failing_after: None,
+            has_failed: false,
+        }
+    }
+
+    /// Puts other contents in, or none, and gives those that were there.
+    pub fn swap(&mut self, contents: Option<Tree>) -> Tree {
+        std::mem::replace(&mut self.tree, contents.unwrap_or_else(Tree::new))
+    }
+
+    pub fn has_journaled(&self, mark: Mark) -> bool {
+        self.journaled.contains(&mark)
+    }
+
+    pub fn stop_failing(&mut self) {
+        self.failing_after = None;
     }
 
     pub fn fail_after(&mut self, operations: usize) {
@@ -53,8 +86,9 @@ impl Disk {
 
     /// Carries out none, some or all of an operation whose process has died, and makes nothing durable.
     pub fn abandon(&mut self, op: &DiskOp) {
-        trace(format_args!("  abandoned: {}", describe(op)));
+        trace(format_args!("  {} abandoned: {}", self.owner, describe(op)));
         let (is_whole, mut random) = (self.random.bool(), self.random.fork());
+        self.note_marks(op);
         // Nobody is left to hear of a failure.
         let _unheard = match op {
             DiskOp::Write { file, position, parts } => self.open(file).map(|file| {
@@ -123,7 +157,16 @@ impl Disk {
         self.tree.file(path).expect("the file exists").replace(bytes);
     }
 
+    fn note_marks(&mut self, op: &DiskOp) {
+        if let DiskOp::Write { file, parts, .. } = op
+            && file.access() == Access::Journal
+        {
+            self.journaled.extend(Mark::all_in(&parts.concat()));
+        }
+    }
+
     fn execute(&mut self, op: &DiskOp) -> io::Result<DiskReply> {
+        self.note_marks(op);
         match op {
             DiskOp::Read { file, position, size_bytes } => {
                 let rest = self.open(file)?.bytes().get(*position as usize..).unwrap_or_default();
@@ -139,7 +182,7 @@ impl Disk {
             DiskOp::Sync(file) => self.open(file)?.sync(),
             DiskOp::SyncFolder(folder) => self.tree.sync_folder(folder)?,
             DiskOp::Rename { from, to } => self.tree.rename(from, to)?,
-            DiskOp::RemoveFolder(folder) => self.tree.remove(folder)?,
+            DiskOp::RemoveFolder(path) | DiskOp::RemoveFile(path) => self.tree.remove(path)?,
         }
         Ok(DiskReply::default())
     }
@@ -168,7 +211,7 @@ impl BlockingDisk for Disk {
         let is_due = self.failing_after == Some(0);
         self.failing_after = self.failing_after.and_then(|operations| operations.checked_sub(1));
         let result = if is_due { Err(self.fail(&op)) } else { self.execute(&op) };
-        trace(format_args!("  {}{}", describe(&op), if result.is_ok() { "" } else { " FAILED" }));
+        trace(format_args!("  {} {}{}", self.owner, describe(&op), if result.is_ok() { "" } else { " FAILED" }));
         result.map_err(|cause| op.failed(cause))
     }
 }

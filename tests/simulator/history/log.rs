@@ -18,20 +18,30 @@ pub struct LogHistory {
     batches: BTreeMap<Offset, Placed>,
     offsets: BTreeMap<(WriterId, BatchId), Offset>,
     committed_end: Offset,
+    acknowledged_end: Offset,
     newest_epoch: Option<LeaderEpoch>,
 }
 
 impl LogHistory {
-    /// The high watermark can never again be below this.
+    /// All before this is committed, so a lone node's high watermark can never again be below it.
     pub fn committed_end(&self) -> Offset {
         self.committed_end
+    }
+
+    /// No leader may list an end below this. A follower may have served more than its leader has flushed.
+    pub fn acknowledged_end(&self) -> Offset {
+        self.acknowledged_end
+    }
+
+    pub fn note_acknowledged(&mut self, end: Offset) {
+        self.acknowledged_end = self.acknowledged_end.max(end);
     }
 
     pub fn note_high_watermark(&mut self, offset: Offset) {
         self.committed_end = self.committed_end.max(offset);
     }
 
-    pub fn note_leader(&mut self, epoch: LeaderEpoch) {
+    pub fn note_newest_epoch(&mut self, epoch: LeaderEpoch) {
         assert!(Some(epoch) >= self.newest_epoch, "the leader epoch fell from {:?} to {epoch}", self.newest_epoch);
         self.newest_epoch = Some(epoch);
     }

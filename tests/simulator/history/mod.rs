@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 
 use bytes::Bytes;
-use penstock::wire::{BatchHeader, Offset, PartitionIndex, ProducerId, TopicId, ValidBatch};
+use penstock::wire::{BatchHeader, LeaderEpoch, NodeId, Offset, PartitionIndex, ProducerId, TopicId, ValidBatch};
 
 use self::log::{LogHistory, Placed};
 
@@ -18,10 +18,10 @@ const STAMP_BYTES: usize = 16;
 pub type PartitionId = (TopicId, PartitionIndex);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct BatchId(usize);
+pub struct BatchId(pub usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct WriterId(pub usize);
+pub struct WriterId(usize);
 
 pub struct Sent {
     pub writer: WriterId,
@@ -44,12 +44,25 @@ pub struct History {
     logs: BTreeMap<PartitionId, LogHistory>,
     fates: BTreeMap<TopicId, Fate>,
     producer_ids: BTreeSet<ProducerId>,
+    writer_count: usize,
+    leaders: BTreeMap<(PartitionId, LeaderEpoch), NodeId>,
+    /// By topic name, since a late command may meet a later topic.
+    least_factors: BTreeMap<(String, PartitionIndex), usize>,
 }
 
 impl History {
+    pub fn new_writer(&mut self) -> WriterId {
+        self.writer_count += 1;
+        WriterId(self.writer_count)
+    }
+
+    pub fn next_batch_id(&self) -> BatchId {
+        BatchId(self.sent.len())
+    }
+
     /// No two batches may have the same contents.
     pub fn note_sent(&mut self, sent: Sent) -> BatchId {
-        let id = BatchId(self.sent.len());
+        let id = self.next_batch_id();
         assert!(self.by_contents.insert(sent.batch.bytes().slice(STAMP_BYTES..), id).is_none());
         self.sent.push(sent);
         id
@@ -60,7 +73,9 @@ impl History {
     }
 
     pub fn note_acknowledged(&mut self, id: BatchId, offset: Offset) {
-        self.place(id, self.sent(id).batch.header().at(offset));
+        let (header, partition) = (self.sent(id).batch.header().at(offset), self.sent(id).partition);
+        self.place(id, header);
+        self.log(partition).note_acknowledged(header.next_offset());
     }
 
     /// Takes whole batches that lie back to back, and says whose they are. `None` if there are none.
@@ -98,6 +113,21 @@ impl History {
     pub fn kept_ends(&self) -> BTreeMap<PartitionId, Offset> {
         let kept = self.logs.iter().filter(|((topic, _), _)| self.fate(*topic) == Fate::Kept);
         kept.map(|(partition, log)| (*partition, log.committed_end())).collect()
+    }
+
+    pub fn note_leader(&mut self, partition: PartitionId, epoch: LeaderEpoch, node: NodeId) {
+        let first = *self.leaders.entry((partition, epoch)).or_insert(node);
+        assert_eq!(first, node, "{partition:?} has two leaders in epoch {epoch}");
+    }
+
+    /// A reassignment to this many replicas has been asked for.
+    pub fn note_factor(&mut self, topic: &str, index: PartitionIndex, factor: usize) {
+        let least = self.least_factors.entry((topic.into(), index)).or_insert(factor);
+        *least = factor.min(*least);
+    }
+
+    pub fn least_factor(&self, topic: &str, index: PartitionIndex) -> Option<usize> {
+        self.least_factors.get(&(topic.into(), index)).copied()
     }
 
     pub fn forget_epochs(&mut self) {

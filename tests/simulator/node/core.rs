@@ -60,12 +60,12 @@ impl Core {
     /// The rounds of this run that a restart would read, oldest first.
     pub fn live_rounds(&self) -> Vec<Round> {
         let files: Vec<_> = self.rounds.chunk_by(|one, next| one.path == next.path).collect();
-        files[files.len().saturating_sub(self.gauge("journal_files"))..].concat()
+        files[files.len().saturating_sub(self.metric("journal_files"))..].concat()
     }
 
     /// Call it after the first turn, and from time to time. Returns whether the cache is too full to take batches.
     pub fn check_busy_bounds(&mut self, limits: &Limits) -> bool {
-        let (files, cached_bytes) = (self.gauge("journal_files"), self.gauge("tail_cache_bytes"));
+        let (files, cached_bytes) = (self.metric("journal_files"), self.metric("tail_cache_bytes"));
         let (first_files, first_bytes) = *self.recovered.get_or_insert((files, cached_bytes));
         let allowed_files = first_files.max(2 * files_to_keep(limits)) + OVERSHOOT_FILES;
         assert!(files <= allowed_files, "the journal has grown to {files} files");
@@ -80,16 +80,22 @@ impl Core {
 
     /// Once no timer is left.
     pub fn check_idle_bounds(&self, limits: &Limits) {
-        let files = self.gauge("journal_files");
+        let files = self.metric("journal_files");
         assert!(files <= files_to_keep(limits), "an idle journal keeps {files} files");
-        assert_eq!(self.gauge("tail_cache_bytes"), 0, "an idle shard keeps bytes in its tail cache");
+        assert_eq!(self.metric("tail_cache_bytes"), 0, "an idle shard keeps bytes in its tail cache");
     }
 
-    fn gauge(&self, name: &str) -> usize {
+    /// No node here sends nonsense. Returns how many bytes the shard has sent to replicas that were behind.
+    pub fn check_peer_metrics(&self) -> usize {
+        assert_eq!(self.metric("peer_errors_total"), 0, "a sound peer's message was taken for nonsense");
+        self.metric("catch_up_bytes_total")
+    }
+
+    fn metric(&self, name: &str) -> usize {
         let mut metrics = String::new();
         text::encode(&mut metrics, &self.registry).unwrap();
         let value = metrics.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-        value.unwrap_or_else(|| panic!("there is no gauge {name}")).parse().unwrap()
+        value.unwrap_or_else(|| panic!("there is no metric {name}")).parse().unwrap()
     }
 }
 

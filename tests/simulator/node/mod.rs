@@ -5,56 +5,82 @@
 mod core;
 mod process;
 mod settings;
+mod stages;
 
+use std::cell::{RefCell, RefMut};
 use std::sync::Arc;
 
 use fastrand::Rng;
 use penstock::cluster::Image;
 use penstock::config::BrokerConfig;
+use penstock::peer::{Incarnation, PeerMessage};
 use penstock::runtime::clock::{Moment, Now};
 use penstock::runtime::mesh::ShardId;
-use penstock::runtime::reply::{Answer, Reply};
 use penstock::shard::{Shard, ShardError, ShardMetrics, ShardSetup};
 use penstock::storage::{DataFolder, Identity, Sharding};
-use penstock::wire::{NodeId, Offset};
+use penstock::wire::{DirectoryId, NodeId};
 use prometheus_client::registry::Registry;
 
 use self::core::Core;
 pub use self::core::{Job, Round};
+pub use self::process::Output;
 use self::process::Process;
 pub use self::settings::Settings;
+use self::stages::Stage;
 use crate::disk::{Disk, ROOT};
 use crate::tally::{Tally, trace};
 
-const CLUSTER_ID: &str = "simulated";
+/// One run of a broker process. Whatever was sent to one never reaches the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Life {
+    pub node: NodeId,
+    number: u64,
+}
 
-/// One run of the broker process. Whatever was sent to one never reaches the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Life(u64);
+/// Their ids count from 1.
+pub struct Nodes(pub Vec<RefCell<Node>>);
 
-enum Phase {
-    Registering(Answer<()>),
-    /// The published image must reflect the metadata log up to here, and show every leader.
-    AwaitingLeaders(Offset),
-    Serving,
-    Closing,
+impl Nodes {
+    pub fn get(&self, id: NodeId) -> RefMut<'_, Node> {
+        self.0[id.0 as usize - 1].borrow_mut()
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (1..=self.0.len() as i32).map(NodeId)
+    }
 }
 
 pub struct Node {
     pub disk: Disk,
     /// For the next start.
     pub settings: Settings,
-    config: Arc<BrokerConfig>,
+    pub config: Arc<BrokerConfig>,
+    /// Until then it does nothing, and its sockets stay open.
+    pub paused_until: Moment,
+    /// What the rest of the world has yet to hear of, oldest first.
+    pub outputs: Vec<(Life, Output)>,
+    /// That of its last start.
+    pub directory: DirectoryId,
     life: Life,
-    running: Option<(Process, Phase)>,
+    running: Option<(Process, Stage)>,
     random: Rng,
     tally: Tally,
 }
 
 impl Node {
-    pub fn new(config: Arc<BrokerConfig>, mut random: Rng, tally: Tally) -> Self {
-        let (disk, settings) = (Disk::new(random.fork(), tally.clone()), Settings::random(&mut random));
-        Self { disk, settings, config, life: Life(0), running: None, random, tally }
+    pub fn new(config: Arc<BrokerConfig>, settings: Settings, mut random: Rng, tally: Tally) -> Self {
+        Self {
+            disk: Disk::new(config.node_id, random.fork(), tally.clone()),
+            settings,
+            paused_until: Moment::default(),
+            outputs: Vec::new(),
+            directory: DirectoryId(0),
+            life: Life { node: config.node_id, number: 0 },
+            config,
+            running: None,
+            random,
+            tally,
+        }
     }
 
     pub fn id(&self) -> NodeId {
@@ -67,67 +93,88 @@ impl Node {
 
     pub fn start(&mut self, now: Now) -> Result<(), ShardError> {
         assert!(self.running.is_none());
-        trace(format_args!("start with {:?}", self.settings));
-        let identity =
-            Identity { cluster_id: CLUSTER_ID.into(), node_id: self.id(), directory_id: self.random.u128(..) };
-        let (sharding, salt) = (self.sharding(), self.random.u64(..));
+        trace(format_args!("{:?} {} starts with {:?}", now.moment, self.id(), self.settings));
+        let identity = Identity { node_id: self.id(), directory: DirectoryId(self.random.u64(..)), founding: None };
+        let (sharding, salt, incarnation) = (self.sharding(), self.random.u64(..), Incarnation(self.random.u64(..)));
         let folder = DataFolder::open(&mut self.disk, ROOT.into(), identity)?;
         let folder = folder.arrange(&mut self.disk, sharding, salt, &self.settings.limits)?;
-        let cores = ShardId::all(sharding.shard_count.into()).map(|id| self.recover(&folder, id, now));
+        self.directory = folder.identity().directory;
+        let cores = ShardId::all(sharding.shard_count.into()).map(|id| self.recover(&folder, id, incarnation, now));
         let (cores, empty) = (cores.collect::<Result<_, _>>()?, Image::new(Arc::clone(&self.config)));
-        let mut process = Process::new(cores, empty, self.settings, self.random.fork(), self.tally.clone());
-        let (reply, registered) = Reply::pair();
-        let register =
-            |shard: &mut Shard, now| shard.decide(|controller| controller.register_self(CLUSTER_ID), reply, now);
-        process.tell(ShardId::FIRST, Box::new(register), now);
-        (self.life, self.running) = (Life(self.life.0 + 1), Some((process, Phase::Registering(registered))));
+        let mut process = Process::new(cores, folder, empty, self.settings, self.random.fork(), self.tally.clone());
+        let stage = Stage::first(&mut process, now);
+        self.life.number += 1;
+        self.running = Some((process, stage));
+        self.outputs.push((self.life, Output::Started));
         Ok(())
     }
 
-    fn recover(&mut self, folder: &DataFolder, id: ShardId, now: Now) -> Result<Core, ShardError> {
+    fn recover(
+        &mut self,
+        folder: &DataFolder,
+        id: ShardId,
+        incarnation: Incarnation,
+        now: Now,
+    ) -> Result<Core, ShardError> {
         let (mut registry, mut seed) = (Registry::default(), [0; 32]);
         self.random.fill(&mut seed);
         let (config, metrics) = (Arc::clone(&self.config), ShardMetrics::register(&mut registry));
-        let setup = ShardSetup { id, config, limits: self.settings.limits, metrics, seed };
+        let setup = ShardSetup { id, config, limits: self.settings.limits, metrics, incarnation, seed };
         Ok(Core::new(Shard::recover(&mut self.disk, folder, setup, now)?, registry, now))
     }
 
-    /// As SIGTERM does. The process ends once every shard has closed.
+    /// As SIGTERM does. The process ends once it has handed over and every shard has closed.
     pub fn close(&mut self, now: Now) {
-        trace(format_args!("close"));
-        let Some((process, phase)) = &mut self.running else { return };
-        *phase = Phase::Closing;
-        for shard in ShardId::all(process.cores.len()) {
-            process.tell(shard, Box::new(|shard, _| shard.close()), now);
+        trace(format_args!("{:?} {} closes", now.moment, self.id()));
+        if let Some((process, stage)) = &mut self.running {
+            stage.leave(process, now);
         }
     }
 
     /// As SIGKILL does.
     pub fn kill(&mut self) {
-        if let Some((process, _)) = self.running.take() {
-            trace(format_args!("the process ends"));
-            process.kill(&mut self.disk);
-        }
+        self.end(false);
     }
 
     pub fn cut_power(&mut self) {
-        self.kill();
-        trace(format_args!("power cut"));
+        self.end(true);
+        trace(format_args!("{} loses its power", self.id()));
         self.disk.cut_power();
+    }
+
+    fn end(&mut self, is_silent: bool) {
+        if let Some((process, _)) = self.running.take() {
+            trace(format_args!("{} ends", self.id()));
+            process.kill(&mut self.disk);
+            self.paused_until = Moment::default();
+            self.outputs.push((self.life, Output::Ended { is_silent }));
+        }
     }
 
     pub fn is_running(&self) -> bool {
         self.running.is_some()
     }
 
-    /// The life that takes connections now.
-    pub fn serving(&self) -> Option<Life> {
-        matches!(self.running, Some((_, Phase::Serving))).then_some(self.life)
+    pub fn is_stopping(&self) -> bool {
+        self.running.as_ref().is_some_and(|(_, stage)| stage.is_stopping())
     }
 
-    /// The newest image, and the offset up to which it reflects the metadata log. `None` once that life is over.
-    pub fn published(&self, life: Life) -> Option<&(Arc<Image>, Offset)> {
+    pub fn life(&self) -> Option<Life> {
+        self.running.as_ref().map(|_| self.life)
+    }
+
+    /// The life that takes connections now.
+    pub fn serving(&self) -> Option<Life> {
+        self.running.as_ref().filter(|(_, stage)| stage.is_serving()).map(|_| self.life)
+    }
+
+    /// The newest image. `None` once that life is over.
+    pub fn published(&self, life: Life) -> Option<&Arc<Image>> {
         self.running.as_ref().filter(|_| life == self.life).map(|(process, _)| &process.published)
+    }
+
+    pub fn first_shard(&self) -> Option<&Shard> {
+        self.cores().next().map(|core| &core.shard)
     }
 
     /// If that life is over, the job is dropped, and its reply with it.
@@ -137,27 +184,22 @@ impl Node {
         }
     }
 
+    pub fn deliver(&mut self, from: NodeId, message: PeerMessage, now: Now) {
+        let owner = message.shard_key().map_or(ShardId::FIRST, |key| self.sharding().owner_of(key));
+        self.tell(self.life, owner, Box::new(move |shard, now| shard.handle_peer(from, message, now)), now);
+    }
+
     pub fn next_due(&self) -> Option<Moment> {
-        self.running.as_ref()?.0.next_due()
+        Some(self.running.as_ref()?.0.next_due()?.max(self.paused_until))
     }
 
     /// Takes one step that is due. A shard's failure ends the process.
     pub fn step(&mut self, now: Now) -> Result<(), ShardError> {
-        let (process, phase) = self.running.as_mut().expect("a step is due");
+        let (process, stage) = self.running.as_mut().expect("a step is due");
         let result = process.step(&mut self.disk, now);
-        let (image, published_end) = &process.published;
-        match phase {
-            _ if result.is_err() => self.kill(),
-            Phase::Registering(registered) => {
-                if let Some(()) = registered.try_recv().expect("the controller answers its own node") {
-                    *phase = Phase::AwaitingLeaders(process.cores[0].shard.metadata_end().expect("it has committed"));
-                }
-            }
-            Phase::AwaitingLeaders(end) if published_end >= end && image.topics().all(|it| image.is_fully_led(it)) => {
-                *phase = Phase::Serving;
-            }
-            Phase::Closing if process.cores.iter().all(|core| core.shard.is_closed()) => self.kill(),
-            _ => {}
+        self.outputs.extend(process.outputs.drain(..).map(|output| (self.life, output)));
+        if result.is_err() || stage.advance(process, now) {
+            self.kill();
         }
         result
     }

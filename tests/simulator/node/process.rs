@@ -1,24 +1,25 @@
 //! A running broker. It does for its shards what `LocalShard` does, with a seeded delay before every step.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use penstock::cluster::Image;
+use penstock::cluster::{Founding, Image};
+use penstock::peer::{Lane, PeerMessage};
 use penstock::runtime::clock::{Moment, Now};
 use penstock::runtime::disk::{Access, BlockingDisk, DiskError, DiskOp, DiskReply};
 use penstock::runtime::mesh::ShardId;
-use penstock::shard::{Message, ShardError};
-use penstock::storage::Ticket;
-use penstock::wire::Offset;
+use penstock::shard::{Message, Shard, ShardError};
+use penstock::storage::{DataFolder, Ticket};
+use penstock::wire::{LeaderEpoch, NodeId, PartitionIndex, TopicId};
 
 use super::Settings;
 use super::core::{Core, Job};
+use crate::agenda::Agenda;
 use crate::chance::Chance;
 use crate::disk::{self, Disk, UsedFiles};
 use crate::tally::Tally;
 
-const TURNS_PER_BOUNDS_CHECK: u32 = 64;
+const TURNS_PER_BOUNDS_CHECK: u32 = 128;
 
 enum Event {
     /// The oldest job in the inbox runs.
@@ -26,30 +27,48 @@ enum Event {
     /// An operation takes effect. Its shard hears of that later.
     Disk(Ticket, DiskOp),
     Completion(Ticket, DiskOp, Result<DiskReply, DiskError>),
+    StoreFounding(Founding),
+}
+
+/// What can be seen of a process from outside.
+pub enum Output {
+    Started,
+    /// It is silent if its peers are not told.
+    Ended {
+        is_silent: bool,
+    },
+    Sent(ShardId, NodeId, Lane, PeerMessage),
+    Leads(TopicId, PartitionIndex, LeaderEpoch),
 }
 
 pub struct Process {
     pub cores: Vec<Core>,
-    /// With the offset up to which it reflects the metadata log.
-    pub published: (Arc<Image>, Offset),
+    pub folder: DataFolder,
+    pub published: Arc<Image>,
+    pub outputs: Vec<Output>,
     settings: Settings,
-    /// By time, and then in the order of their making.
-    events: BTreeMap<(Moment, u64), (ShardId, Event)>,
-    event_count: u64,
+    events: Agenda<(ShardId, Event)>,
     used_files: UsedFiles,
     random: Rng,
     tally: Tally,
 }
 
 impl Process {
-    pub fn new(cores: Vec<Core>, empty: Image, settings: Settings, random: Rng, tally: Tally) -> Self {
-        let published = (Arc::new(empty), Offset(0));
+    pub fn new(
+        cores: Vec<Core>,
+        folder: DataFolder,
+        empty: Image,
+        settings: Settings,
+        random: Rng,
+        tally: Tally,
+    ) -> Self {
         Self {
             cores,
-            published,
+            folder,
+            published: Arc::new(empty),
+            outputs: Vec::new(),
             settings,
-            events: BTreeMap::new(),
-            event_count: 0,
+            events: Agenda::new(),
             used_files: UsedFiles::default(),
             random,
             tally,
@@ -63,9 +82,12 @@ impl Process {
         self.schedule(due, shard, Event::Job);
     }
 
+    pub fn tell_all(&mut self, job: impl FnOnce(&mut Shard, Now) + Clone + 'static, now: Now) {
+        ShardId::all(self.cores.len()).for_each(|shard| self.tell(shard, Box::new(job.clone()), now));
+    }
+
     pub fn next_due(&self) -> Option<Moment> {
-        let event = self.events.first_key_value().map(|((due, _), _)| *due);
-        self.cores.iter().filter_map(|core| core.turn_due).chain(event).min()
+        self.cores.iter().filter_map(|core| core.turn_due).chain(self.events.next_due()).min()
     }
 
     /// Takes one step that is due.
@@ -73,10 +95,18 @@ impl Process {
         if let Some(shard) = self.cores.iter().position(|core| core.turn_due.is_some_and(|due| due <= now.moment)) {
             return self.turn(ShardId(shard as u16), now);
         }
-        let (_, (shard, event)) = self.events.pop_first().expect("a step is due");
+        let (shard, event) = self.events.pop().expect("a step is due");
         let core = &mut self.cores[shard.index()];
         match event {
             Event::Job => core.inbox.pop_front().expect("each job has its event")(&mut core.shard, now),
+            Event::Disk(..) | Event::StoreFounding(_) if now.moment < disk.stalled_until => {
+                self.schedule(disk.stalled_until, shard, event);
+                return Ok(());
+            }
+            Event::StoreFounding(founding) => {
+                self.folder.store_founding(disk, &founding)?;
+                core.shard.handle_founding_stored(founding);
+            }
             Event::Disk(ticket, op) => {
                 let (result, due) = (disk.run(op.clone()), now.moment + self.settings.disk_delay(&mut self.random));
                 self.schedule(due, shard, Event::Completion(ticket, op, result));
@@ -94,11 +124,12 @@ impl Process {
 
     /// Ends the process. What it had asked of the disk may yet happen.
     pub fn kill(self, disk: &mut Disk) {
-        for (_, event) in self.events.into_values() {
+        for (_, event) in self.events.iter() {
             if let Event::Disk(_, op) = event {
-                disk.abandon(&op);
+                disk.abandon(op);
             }
         }
+        self.tally.add("bytes shipped", self.cores.iter().map(Core::check_peer_metrics).sum::<usize>() as u64);
     }
 
     fn turn(&mut self, shard: ShardId, now: Now) -> Result<(), ShardError> {
@@ -114,6 +145,9 @@ impl Process {
         while let Some((ticket, op)) = self.cores[shard.index()].shard.poll_op() {
             self.submit(shard, ticket, op, now);
         }
+        while let Some((node, lane, message)) = self.cores[shard.index()].shard.poll_peer() {
+            self.outputs.push(Output::Sent(shard, node, lane, message));
+        }
         while let Some(message) = self.cores[shard.index()].shard.poll_message() {
             self.pass_on(message, now);
         }
@@ -126,15 +160,16 @@ impl Process {
     }
 
     fn submit(&mut self, shard: ShardId, ticket: Ticket, op: DiskOp, now: Now) {
-        let in_flight = self.events.values().filter_map(|(_, event)| match event {
+        let in_flight = self.events.iter().filter_map(|(_, event)| match event {
             Event::Disk(_, op) | Event::Completion(_, op, _) => Some(op),
-            Event::Job => None,
+            Event::Job | Event::StoreFounding(_) => None,
         });
         disk::check_no_overlap(&op, in_flight);
         self.used_files.check_retirement(&op);
         if ticket.is_round() {
             self.cores[shard.index()].note_round(&op);
         }
+        self.tally.count("disk operations");
         self.tally.count(kind(&ticket, &op));
         let due = now.moment + self.settings.disk_delay(&mut self.random);
         self.schedule(due, shard, Event::Disk(ticket, op));
@@ -142,22 +177,36 @@ impl Process {
 
     fn pass_on(&mut self, message: Message, now: Now) {
         match message {
-            Message::Publish(image, end) => self.published = (image, end),
+            Message::Publish(image) => {
+                check_no_epoch_falls(&self.published, &image);
+                self.published = image;
+            }
             Message::Announce(leaders) => {
+                self.outputs.extend(leaders.iter().map(|(topic, index, it)| Output::Leads(*topic, *index, it.epoch)));
                 self.tell(ShardId::FIRST, Box::new(|shard, _| shard.handle_announcements(leaders)), now);
             }
-            Message::Place(image, changes) => {
-                for shard in ShardId::all(self.cores.len()) {
-                    let (image, changes) = (Arc::clone(&image), Arc::clone(&changes));
-                    self.tell(shard, Box::new(move |shard, now| shard.place(&image, &changes, now)), now);
-                }
+            Message::Place(image, changes) => self.tell_all(move |shard, now| shard.place(&image, &changes, now), now),
+            Message::Liveness(liveness) => self.tell_all(|shard, now| shard.handle_liveness(liveness, now), now),
+            Message::StoreFounding(founding) => {
+                let due = now.moment + self.settings.disk_delay(&mut self.random);
+                self.schedule(due, ShardId::FIRST, Event::StoreFounding(founding));
             }
+            Message::Then(answer) => answer(),
         }
     }
 
     fn schedule(&mut self, due: Moment, shard: ShardId, event: Event) {
-        self.event_count += 1;
-        self.events.insert((due, self.event_count), (shard, event));
+        self.events.add(due, (shard, event));
+    }
+}
+
+/// Java clients ignore a leader whose epoch is lower than one that they have seen.
+fn check_no_epoch_falls(before: &Image, after: &Image) {
+    for topic in after.all_topics() {
+        for (index, _) in topic.partitions() {
+            let [was, is] = [before, after].map(|image| image.leadership(topic.id, index).map(|it| it.epoch));
+            assert!(was <= is, "the epoch of {}-{index} fell from {was:?} to {is:?}", topic.name);
+        }
     }
 }
 
@@ -167,7 +216,7 @@ fn is_vital(op: &DiskOp) -> bool {
         DiskOp::Create(file) | DiskOp::Write { file, .. } | DiskOp::SetLength { file, .. } | DiskOp::Sync(file) => {
             file.access() != Access::Buffered && !file.is_retired()
         }
-        DiskOp::Rename { .. } | DiskOp::RemoveFolder(_) => true,
+        DiskOp::Rename { .. } | DiskOp::RemoveFolder(_) | DiskOp::RemoveFile(_) => true,
         // From here, a removed log's flush of the data folder looks like any other's.
         DiskOp::SyncFolder(folder) => folder.components().any(|name| name.as_os_str() == "journals"),
         DiskOp::Read { .. } | DiskOp::List(_) => false,

@@ -1,4 +1,6 @@
-//! The tests: what is done to a node, seed after seed.
+//! The tests: what is done to a node or a cluster, seed after seed.
 
+mod cluster;
 mod crashes;
 mod damage;
+mod faults;

@@ -1,0 +1,56 @@
+//! Which nodes there are, and what each is configured to be.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+use penstock::config::BrokerConfig;
+
+use crate::chance::Chance;
+
+const BOTH: &str = "broker,controller";
+const BROKER: &str = "broker";
+const CONTROLLER: &str = "controller";
+
+/// Each node's `process.roles`. The ids count from 1.
+const CLUSTERS: &[&[&str]] = &[
+    &[BOTH; 3],
+    &[BOTH; 3],
+    &[BOTH; 3],
+    &[BOTH; 5],
+    &[BOTH, BOTH, BOTH, BROKER, BROKER],
+    &[BROKER, CONTROLLER, BROKER],
+    &[CONTROLLER, CONTROLLER, CONTROLLER, BROKER, BROKER],
+    &[BROKER, BROKER, BOTH, CONTROLLER, CONTROLLER],
+];
+
+pub fn one_node() -> Vec<Arc<BrokerConfig>> {
+    let pairs = [("node.id", "1"), ("offsets.topic.num.partitions", "2"), ("offsets.topic.replication.factor", "1")];
+    vec![BrokerConfig::from_pairs(&pairs).unwrap().into()]
+}
+
+pub fn cluster(random: &mut Rng) -> Vec<Arc<BrokerConfig>> {
+    let roles = random.pick(CLUSTERS);
+    let nodes = || (1..).zip(roles.iter().copied());
+    let voters = nodes().filter(|(_, roles)| *roles != BROKER).map(|(id, _)| format!("{id}@node-{id}:9093"));
+    let broker_count = nodes().filter(|(_, roles)| *roles != CONTROLLER).count();
+    let (voters, offsets_factor) = (voters.collect::<Vec<_>>().join(","), broker_count.min(3).to_string());
+    let shared = [
+        ("controller.quorum.voters", voters.as_str()),
+        ("controller.listener.names", "CONTROLLER"),
+        ("offsets.topic.num.partitions", "2"),
+        ("offsets.topic.replication.factor", &offsets_factor),
+        ("leader.imbalance.check.interval.seconds", random.pick(&["2", "300"])),
+        ("replica.lag.time.max.ms", random.pick(&["1000", "3000", "30000"])),
+    ];
+    nodes().map(|(id, roles)| configure(id, roles, &shared)).collect()
+}
+
+fn configure(id: i32, roles: &str, shared: &[(&str, &str)]) -> Arc<BrokerConfig> {
+    let listener = |role| match role {
+        BROKER => format!("PLAINTEXT://node-{id}:9092"),
+        _ => format!("CONTROLLER://node-{id}:9093"),
+    };
+    let listeners = roles.split(',').map(listener).collect::<Vec<_>>().join(",");
+    let own = [("node.id", &*id.to_string()), ("process.roles", roles), ("listeners", &listeners)];
+    BrokerConfig::from_pairs(&[&own, shared].concat()).unwrap().into()
+}
