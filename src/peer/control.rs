@@ -9,6 +9,7 @@ use futures_lite::future;
 
 use super::stream::{Connection, LinkError, Outlet};
 use super::{Incarnation, PeerMessage, Transport};
+use crate::runtime::bell::Bell;
 use crate::runtime::executor;
 use crate::wire::NodeId;
 
@@ -19,6 +20,7 @@ const SILENT_CHECKS: u32 = 5;
 struct ControlLink {
     incarnation: Incarnation,
     outlet: Outlet,
+    displaced: Bell,
 }
 
 #[derive(Default)]
@@ -57,16 +59,26 @@ impl Transport {
 
     pub(super) async fn run_control_link(&self, connection: Connection) -> LinkError {
         let (node, address) = (connection.peer.node, connection.address);
-        let link = Rc::new(ControlLink { incarnation: connection.peer.incarnation, outlet: Outlet::new(self) });
+        let link = Rc::new(ControlLink {
+            incarnation: connection.peer.incarnation,
+            outlet: Outlet::new(self),
+            displaced: Bell::default(),
+        });
         if self.control.add(node, &link) {
             tracing::info!("linked to node {node} at {}", address.ip());
         }
         self.directory.link_came_up(node);
         self.host().link_up(connection.peer.clone());
+        self.close_displaced(node);
 
         let has_heard = Cell::new(false);
         let traffic = future::or(link.outlet.write(&connection.socket), self.read(&connection, &has_heard));
-        let cause = self.metrics.count_link(future::or(traffic, link.await_silence(&has_heard))).await;
+        let displaced = async {
+            link.displaced.wait().await;
+            LinkError::Displaced
+        };
+        let ended = future::or(displaced, future::or(traffic, link.await_silence(&has_heard)));
+        let cause = self.metrics.count_link(ended).await;
 
         link.outlet.clear();
         if self.control.remove(node, &link) {
@@ -74,7 +86,14 @@ impl Transport {
         }
         self.directory.changed.ring();
         self.host().link_down(&connection.peer);
+        self.close_displaced(node);
         cause
+    }
+
+    /// Keepalives would hold such a link open for ever, and its node would never shake hands again.
+    fn close_displaced(&self, node: NodeId) {
+        let links = self.control.0.borrow().get(&node).cloned().unwrap_or_default();
+        links.iter().filter(|link| !self.host().holds(node, link.incarnation)).for_each(|link| link.displaced.ring());
     }
 }
 

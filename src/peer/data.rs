@@ -95,7 +95,7 @@ impl Transport {
 
     /// One attempt, and the pause after it. `None` if a new route has cut it short.
     async fn connect_and_write(&self, link: &DataLink, route: &Route, backoff: &mut Backoff) -> Option<()> {
-        if let Some(connection) = link.while_routed(route, self.dial_any(link.node, route)).await? {
+        if let Some(connection) = link.while_routed(route, self.dial_any(link.node, route, backoff)).await? {
             let up_since = Now::read().moment;
             // The peer sends nothing here, so this is its close.
             let closed = async { drop(connection.socket.readable().await) };
@@ -109,12 +109,23 @@ impl Transport {
         link.while_routed(route, backoff.pause()).await
     }
 
-    async fn dial_any(&self, node: NodeId, route: &Route) -> Option<Connection> {
+    async fn dial_any(&self, node: NodeId, route: &Route, backoff: &Backoff) -> Option<Connection> {
+        let mut first_failure = None;
         for endpoint in &route.endpoints {
             match self.dial(endpoint, Lane::Data, Some(node)).await {
                 Ok(connection) => return Some(connection),
-                Err(cause) => tracing::debug!("no link for data to node {node} at {endpoint}: {cause}"),
+                Err(cause) => {
+                    tracing::debug!("no link for data to node {node} at {endpoint}: {cause}");
+                    first_failure.get_or_insert((endpoint, cause));
+                }
             }
+        }
+        // A node without a Control link is reported as down.
+        if let Some((endpoint, cause)) = first_failure.filter(|_| route.linked.is_some() && backoff.is_at_longest()) {
+            self.network.complaints.warn(format!(
+                "node {node} is up, but replication cannot reach it at {endpoint}: {cause}; \
+                 check its \"advertised.listeners\""
+            ));
         }
         None
     }

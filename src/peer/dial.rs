@@ -33,6 +33,11 @@ impl Backoff {
         }
     }
 
+    /// Whether attempts have failed for some seconds.
+    pub fn is_at_longest(&self) -> bool {
+        self.0 == LONGEST_PAUSE
+    }
+
     pub async fn pause(&mut self) {
         executor::sleep(self.0).await;
         self.0 = (self.0 * 5 / 4).min(LONGEST_PAUSE);

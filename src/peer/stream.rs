@@ -36,6 +36,8 @@ pub(super) enum LinkError {
     Unwelcome { node: NodeId, cause: String },
     #[error("it is this node")]
     Ourselves,
+    #[error("another process has linked with its node id")]
+    Displaced,
 }
 
 /// A connection that has passed the handshake.

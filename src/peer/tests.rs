@@ -56,6 +56,10 @@ impl Host for (Rc<Node>, ShardId) {
     fn link_down(&self, _: &Greeting) {
         self.0.control_links.update(|count| count - 1);
     }
+
+    fn holds(&self, _: NodeId, _: Incarnation) -> bool {
+        true
+    }
 }
 
 impl Node {

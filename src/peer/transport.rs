@@ -14,7 +14,7 @@ use super::complaints::Complaints;
 use super::control::ControlLinks;
 use super::data::DataLink;
 use super::directory::{Directory, Route};
-use super::{Greeting, Lane, PeerMessage, PeerMetrics, codec};
+use super::{Greeting, Incarnation, Lane, PeerMessage, PeerMetrics, codec};
 use crate::config::BrokerConfig;
 use crate::runtime::executor;
 use crate::runtime::mesh::{Inbox, Mesh, ShardId};
@@ -38,6 +38,8 @@ pub trait Host {
     /// Called on the first shard, once for each Control connection.
     fn link_up(&self, theirs: Greeting);
     fn link_down(&self, theirs: &Greeting);
+    /// On the first shard: whether the heartbeats of this run of the node count.
+    fn holds(&self, node: NodeId, incarnation: Incarnation) -> bool;
 }
 
 /// What the transports of all shards share.

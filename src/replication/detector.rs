@@ -38,10 +38,15 @@ impl Detector {
         detector
     }
 
-    /// Whether another process is alive under this one's node id.
+    /// Whether another process is alive under this one's node id. Silence alone frees the id only for a new run on
+    /// the same data folder: one with another folder must wait until the links have ended, or a pause would let it in.
     pub fn is_taken(&self, greeting: &Greeting) -> bool {
         let peer = self.peers.get(&greeting.node).filter(|peer| peer.greeting.incarnation != greeting.incarnation);
-        peer.is_some_and(|peer| greeting.node == self.own.0 || peer.silent_ticks < SILENT_TICKS)
+        peer.is_some_and(|peer| {
+            greeting.node == self.own.0
+                || peer.greeting.directory != greeting.directory
+                || peer.silent_ticks < SILENT_TICKS
+        })
     }
 
     /// Returns whether it is the first link to this run of the node.
@@ -87,6 +92,11 @@ impl Detector {
     pub fn tick(&mut self) {
         let others = self.peers.iter_mut().filter(|(node, _)| **node != self.own.0);
         others.for_each(|(_, peer)| peer.silent_ticks = peer.silent_ticks.saturating_add(1));
+    }
+
+    /// The run of the node whose heartbeats count. A link to any other must be closed.
+    pub fn linked_run(&self, node: NodeId) -> Option<Incarnation> {
+        self.peers.get(&node).map(|peer| peer.greeting.incarnation)
     }
 
     pub fn linked(&self) -> impl Iterator<Item = NodeId> {

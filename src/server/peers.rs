@@ -7,7 +7,7 @@ use futures_lite::future::BoxedLocal;
 
 use crate::cluster::{Founding, Image};
 use crate::config::Endpoint;
-use crate::peer::{Greeting, Host, KnownBroker, Lane, PeerMessage, Pending, Transport};
+use crate::peer::{Greeting, Host, Incarnation, KnownBroker, Lane, PeerMessage, Pending, Transport};
 use crate::runtime::disk::DiskSetup;
 use crate::shard::{LocalShard, Published, Surroundings};
 use crate::storage::{DataFolder, StorageError};
@@ -54,6 +54,10 @@ impl Host for ShardHost {
 
     fn link_down(&self, theirs: &Greeting) {
         self.0.link_down(theirs);
+    }
+
+    fn holds(&self, node: NodeId, incarnation: Incarnation) -> bool {
+        self.0.linked_run(node) == Some(incarnation)
     }
 }
 

@@ -9,7 +9,7 @@ use futures_lite::future;
 use super::{Message, Published, Shard, ShardError, ShardMetrics};
 use crate::cluster::{Assignment, Founding, Image};
 use crate::controller::Command;
-use crate::peer::{Greeting, Header, Lane, PeerMessage};
+use crate::peer::{Greeting, Header, Incarnation, Lane, PeerMessage};
 use crate::runtime::bell::Bell;
 use crate::runtime::clock::{Moment, Now};
 use crate::runtime::disk::{Disk, DiskOp};
@@ -148,6 +148,10 @@ impl LocalShard {
 
     pub fn link_down(&self, theirs: &Greeting) {
         self.enter(|shard, _| shard.handle_link_down(theirs));
+    }
+
+    pub fn linked_run(&self, node: NodeId) -> Option<Incarnation> {
+        self.shard.borrow().linked_run(node)
     }
 
     /// Returns once the node has registered, and the partitions that need no other node have their leaders. The error

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::cluster::Founding;
-use crate::peer::{Greeting, Header};
+use crate::peer::{Greeting, Header, Incarnation};
 use crate::runtime::clock::Now;
 use crate::runtime::reply::Reply;
 use crate::shard::{Announcement, Shard, ShardError};
@@ -29,6 +29,10 @@ impl Shard {
 
     pub fn handle_link_down(&mut self, theirs: &Greeting) {
         self.agent.iter_mut().for_each(|agent| agent.handle_link_down(theirs));
+    }
+
+    pub fn linked_run(&self, node: NodeId) -> Option<Incarnation> {
+        self.agent.as_ref()?.detector.linked_run(node)
     }
 
     pub fn handle_founding_stored(&mut self, founding: Founding) {

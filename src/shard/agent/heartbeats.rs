@@ -51,8 +51,14 @@ impl Agent {
     }
 
     pub(super) fn handle_link_up(&mut self, theirs: Greeting) {
-        let node = theirs.node;
+        let (node, directory) = (theirs.node, theirs.directory);
         if self.detector.handle_link_up(theirs) {
+            if self.follower.image.broker(node).is_some_and(|registered| registered.directory != directory) {
+                tracing::warn!(
+                    "node {node} has another data folder than it registered with; \
+                     unless its disk was replaced, two nodes share a \"node.id\""
+                );
+            }
             self.contacts.insert(node, Contact::default());
             self.follower.edit().unseat(node);
         }

@@ -1,9 +1,10 @@
 use penstock::cluster::FormatLevels;
 use penstock::peer::{Greeting, Hello, Incarnation, Lane};
 use penstock::wire::{DirectoryId, NodeId};
+use rustix::process::Signal;
 
 use super::load::Load;
-use crate::rig::{Broker, COMBINED, Cluster, Connection, Discovery, Port};
+use crate::rig::{Broker, COMBINED, Cluster, Connection, Discovery, Port, wait_until};
 
 fn hello(node: i32, lane: Lane) -> Vec<u8> {
     let greeting = Greeting {
@@ -52,6 +53,33 @@ fn second_node_with_a_live_id_is_turned_away() {
     let brokers = cluster.node(1).connect().metadata().brokers;
     let listed_port = brokers.iter().find(|broker| broker.node_id == 4).unwrap().port;
     assert_eq!(listed_port, i32::from(cluster.node(4).port.address.port()));
+}
+
+#[test]
+fn paused_node_keeps_its_id_while_linked_and_links_again_once_its_double_is_gone() {
+    let mut cluster = Cluster::of_three();
+    let mut double = cluster.enrol(Broker::prepare(), 3, COMBINED);
+    cluster.node(3).signal(Signal::STOP);
+    cluster.node(1).wait_for_line(&["node 3 is down"]);
+    double.launch();
+    cluster.node(1).wait_for_line(&["node 3 has another data folder"]);
+    let log = cluster.node(1).log();
+    let before = log.split("node 3 has another data folder").next().unwrap();
+    assert!(before.contains("lost the link to node 3"), "the double got in beside an open link");
+
+    cluster.node(3).signal(Signal::CONT);
+    cluster.node(3).wait_for_line(&["no link to node 1", "another process is alive as node 3"]);
+    let earlier_bytes = cluster.node(3).log().len();
+    double.kill();
+    wait_until("the real node to link again", || cluster.node(3).log()[earlier_bytes..].contains("node 1 is up"));
+}
+
+#[test]
+fn advertised_port_that_is_closed_is_reported() {
+    let (mut cluster, closed) = (Cluster::of_three(), Port::reserve());
+    let mut astray = cluster.enrol(Broker::prepare(), 4, "broker");
+    astray.set("advertised.listeners", format!("PLAINTEXT://{}", closed.address)).launch();
+    cluster.node(1).wait_for_line(&["WARN", "node 4 is up", &closed.address.to_string(), "advertised.listeners"]);
 }
 
 #[test]

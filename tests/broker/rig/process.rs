@@ -137,6 +137,10 @@ impl Broker {
         self.wait_for_exit();
     }
 
+    pub fn signal(&mut self, signal: Signal) {
+        kill_process(Pid::from_child(self.child()), signal).unwrap();
+    }
+
     /// Sends SIGTERM, which must end the broker with status 0.
     pub fn stop(&mut self) {
         kill_process(Pid::from_child(self.child()), Signal::TERM).unwrap();
