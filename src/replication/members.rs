@@ -125,7 +125,7 @@ impl Members {
         let going =
             unwanted().filter(|member| member.replica.id != leader && (all_vote || member.role == Role::Learner));
         // A node with two votes would take the majority with it, so the one that is being replaced there goes first.
-        let additions = joining.map(|member| {
+        let additions = joining.clone().map(|member| {
             let is_in_the_way = |old: &&Member| {
                 old.replica.node == member.replica.node && old.role != Role::Learner && old.replica.id != leader
             };
@@ -135,7 +135,9 @@ impl Members {
             }
         });
         let removals = going.map(|member| self.changed(target, member.replica.id, None));
-        match additions.chain(removals).find(|members| members.is_majority(&is_live)) {
+        // Unless another member is gone, and the group cannot spare that vote.
+        let second_votes = joining.map(|member| self.changed(target, member.replica.id, Some(member)));
+        match additions.chain(removals).chain(second_votes).find(|members| members.is_majority(&is_live)) {
             Some(members) => Move::Change(members),
             None if all_vote && !target.contains(leader) => Move::HandOver,
             None if all_joined && unwanted().next().is_none() => Move::Change(target.clone()),
@@ -184,6 +186,13 @@ mod tests {
     fn wiped_node_never_has_two_votes() {
         let expected = vec![vec![1, 2, 3], vec![1, 2], vec![1, 2, 13], vec![1, 2, 13]];
         assert_eq!(way(members(0, &[1, 2, 3], None), &members(1, &[1, 2, 13], None), 3), (expected, false));
+    }
+
+    #[test]
+    fn witness_that_the_majority_needs_stays_until_its_successor_votes() {
+        let target = members(1, &[1, 13], Some(12));
+        let (steps, _) = way(members(0, &[1, 2], Some(3)), &target, 2);
+        assert_eq!((&steps[1], steps.last().unwrap()), (&vec![1, 13, 2, 3], &vec![1, 13, 12]));
     }
 
     #[test]
