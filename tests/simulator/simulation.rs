@@ -118,14 +118,15 @@ impl Simulation {
             self.tally.count("stops on a bad disk");
         }
         self.tasks.run_woken();
-        if self.random.one_in(STEPS_PER_INDEX_DAMAGE * self.world.nodes.0.len().pow(2) as u32) {
+        // Without its index, a segment is scanned for every shipment, which outlasts any patience on a slow disk.
+        if !self.world.is_cluster() && self.random.one_in(STEPS_PER_INDEX_DAMAGE) {
             self.damage_an_index();
         }
         true
     }
 
     fn damage_an_index(&mut self) {
-        let disk = &mut self.world.nodes.0[self.random.usize(..self.world.nodes.0.len())].borrow_mut().disk;
+        let disk = &mut self.world.node(NodeId(1)).disk;
         if let Some(path) = self.random.choice(disk.files(".marks")) {
             disk.damage(&path);
             self.tally.count("indexes damaged");

@@ -151,6 +151,8 @@ impl Connection {
             ErrorCode::NotLeaderOrFollower => is_cluster || self.is_condemned(route) || !self.is_serving(route.place.0),
             ErrorCode::UnknownTopicOrPartition => self.is_condemned(route),
             ErrorCode::KafkaStorageError => self.disk_has_failed(route),
+            // A deposed leader lacks what its successor took. Real clients never go back to one.
+            ErrorCode::OutOfOrderSequenceNumber => self.world.history.borrow().is_past(route.partition, route.epoch),
             ErrorCode::FencedLeaderEpoch
             | ErrorCode::UnknownLeaderEpoch
             | ErrorCode::OffsetNotAvailable

@@ -120,6 +120,10 @@ impl History {
         assert_eq!(first, node, "{partition:?} has two leaders in epoch {epoch}");
     }
 
+    pub fn is_past(&self, partition: PartitionId, epoch: LeaderEpoch) -> bool {
+        self.leaders.keys().any(|(led, later)| *led == partition && *later > epoch)
+    }
+
     /// A reassignment to this many replicas has been asked for.
     pub fn note_factor(&mut self, topic: &str, index: PartitionIndex, factor: usize) {
         let least = self.least_factors.entry((topic.into(), index)).or_insert(factor);

@@ -42,11 +42,7 @@ impl Settings {
 
     /// A cluster's run spans many seconds, and a slower disk keeps its writes in flight for more of them.
     pub fn random_in_cluster(random: &mut Rng) -> Self {
-        let mut settings = Self::random(random);
-        settings.disk_delay = Duration::from_micros(random.pick(&[100, 1000, 4000]));
-        // A segment whose index is lost is scanned in reads of about this size, for every shipment.
-        settings.limits.index_interval_bytes = settings.limits.index_interval_bytes.max(1024);
-        settings
+        Self { disk_delay: Duration::from_micros(random.pick(&[100, 1000, 4000])), ..Self::random(random) }
     }
 
     pub fn disk_delay(&self, random: &mut Rng) -> Duration {
