@@ -27,6 +27,10 @@ impl Group {
             self.note_role(env);
             while self.node.has_ready() {
                 size_bytes += self.take_ready(env);
+                // An earlier leader proposed its removal, and it was elected before it had applied that.
+                if self.is_leader() && self.members().get(self.replica()).is_none_or(|own| own.role != Role::Voter) {
+                    self.resign(env);
+                }
             }
             self.advance_lead(env);
             if !self.node.has_ready() {
