@@ -68,8 +68,13 @@ impl Group {
         let leads_durably = self.lead.as_ref().is_some_and(|lead| lead.vote_round <= env.store.durable_round());
         for message in ready.take_messages().into_iter().chain(ready.take_persisted_messages()) {
             let Some((node, outgoing)) = self.outgoing(&message, env) else { continue };
+            // A witness with an entry that the leader then lost in a crash would vote for nobody, ever.
+            let feeds_witness = message.msg_type == MessageType::MsgAppend
+                && self.members().get(ReplicaId(message.to)).is_some_and(|member| member.role == Role::Witness);
             match self.flushing.back() {
-                Some((round, _)) if !leads_durably => self.held_back.push_back((*round, node, outgoing)),
+                Some((round, _)) if feeds_witness || !leads_durably => {
+                    self.held_back.push_back((*round, node, outgoing))
+                }
                 _ => env.around.outbox.push_back((node, outgoing)),
             }
         }
