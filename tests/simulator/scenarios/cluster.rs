@@ -60,8 +60,11 @@ const EXPECTED: &[&str] = &[
     "topics of 5 replicas",
 ];
 
-/// Each has shown a bug that the default seeds do not.
-const REGRESSIONS: &[u64] = &[];
+/// Each has shown a bug that the default seeds do not. A change to the schedule gives a seed another run.
+const REGRESSIONS: &[u64] = &[
+    209, // A leader applies its own removal.
+    301, // A leader crashes with an entry that only its witness has flushed.
+];
 
 #[test]
 fn cluster_loses_nothing_and_heals() {
