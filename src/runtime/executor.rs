@@ -7,6 +7,7 @@ use std::{io, thread};
 use futures_lite::future;
 use glommio::{LocalExecutorBuilder, Placement};
 
+use super::nudge;
 use super::timers::{self, Sleep};
 
 /// How long tasks may run before the reactor looks for I/O and timers.
@@ -25,11 +26,14 @@ pub fn start<E, F: Future<Output = Result<(), E>> + 'static>(
     main: impl FnOnce() -> F + Send + 'static,
     on_failure: impl FnOnce(E) + Send + 'static,
 ) -> io::Result<thread::JoinHandle<()>> {
+    nudge::prepare()?;
     let (report, made) = mpsc::channel();
     let thread = thread::Builder::new().name(name).spawn(move || {
         let builder = LocalExecutorBuilder::new(core.map_or(Placement::Unbound, Placement::Fixed));
         match builder.io_memory(IO_MEMORY_BYTES).preempt_timer(TURN).make() {
             Ok(executor) => {
+                // It is first polled at once, and so covers the executor's first turn too.
+                executor.spawn(nudge::receive()).detach();
                 drop(report.send(Ok(())));
                 executor.run(with_timers(main())).unwrap_or_else(on_failure);
             }

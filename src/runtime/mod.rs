@@ -11,6 +11,7 @@ pub mod executor;
 pub mod host;
 pub mod locked_memory;
 pub mod mesh;
+mod nudge;
 pub mod reply;
 pub mod socket;
 mod timers;

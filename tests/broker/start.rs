@@ -100,3 +100,13 @@ fn partition_folder_from_elsewhere_stops_the_start_until_it_is_moved() {
     broker.start();
     assert_eq!(broker.read_all("mine").len(), 4);
 }
+
+/// A shard whose thread is set aside in its first turn must still start. Many at once make that likely.
+#[test]
+fn crowded_cores_do_not_hang_a_start() {
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..10).for_each(|_| Broker::prepare().set("penstock.shards", 6).start()));
+        }
+    });
+}
