@@ -1,6 +1,7 @@
 //! `penstock cluster recover`.
 
 use std::error::Error;
+use std::io::{self, Write};
 
 use super::settings::Settings;
 use crate::runtime::clock::Now;
@@ -17,7 +18,7 @@ use crate::wire::NodeId;
 pub struct Arguments {
     #[command(flatten)]
     settings: Settings,
-    /// Every partition here that cannot elect a leader without these nodes.
+    /// Every partition here whose replicas on the other nodes are no majority. Witnesses do not count.
     #[arg(long, value_name = "ID,...", value_delimiter = ',', group = "choice")]
     lost_nodes: Vec<i32>,
     /// This partition, whatever its state. May be repeated.
@@ -50,38 +51,46 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     if survivors.is_empty() {
         return Err("every partition here has a majority without those nodes; there is nothing to recover".into());
     }
-    describe(&survivors);
+    let mut out = io::stdout().lock();
+    describe(&survivors, &mut out)?;
     if !arguments.yes {
-        println!("Nothing was changed. If the other replicas are gone for good, run this again with --yes.");
+        writeln!(out, "Nothing was changed. If the other replicas are gone for good, run this again with --yes.")?;
         return Ok(());
     }
     rescue.carry_out(&mut disk, &folder, Now::read())?;
-    println!("Done. Start this node; the other replicas are filled again from it.");
+    writeln!(out, "Done. Start this node; the other replicas are filled again from it.")?;
     Ok(())
 }
 
-fn describe(survivors: &[&Survivor]) {
+fn describe(survivors: &[&Survivor], out: &mut impl Write) -> io::Result<()> {
     let width = survivors.iter().map(|survivor| survivor.folder.len()).fold("PARTITION".len(), usize::max);
-    println!("{:width$}  {:>12}  {:>10}  REPLICAS TO DISCARD, BY NODE", "PARTITION", "END OFFSET", "LAST EPOCH");
+    writeln!(out, "{:width$}  {:>12}  {:>10}  REPLICAS TO DISCARD, BY NODE", "PARTITION", "END OFFSET", "LAST EPOCH")?;
     for Survivor { folder, end_offset, last_term, others, .. } in survivors {
         let others: Vec<_> = others.iter().map(NodeId::to_string).collect();
-        println!(
+        writeln!(
+            out,
             "{folder:width$}  {:>12}  {:>10}  {}",
             end_offset.0,
             last_term.0,
             if others.is_empty() { "all".into() } else { others.join(",") }
-        );
+        )?;
     }
-    println!();
-    println!(
+    writeln!(out)?;
+    writeln!(
+        out,
         "Records from the end offset on will be LOST, even if they were acknowledged, and their offsets used again."
-    );
-    println!("Every other replica of these partitions will be DELETED when its node is next up.");
-    println!(
+    )?;
+    writeln!(out, "Every other replica of these partitions will be DELETED when its node is next up.")?;
+    writeln!(
+        out,
         "If several nodes survived, choose for each partition the one with the highest epoch, then the highest offset."
-    );
+    )?;
     if survivors.iter().any(|survivor| survivor.is_metadata) {
-        println!("The metadata log is among them: the latest changes to topics and configs may be undone, and every");
-        println!("other node that is running will stop, and must be started again.");
+        writeln!(
+            out,
+            "The metadata log is among them: the latest changes to topics and configs may be undone, and every"
+        )?;
+        writeln!(out, "other node that is running will stop, and must be started again.")?;
     }
+    Ok(())
 }

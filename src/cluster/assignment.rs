@@ -106,6 +106,11 @@ impl Assignment {
         self.original().map_or(usize::MAX, <[_]>::len).min(self.replicas().len())
     }
 
+    /// Whether a replica that was forced in this epoch is still one of these, and not yet recorded as the survivor.
+    pub fn awaits_rebuild_from(&self, survivor: ReplicaId, epoch: LeaderEpoch) -> bool {
+        self.least_epoch() < Some(epoch) && self.hosted().any(|(replica, _)| replica.id == survivor)
+    }
+
     pub fn is_being_reassigned(&self) -> bool {
         self.original().is_some()
     }

@@ -28,8 +28,8 @@ pub struct Image {
     topics: OrdMap<TopicId, TopicEntry>,
     /// One map for all topics: a map for each would cost a topic of one partition a whole tree node.
     leaders: OrdMap<(TopicId, PartitionIndex), Leadership>,
-    /// The partitions whose leaders announce a survivor.
-    forced: imbl::OrdSet<(TopicId, PartitionIndex)>,
+    /// The survivor that has announced itself with the highest epoch, for each partition that was forced.
+    forced: OrdMap<(TopicId, PartitionIndex), (ReplicaId, LeaderEpoch)>,
     live: Arc<BTreeSet<NodeId>>,
     partition_count: usize,
 }
@@ -64,7 +64,7 @@ impl Image {
             topic_ids: OrdMap::new(),
             topics: OrdMap::new(),
             leaders: OrdMap::new(),
-            forced: imbl::OrdSet::new(),
+            forced: OrdMap::new(),
             live: Arc::default(),
             partition_count: 0,
         }
@@ -72,14 +72,16 @@ impl Image {
 
     /// The highest epoch wins, and within an epoch the latest word. An unknown partition is ignored.
     pub fn announce(&mut self, topic: TopicId, partition: PartitionIndex, leadership: Leadership) {
-        let is_known = self.assignment(topic, partition).is_some();
-        if !is_known || self.leadership(topic, partition).is_some_and(|known| known.epoch > leadership.epoch) {
+        let Some(assignment) = self.assignment(topic, partition) else { return };
+        let claims = [self.forced.get(&(topic, partition)).copied(), leadership.survivor].into_iter().flatten();
+        match claims.filter(|(id, epoch)| assignment.awaits_rebuild_from(*id, *epoch)).max_by_key(|(_, epoch)| *epoch) {
+            Some(claim) => self.forced.insert((topic, partition), claim),
+            None => self.forced.remove(&(topic, partition)),
+        };
+        // The epoch of a survivor that the controller then passes over would hide the one that it chose.
+        let is_unchosen = leadership.survivor.is_some() && topic != TopicId::METADATA;
+        if is_unchosen || self.leadership(topic, partition).is_some_and(|known| known.epoch > leadership.epoch) {
             return;
-        }
-        if leadership.survivor.is_some() {
-            self.forced.insert((topic, partition));
-        } else {
-            self.forced.remove(&(topic, partition));
         }
         let is_led = leadership.leader.is_some();
         let was_led = self.leaders.insert((topic, partition), leadership).is_some_and(|old| old.leader.is_some());
@@ -89,8 +91,8 @@ impl Image {
     }
 
     /// The partitions that an operator has forced onto one survivor, for the controller to record.
-    pub fn forced(&self) -> impl Iterator<Item = (TopicId, PartitionIndex)> {
-        self.forced.iter().copied()
+    pub fn forced(&self) -> impl Iterator<Item = ((TopicId, PartitionIndex), (ReplicaId, LeaderEpoch))> {
+        self.forced.iter().map(|(partition, claim)| (*partition, *claim))
     }
 
     /// Takes back a node's claims to lead. One that has restarted leads nothing until it says so again.

@@ -30,11 +30,9 @@ impl Controller {
             return Vec::new();
         }
         let mut placement = Placement::new(self, view);
-        let rebuild = |(topic, partition)| {
-            let (assignment, (survivor, epoch)) =
-                (self.image.assignment(topic, partition)?, view.leadership(topic, partition)?.survivor?);
-            let is_due = assignment.least_epoch() < Some(epoch)
-                && assignment.hosted().any(|(replica, _)| replica.id == survivor);
+        let rebuild = |((topic, partition), (survivor, epoch))| {
+            let assignment = self.image.assignment(topic, partition)?;
+            let is_due = assignment.awaits_rebuild_from(survivor, epoch);
             is_due.then(|| Draft::new((topic, partition), assignment, &mut placement).rebuild_from(survivor, epoch))
         };
         let records = view.forced().filter_map(rebuild).take(STEP_PARTITIONS).collect();

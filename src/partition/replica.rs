@@ -90,9 +90,9 @@ impl Partition {
         self.group.leading_term().map(epoch_of)
     }
 
-    /// The same, unless it is handing over and so takes no writes.
+    /// The same, unless it takes no writes just now.
     pub fn writing_epoch(&self) -> Option<LeaderEpoch> {
-        self.leader_epoch().filter(|_| !self.group.is_handing_over())
+        self.leader_epoch().filter(|_| !self.group.is_handing_over() && !self.group.awaits_controller())
     }
 
     /// The current epoch, if this replica may answer a client that believes in that one or names none.

@@ -12,7 +12,7 @@ use super::group::{Env, Group, Neighbourhood};
 use super::members::{Member, Move, Role};
 use super::messages;
 use crate::runtime::clock::Moment;
-use crate::storage::RoundNumber;
+use crate::storage::{RoundNumber, ShardKey};
 use crate::wire::{NodeId, ReplicaId, Term};
 
 const PING_INTERVAL: Duration = Duration::from_millis(100);
@@ -48,9 +48,18 @@ impl Group {
         let term = self.leading_term()?;
         let in_sync = self.members().with_role(Role::Voter).filter(|member| self.is_in_sync(member.replica.id));
         let settled_epoch = (self.target.as_ref() == Some(self.members())).then_some(self.members().epoch);
-        let forced_in = Some(self.members().least_term)
-            .filter(|term| self.target.as_ref().is_some_and(|target| target.least_term < *term));
+        let forced_in = self.forced_in();
         Some(Standing { forced_in, term, in_sync: in_sync.map(|member| member.replica.node).collect(), settled_epoch })
+    }
+
+    fn forced_in(&self) -> Option<Term> {
+        Some(self.members().least_term)
+            .filter(|term| self.target.as_ref().is_some_and(|target| target.least_term < *term))
+    }
+
+    /// Another replica may have been forced too, and the controller keeps only one. The metadata log cannot wait for that.
+    pub fn awaits_controller(&self) -> bool {
+        self.forced_in().is_some() && self.key != ShardKey::METADATA
     }
 
     pub fn is_in_sync(&self, id: ReplicaId) -> bool {

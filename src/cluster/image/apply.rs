@@ -93,6 +93,7 @@ impl Image {
             self.partition_count -= topic.partition_count() as usize;
             for partition in (0..topic.partition_count()).map(PartitionIndex) {
                 self.leaders.remove(&(topic.id, partition));
+                self.forced.remove(&(topic.id, partition));
             }
         }
         Change::TopicRemoved { id: removal.id, name: removal.name.as_str().into(), replicas: removal.replicas.clone() }

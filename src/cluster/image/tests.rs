@@ -129,6 +129,18 @@ fn leader_counts_only_while_it_is_live_and_has_not_stepped_down() {
 }
 
 #[test]
+fn forced_survivor_leads_only_once_the_controller_has_chosen_it() {
+    let (mut image, first) = (image_of(&[created(ID, "a", 1)]), PartitionIndex(0));
+    let claim = |id, epoch| Leadership { survivor: Some((ReplicaId(id), LeaderEpoch(epoch))), ..led(epoch, &[NODE]) };
+    image.announce(ID, first, claim(2000, 50));
+    image.announce(ID, first, claim(1, 60));
+    assert!(image.forced().eq([((ID, first), (ReplicaId(2000), LeaderEpoch(50)))]));
+    assert_eq!(image.leadership(ID, first), None);
+    image.announce(ID, first, led(51, &[NODE]));
+    assert_eq!(image.leadership(ID, first), Some(&led(51, &[NODE])));
+}
+
+#[test]
 fn metadata_log_has_a_topic_that_clients_never_see() {
     let founding =
         Founding { least_epoch: None, cluster_id: "c".into(), id: 9, voters: partitions(0..1).remove(0).replicas };

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::rig::requests::{batch, values};
-use crate::rig::{Cluster, wait_for};
+use crate::rig::{Cluster, Discovery, wait_for};
 
 /// Whether it succeeded, and what it printed.
 fn recover(cluster: &mut Cluster, node: i32, flags: &[&str]) -> (bool, String) {
@@ -93,4 +93,23 @@ fn partition_with_no_replica_left_stays_offline_until_the_operator_empties_it() 
     cluster.node(node).launch();
     cluster.wait_for_brokers();
     assert_eq!(write(&mut cluster, node, "anew"), 0);
+}
+
+#[test]
+fn partition_forced_on_two_nodes_keeps_one_history() {
+    let mut cluster = Cluster::running(&["broker", "broker", "controller"], Discovery::Voters);
+    cluster.create_topic("orders", 1, 2);
+    let leader = cluster.settled("orders")[0].leader_id;
+    assert_eq!(write(&mut cluster, leader, "kept"), 0);
+    for node in [1, 2] {
+        cluster.node(node).kill();
+    }
+    for node in [1, 2] {
+        assert!(recover(&mut cluster, node, &["--partition", "orders-0", "--yes"]).0);
+    }
+    [1, 2].into_iter().for_each(|node| cluster.node(node).launch());
+    cluster.wait_for_brokers();
+    let leader = cluster.settled("orders")[0].leader_id;
+    assert_eq!(write(&mut cluster, leader, "after"), 1);
+    assert_eq!(values(&cluster.node(leader).connect().fetch("orders", 0, 0)), ["kept", "after"]);
 }
