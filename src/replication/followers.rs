@@ -134,10 +134,21 @@ impl Group {
     pub(super) fn is_held_witness(&self, member: &Member, around: &Neighbourhood) -> bool {
         let can_commit = |voter: &Member| {
             let follower = self.followers().iter().find(|follower| follower.member == *voter);
+            let keeps_up = |follower: &Follower| !follower.is_lagging && follower.shipping.is_none();
             voter.role == Role::Voter
-                && follower.is_none_or(|follower| !follower.is_lagging && self.presence(voter, around).is_some())
+                && follower.is_none_or(|follower| keeps_up(follower) && self.presence(voter, around).is_some())
         };
         member.role == Role::Witness && self.members().is_majority(can_commit)
+    }
+
+    /// Whether writes go on however slowly this follower is caught up.
+    pub fn can_wait_for(&self, id: ReplicaId, around: &Neighbourhood) -> bool {
+        let is_voter = self.members().get(id).is_some_and(|member| member.role == Role::Voter);
+        let can_commit = |member: &Member| match member.role {
+            Role::Witness => self.presence(member, around).is_some(),
+            _ => self.is_in_sync(member.replica.id),
+        };
+        !self.is_in_sync(id) && (!is_voter || self.members().is_majority(can_commit))
     }
 
     pub(super) fn takes_entries(&self, member: &Member, around: &Neighbourhood) -> bool {

@@ -121,9 +121,12 @@ impl Shard {
         self.run(replica, now, |partition, env| partition.group.ship(wanted, batches, env));
     }
 
-    /// As in Kafka, a replica that is in sync is never throttled.
+    /// As in Kafka, a replica that is in sync is never throttled. Nor is one that the majority needs.
     fn throttle_rates(&self, replica: ReplicaId, wanted: Wanted) -> Rates {
-        let hosted = self.replicas.get(replica).filter(|hosted| !hosted.partition.group.is_in_sync(wanted.follower));
+        let hosted = self
+            .replicas
+            .get(replica)
+            .filter(|hosted| hosted.partition.group.can_wait_for(wanted.follower, &self.around));
         let (Some(topic), Some(image)) = (hosted.and_then(|hosted| hosted.topic.as_ref()), &self.image) else {
             return [None; 2];
         };

@@ -5,3 +5,4 @@ mod joining;
 mod load;
 mod recovery;
 mod strangers;
+mod throttle;

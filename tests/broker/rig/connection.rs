@@ -45,7 +45,9 @@ requests! {
     Fetch 12: FetchRequestData => FetchResponseData,
     ListOffsets 7: ListOffsetsRequestData => ListOffsetsResponseData,
     Metadata 12: MetadataRequestData => MetadataResponseData,
+    DescribeQuorum 1: DescribeQuorumRequestData => DescribeQuorumResponseData,
     InitProducerId 5: InitProducerIdRequestData => InitProducerIdResponseData,
+    IncrementalAlterConfigs 1: IncrementalAlterConfigsRequestData => IncrementalAlterConfigsResponseData,
 }
 
 pub struct Connection {
