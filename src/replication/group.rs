@@ -17,7 +17,10 @@ use super::{Liveness, Presence, messages};
 use crate::peer::{GroupMessage, Header, PeerMessage, Say};
 use crate::runtime::clock::Now;
 use crate::storage::{EntryId, RoundNumber, ShardKey, Span, Store};
-use crate::wire::{BatchHeader, NodeId, Offset, RaftIndex, ReplicaId, Term};
+use crate::wire::{BatchHeader, NodeId, Offset, RaftIndex, ReplicaId, StoredBatches, Term};
+
+/// Twice what forcing a group adds to its term. A term near the limit would leave no room for another election.
+const MAX_TERM_STEP: u64 = 1 << 30;
 
 /// What the groups of one shard share, besides the store.
 pub struct Neighbourhood {
@@ -167,7 +170,8 @@ impl Group {
     /// Returns false for a message that no sound peer sends.
     pub fn receive(&mut self, node: NodeId, message: GroupMessage, payload: Bytes, env: &mut Env<'_>) -> bool {
         let GroupMessage { from, term, say, .. } = message;
-        if from.0 == 0 || from == self.replica() || !(1..i32::MAX as u64).contains(&term.0) {
+        let highest_term = (self.term().0 + MAX_TERM_STEP).min(i32::MAX as u64);
+        if from.0 == 0 || from == self.replica() || !(1..highest_term).contains(&term.0) {
             return false;
         }
         // An answer would teach the replicas that were given up our term, and they could then outvote the survivor.
@@ -222,6 +226,9 @@ impl Group {
             _ => None,
         };
         let Some(message) = messages::to_raft((from, term), self.replica(), say, payload) else { return false };
+        if !self.continues_offsets(&message) {
+            return false;
+        }
         let vote = (self.node.raft.term, self.node.raft.vote);
         // The only errors are for answers from replicas that are no longer members.
         drop(self.node.step(message));
@@ -233,6 +240,22 @@ impl Group {
             self.handle_answer(from, index, env);
         }
         true
+    }
+
+    /// Whether the batches of an append that are new here start where the entry before them ends.
+    fn continues_offsets(&self, append: &Message) -> bool {
+        let log = &self.node.raft.raft_log;
+        if append.entries.is_empty() || !log.match_term(append.index, append.log_term) {
+            return true;
+        }
+        let mut new = append.entries.iter().skip_while(|entry| log.match_term(entry.index, entry.term)).peekable();
+        let Some(end) = new.peek().and_then(|first| self.entries().end_at(RaftIndex(first.index - 1))) else {
+            return true;
+        };
+        new.filter(|entry| entry.entry_type == EntryType::EntryNormal)
+            .filter_map(|entry| StoredBatches::parse(&entry.data))
+            .try_fold(end, |end, batches| (batches.base_offset() == end).then(|| batches.next_offset()))
+            .is_some()
     }
 
     pub(super) fn presence<'a>(&self, member: &Member, around: &'a Neighbourhood) -> Option<&'a Presence> {
