@@ -13,7 +13,7 @@ use super::{Context, topic_changes};
 use crate::cluster::{AdvertisedListener, Broker, Image, METADATA_TOPIC};
 use crate::controller::{DescribeQuorum, QuorumProgress};
 use crate::runtime::clock::Now;
-use crate::wire::{ErrorCode, NodeId, Offset};
+use crate::wire::{ErrorCode, NodeId, Offset, PartitionIndex, TopicId};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=2;
 
@@ -59,6 +59,7 @@ fn refuse(asked: Vec<describe_quorum_request::TopicData>) -> DescribeQuorumRespo
 
 fn describe(image: &Image, progress: &QuorumProgress, version: i16) -> PartitionData {
     let now_ms = Now::read().wall_ms;
+    let in_sync = image.leadership(TopicId::METADATA, PartitionIndex(0)).map_or(&[][..], |led| &led.isr);
     let state = |id: NodeId| {
         let is_leader = id == progress.leader;
         let read = progress.read_up_to.iter().find(|(node, _)| *node == id).map(|(_, offset)| *offset);
@@ -66,12 +67,15 @@ fn describe(image: &Image, progress: &QuorumProgress, version: i16) -> Partition
         // A live node was heard within the last heartbeat. No time is kept for one that is down.
         let is_heard = is_leader || image.is_live(id);
         let directory = image.broker(id).filter(|_| version >= FIRST_WITH_NODES).map_or(0, |node| node.directory.0);
+        // A voter on a new disk reads the log before its replica is filled and counts towards the majority.
+        let is_filling = image.voters().any(|voter| voter == id) && !is_leader && !in_sync.contains(&id);
+        let is_caught_up = is_heard && !is_filling && end >= Some(progress.high_watermark);
         ReplicaState {
             replica_id: id.0,
             replica_directory_id: KafkaUuid::from_parts(0, directory),
             log_end_offset: Offset::to_wire(end),
             last_fetch_timestamp: if is_heard { now_ms } else { -1 },
-            last_caught_up_timestamp: if is_heard && end >= Some(progress.high_watermark) { now_ms } else { -1 },
+            last_caught_up_timestamp: if is_caught_up { now_ms } else { -1 },
             ..Default::default()
         }
     };

@@ -1,6 +1,7 @@
 use std::fs;
 
-use kacrab_protocol::generated::ProduceRequestData;
+use kacrab_protocol::generated::describe_quorum_request::{PartitionData, TopicData};
+use kacrab_protocol::generated::{DescribeQuorumRequestData, ProduceRequestData};
 
 use super::load::Load;
 use crate::rig::requests::{batch, produce, produced, values};
@@ -46,6 +47,13 @@ fn wiped_node_refills_and_counts_towards_the_majority_again() {
     load.run();
     cluster.node(1).launch();
     load.check(&cluster);
+    let partitions = vec![PartitionData::default()];
+    let topic = TopicData { topic_name: "__cluster_metadata".to_owned().into(), partitions, ..Default::default() };
+    let request = DescribeQuorumRequestData { topics: vec![topic], ..Default::default() };
+    wait_until("the wiped voter to catch up", || {
+        let quorum = cluster.node(3).connect().call(&request).topics.remove(0).partitions.remove(0);
+        quorum.current_voters.iter().all(|voter| voter.last_caught_up_timestamp > 0)
+    });
 
     // Neither a write nor a new topic has a majority now without the wiped node.
     cluster.node(2).kill();

@@ -50,6 +50,8 @@ fn dedicated_controllers_lead_no_partition_and_one_may_fail() {
     let mut cluster = Cluster::running(&roles, Discovery::Voters);
     carry_load(&cluster, "before", 3);
     cluster.node(1).kill();
+    // A request that was already on its way to the dead controller has an unknown outcome.
+    (4..=6).for_each(|id| cluster.node(id).wait_for_line(&["node 1 is down"]));
     carry_load(&cluster, "after", 3);
     assert_eq!(leaders(&cluster, "after"), [4, 5, 6].into());
 }

@@ -29,10 +29,12 @@ fn check_unharmed(cluster: &Cluster) {
 #[test]
 fn node_of_another_cluster_is_turned_away_and_both_sides_say_so() {
     let mut cluster = Cluster::of_three();
-    let mut stranger = Broker::prepare();
-    let own_quorum = format!("9@{}", stranger.controller_port.address);
-    stranger.set("node.id", 9).set("controller.quorum.voters", own_quorum).start();
+    let other = Cluster::running(&[COMBINED], Discovery::Voters);
+    let mut stranger = other.enrol(Broker::prepare(), 9, "broker");
+    stranger.launch();
+    stranger.wait_for_line(&["ready for clients"]);
     stranger.stop();
+    drop(other);
 
     let mut stranger = cluster.enrol(stranger, 9, "broker");
     stranger.launch();
