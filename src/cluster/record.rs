@@ -93,7 +93,9 @@ pub struct Reassignment {
 pub enum BadMetadataRecord {
     #[error("a metadata record has layout version {0}, which only a newer Penstock writes; run that release again")]
     UnknownLayout(u8),
-    #[error("a metadata record is damaged ({0}); restore the data folder from a copy")]
+    #[error(
+        "a metadata record is damaged ({0}); in a cluster, move the data folder aside and the other replicas refill it; on a single node, restore it from a copy"
+    )]
     Damaged(String),
 }
 

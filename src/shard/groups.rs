@@ -112,7 +112,7 @@ impl Shard {
         }
         if self.run(replica, now, |partition, env| partition.group.receive(node, message, payload, env)) == Some(false)
         {
-            self.note_nonsense(node, format_args!("a message for replica {replica} that no sound peer sends"));
+            self.note_nonsense(node, format_args!("a message for replica {replica} that no sound peer sends, unless a data folder was restored from a copy"));
         }
     }
 

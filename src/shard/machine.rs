@@ -36,7 +36,9 @@ pub enum ShardError {
     Storage(#[from] StorageError),
     #[error(transparent)]
     State(#[from] UnreadableState),
-    #[error("cannot read the records in {folder:?}: {cause}; restore the data folder from a copy")]
+    #[error(
+        "cannot read the records in {folder:?}: {cause}; in a cluster, move the data folder aside and the other replicas refill it; on a single node, restore it from a copy"
+    )]
     Records { folder: String, cause: String },
     #[error(
         "the metadata log was forced onto one survivor, so what this node has read of it may be lost; start it again"

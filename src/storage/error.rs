@@ -8,7 +8,7 @@ use crate::runtime::disk::DiskError;
 pub enum StorageError {
     #[error("{0}; check the disk's health, free space and permissions")]
     Disk(#[from] DiskError),
-    #[error("{} is damaged at byte {position}: {what}; restore the data folder from a copy", path.display())]
+    #[error("{} is damaged at byte {position}: {what}; in a cluster, move the data folder aside and the other replicas refill it; on a single node, restore it from a copy", path.display())]
     Damaged { path: PathBuf, position: u64, what: String },
     #[error("{} was written by a newer Penstock ({what}); run that version or a later one", path.display())]
     TooNew { path: PathBuf, what: String },
