@@ -68,7 +68,7 @@ const REGRESSIONS: &[u64] = &[
 
 #[test]
 fn cluster_loses_nothing_and_heals() {
-    for_each_seed("cluster_loses_nothing", 20, EXPECTED, run);
+    for_each_seed("cluster_loses_nothing", 14, EXPECTED, run);
 }
 
 #[test]

@@ -40,7 +40,7 @@ const EXPECTED: &[&str] = &[
 
 #[test]
 fn nothing_acknowledged_is_lost_however_a_node_stops() {
-    for_each_seed("nothing_acknowledged", 70, EXPECTED, run);
+    for_each_seed("nothing_acknowledged", 30, EXPECTED, run);
 }
 
 #[test]

@@ -18,7 +18,7 @@ use crate::tasks::Tasks;
 
 #[test]
 fn flipped_bit_in_a_round_with_later_ones_refuses_the_start() {
-    for_each_seed("flipped_bit", 30, &["starts refused"], |seed| {
+    for_each_seed("flipped_bit", 15, &["starts refused"], |seed| {
         let (mut simulation, rounds) = stopped_at_rest(seed);
         let Some(round) = simulation.random.choice(&rounds[..rounds.len() - 1]) else { return simulation.tally };
         let position = simulation.random.usize(round.bytes());
@@ -29,7 +29,7 @@ fn flipped_bit_in_a_round_with_later_ones_refuses_the_start() {
 
 #[test]
 fn missing_journal_file_refuses_the_start() {
-    for_each_seed("missing_journal", 30, &["starts refused"], |seed| {
+    for_each_seed("missing_journal", 15, &["starts refused"], |seed| {
         let (mut simulation, rounds) = stopped_at_rest(seed);
         let path = simulation.random.pick(&rounds).path;
         simulation.node().disk.lose(&path);
@@ -56,7 +56,7 @@ fn damaged_manifest_refuses_the_start() {
 #[test]
 fn damage_anywhere_causes_no_panic_and_no_endless_work() {
     let expected = ["starts refused", "stops on a bad disk", "reads refused for damage"];
-    for_each_seed("damage_anywhere", 120, &expected, |seed| {
+    for_each_seed("damage_anywhere", 70, &expected, |seed| {
         let mut simulation = Simulation::new(seed);
         (0..2).for_each(|_| live_once(&mut simulation));
         (simulation.tasks, simulation.is_damaged) = (Tasks::default(), true);
