@@ -94,7 +94,7 @@ impl Lookups {
             // Scans may fill it, so it is charged as if it were full.
             let size_bytes =
                 64 + (segment.committed.position / limits.index_interval_bytes) as usize * size_of_val(&segment.end);
-            self.make_room_for_index(size_bytes, logs, limits);
+            self.make_room_for_index((lookup.replica, lookup.segment), size_bytes, logs, limits);
             self.loaded_indexes.push_back((lookup.replica, lookup.segment, size_bytes));
         }
         match progress {
@@ -107,13 +107,22 @@ impl Lookups {
         }
     }
 
-    fn make_room_for_index(&mut self, size_bytes: usize, logs: &mut Logs, limits: &Limits) {
+    /// The queue may still name `newest` from an earlier load, which must not unload it now.
+    fn make_room_for_index(
+        &mut self,
+        newest: (ReplicaId, Offset),
+        size_bytes: usize,
+        logs: &mut Logs,
+        limits: &Limits,
+    ) {
         self.loaded_bytes += size_bytes;
         while self.loaded_bytes > limits.index_cache_bytes
             && let Some((replica, base_offset, size_bytes)) = self.loaded_indexes.pop_front()
         {
             self.loaded_bytes -= size_bytes;
-            if let Some(segment) = logs.get_mut(&replica).and_then(|log| log.segment_mut(base_offset)) {
+            if (replica, base_offset) != newest
+                && let Some(segment) = logs.get_mut(&replica).and_then(|log| log.segment_mut(base_offset))
+            {
                 segment.index.unload();
             }
         }

@@ -62,8 +62,9 @@ const EXPECTED: &[&str] = &[
 
 /// Each has shown a bug that the default seeds do not. A change to the schedule gives a seed another run.
 const REGRESSIONS: &[u64] = &[
-    209, // A leader applies its own removal.
-    301, // A leader crashes with an entry that only its witness has flushed.
+    209,  // A leader applies its own removal.
+    301,  // A leader crashes with an entry that only its witness has flushed.
+    1826, // An index unloaded itself at each load, so catch-up scanned its segment again and again.
 ];
 
 #[test]
