@@ -11,8 +11,10 @@ use smallvec::SmallVec;
 pub use apply::Change;
 
 use super::{Assignment, Broker, Topic};
-use crate::config::{BrokerConfig, FOLLOWER_RATE, LEADER_RATE, Overrides};
+use crate::config::{BrokerConfig, ConsumerTiming, FOLLOWER_RATE, LEADER_RATE, Overrides};
 use crate::wire::{LeaderEpoch, NodeId, PartitionIndex, ReplicaId, TopicId};
+
+static NO_OVERRIDES: Overrides = Overrides::new();
 
 /// Cloning takes constant time.
 #[derive(Clone)]
@@ -23,6 +25,8 @@ pub struct Image {
     brokers: OrdMap<NodeId, Arc<Broker>>,
     /// The dynamic keys of each node and, under `None`, those that all share.
     broker_overrides: OrdMap<Option<NodeId>, Arc<Overrides>>,
+    /// Only groups that have keys of their own.
+    group_overrides: OrdMap<Arc<str>, Arc<Overrides>>,
     /// The metadata log's topic is not among these.
     topic_ids: OrdMap<Arc<str>, TopicId>,
     topics: OrdMap<TopicId, TopicEntry>,
@@ -61,6 +65,7 @@ impl Image {
             format_level: None,
             brokers: OrdMap::new(),
             broker_overrides: OrdMap::new(),
+            group_overrides: OrdMap::new(),
             topic_ids: OrdMap::new(),
             topics: OrdMap::new(),
             leaders: OrdMap::new(),
@@ -143,8 +148,24 @@ impl Image {
 
     /// The dynamic keys of one node or, without one, those that all share.
     pub fn broker_overrides(&self, node: Option<NodeId>) -> &Overrides {
-        static NONE: Overrides = Overrides::new();
-        self.broker_overrides.get(&node).map_or(&NONE, Arc::as_ref)
+        self.broker_overrides.get(&node).map_or(&NO_OVERRIDES, Arc::as_ref)
+    }
+
+    pub fn group_overrides(&self, group: &str) -> &Overrides {
+        self.group_overrides.get(group).map_or(&NO_OVERRIDES, Arc::as_ref)
+    }
+
+    /// The groups that have keys of their own, in order of id.
+    pub fn configured_groups(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.group_overrides.keys().map(Arc::as_ref)
+    }
+
+    /// A group's own keys, laid over this node's.
+    pub fn group_config(&self, group: &str) -> ConsumerTiming {
+        match self.group_overrides.get(group) {
+            Some(overrides) => ConsumerTiming::resolve(&self.config, overrides),
+            None => self.config.groups.consumer.timing,
+        }
     }
 
     /// A node's leader and follower rates, in bytes a second. Of another node, only the dynamic keys are known.

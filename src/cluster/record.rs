@@ -40,6 +40,11 @@ pub enum MetadataRecord {
     },
     /// The tombstone of a removed topic's keys.
     OverridesForgotten(TopicId),
+    /// All of a group's own keys. With none it is a tombstone.
+    GroupReconfigured {
+        group: String,
+        overrides: Overrides,
+    },
     Reassigned(Reassignment),
     /// The tombstone of a removed topic's reassignment.
     ReassignmentForgotten {
@@ -111,6 +116,7 @@ mod key {
     pub const TOPIC_OVERRIDES: u8 = 9;
     pub const ASSIGNMENT: u8 = 10;
     pub const REPLICA_REMOVAL: u8 = 11;
+    pub const GROUP_OVERRIDES: u8 = 12;
 }
 
 mod layout {
@@ -125,6 +131,7 @@ mod layout {
     pub const BROKER_RECONFIGURED: u8 = 9;
     pub const TOPIC_RECONFIGURED: u8 = 10;
     pub const REASSIGNED: u8 = 11;
+    pub const GROUP_RECONFIGURED: u8 = 12;
 }
 
 impl MetadataRecord {
@@ -165,6 +172,7 @@ impl MetadataRecord {
             Self::TopicReconfigured { topic, .. } | Self::OverridesForgotten(topic) => {
                 join(key::TOPIC_OVERRIDES, &topic.0.to_be_bytes())
             }
+            Self::GroupReconfigured { group, .. } => join(key::GROUP_OVERRIDES, group.as_bytes()),
             Self::Reassigned(Reassignment { removed, .. }) if !removed.is_empty() => {
                 join(key::REPLICA_REMOVAL, &removed[0].0.to_be_bytes())
             }
@@ -188,6 +196,10 @@ impl MetadataRecord {
             Self::TopicRemoved(removal) => seal(layout::TOPIC_REMOVED, removal),
             Self::TopicReconfigured { topic, overrides } => {
                 seal(layout::TOPIC_RECONFIGURED, &(*topic, overrides.clone()))
+            }
+            Self::GroupReconfigured { overrides, .. } if overrides.is_empty() => return None,
+            Self::GroupReconfigured { group, overrides } => {
+                seal(layout::GROUP_RECONFIGURED, &(group.clone(), overrides.clone()))
             }
             Self::Reassigned(reassignment) => seal(layout::REASSIGNED, reassignment),
             Self::ReplicaIdsTaken { below } => seal(layout::REPLICA_IDS_TAKEN, below),
@@ -214,6 +226,9 @@ impl MetadataRecord {
             layout::TOPIC_RECONFIGURED => {
                 open(body).map(|(topic, overrides)| Self::TopicReconfigured { topic, overrides })
             }
+            layout::GROUP_RECONFIGURED => {
+                open(body).map(|(group, overrides)| Self::GroupReconfigured { group, overrides })
+            }
             layout::REASSIGNED => open(body).map(Self::Reassigned),
             layout::REPLICA_IDS_TAKEN => open(body).map(|below| Self::ReplicaIdsTaken { below }),
             layout::PRODUCER_IDS_RESERVED => open(body).map(|below| Self::ProducerIdsReserved { below }),
@@ -230,6 +245,9 @@ impl MetadataRecord {
             key::BROKER => Self::BrokerUnregistered(NodeId(number()?)),
             key::GROWTH => Self::GrowthForgotten { topic: topic()?, from: PartitionIndex(number()?) },
             key::TOPIC_OVERRIDES => Self::OverridesForgotten(topic()?),
+            key::GROUP_OVERRIDES => {
+                Self::GroupReconfigured { group: str::from_utf8(id).ok()?.into(), overrides: Overrides::new() }
+            }
             key::ASSIGNMENT => Self::ReassignmentForgotten { topic: topic()?, partition: PartitionIndex(number()?) },
             _ => return None,
         })

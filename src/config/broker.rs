@@ -3,10 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::cleanup::{CleanerConfig, SnapshotConfig};
 use super::error::ConfigError;
+use super::groups::GroupConfig;
 use super::listeners::{self, Endpoint, Listener};
 use super::quorum::{self, Voter};
 use super::registry::RACK_AWARE_SELECTOR;
+use super::relations::check_together;
+use super::topic::Overrides;
+use super::transactions::TransactionConfig;
 use super::values::Values;
 use crate::wire::NodeId;
 
@@ -50,27 +55,19 @@ pub struct BrokerConfig {
     pub listen_backlog: i32,
     pub producer_expiration: Duration,
     pub describe_partitions_limit: i32,
+    pub retention_check_interval: Duration,
+    /// Between the start and the first retention check.
+    pub initial_task_delay: Duration,
+    pub cleaner: CleanerConfig,
+    pub snapshots: SnapshotConfig,
     pub groups: GroupConfig,
+    pub transactions: TransactionConfig,
     pub values: Values,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct GroupConfig {
-    pub offsets_partitions: i32,
-    pub offsets_replication_factor: i16,
-    pub offsets_segment_bytes: u64,
-    pub offset_metadata_max_bytes: usize,
-    pub initial_rebalance_delay: Duration,
-    pub min_session_timeout: Duration,
-    pub max_session_timeout: Duration,
-    pub max_size: usize,
 }
 
 impl BrokerConfig {
     pub(super) fn build(values: Values, cluster_id: Option<String>, host_name: &str) -> Result<Self, ConfigError> {
-        check_order(&values, "group.min.session.timeout.ms", "group.max.session.timeout.ms")?;
-        check_order(&values, "log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms")?;
-        check_retention(&values)?;
+        check_together(&values)?;
         let positive = |name| values.optional::<usize>(name).filter(|number| *number > 0);
         let roles = quorum::roles(&values)?;
         let quorum = quorum::resolve(&values, roles)?;
@@ -109,35 +106,33 @@ impl BrokerConfig {
             listen_backlog: values.typed("socket.listen.backlog.size"),
             producer_expiration: values.duration("producer.id.expiration.ms"),
             describe_partitions_limit: values.typed("max.request.partition.size.limit"),
+            retention_check_interval: values.duration("log.retention.check.interval.ms"),
+            initial_task_delay: values.duration("log.initial.task.delay.ms"),
+            cleaner: CleanerConfig::build(&values),
+            snapshots: SnapshotConfig::build(&values),
             groups: GroupConfig::build(&values),
+            transactions: TransactionConfig::build(&values),
             values,
         })
+    }
+
+    /// With this node's dynamic keys, and those of all brokers, laid over what it was started with.
+    pub fn with_dynamic(&self, own: &Overrides, shared: &Overrides) -> Self {
+        let values = self.values.with_dynamic(own, shared);
+        Self {
+            max_connections: values.typed("max.connections"),
+            producer_expiration: values.duration("producer.id.expiration.ms"),
+            cleaner: CleanerConfig::build(&values),
+            groups: GroupConfig::build(&values),
+            transactions: TransactionConfig::build(&values),
+            values,
+            ..self.clone()
+        }
     }
 
     /// Whether the node was started with a value for this key.
     pub fn is_set(&self, name: &str) -> bool {
         self.values.explicit(name).is_some()
-    }
-}
-
-impl GroupConfig {
-    fn build(values: &Values) -> Self {
-        Self {
-            offsets_partitions: values.typed("offsets.topic.num.partitions"),
-            offsets_replication_factor: values.typed("offsets.topic.replication.factor"),
-            offsets_segment_bytes: values.typed("offsets.topic.segment.bytes"),
-            offset_metadata_max_bytes: values.typed("offset.metadata.max.bytes"),
-            initial_rebalance_delay: values.duration("group.initial.rebalance.delay.ms"),
-            min_session_timeout: values.duration("group.min.session.timeout.ms"),
-            max_session_timeout: values.duration("group.max.session.timeout.ms"),
-            max_size: values.typed("group.max.size"),
-        }
-    }
-}
-
-impl Default for GroupConfig {
-    fn default() -> Self {
-        BrokerConfig::default().groups
     }
 }
 
@@ -154,21 +149,4 @@ fn http_listener(values: &Values) -> Result<Option<Endpoint>, ConfigError> {
     const NAME: &str = "penstock.http.listener";
     let invalid = || values.error(NAME, "not an address; write host:port, or leave it empty to turn HTTP off");
     values.text(NAME).map(|text| Endpoint::parse(text).ok_or_else(invalid)).transpose()
-}
-
-fn check_order(values: &Values, low: &str, high: &str) -> Result<(), ConfigError> {
-    if values.typed::<i64>(low) > values.typed(high) {
-        return Err(values.error(low, format!("above {}; lower the one or raise the other", values.cite(high))));
-    }
-    Ok(())
-}
-
-fn check_retention(values: &Values) -> Result<(), ConfigError> {
-    let names = ["log.retention.ms", "log.retention.minutes", "log.retention.hours"];
-    match names.into_iter().find(|name| values.get(name).is_some()) {
-        Some(name) if values.get(name) == Some("0") => {
-            Err(values.error(name, "no record would be kept; set it to 1 or more, or to -1 for no limit"))
-        }
-        _ => Ok(()),
-    }
 }

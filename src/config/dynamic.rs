@@ -47,11 +47,6 @@ pub fn broker_keys_not_in_force(overrides: &Overrides) -> Vec<&str> {
 }
 
 impl BrokerConfig {
-    /// With this node's dynamic keys, and those of all brokers, laid over what it was started with.
-    pub fn with_dynamic(&self, own: &Overrides, shared: &Overrides) -> Self {
-        Self { values: self.values.with_dynamic(own, shared), ..self.clone() }
-    }
-
     /// [`LEADER_RATE`] or [`FOLLOWER_RATE`], in bytes a second.
     pub fn throttle_rate(&self, name: &str) -> Option<u64> {
         self.values.optional(name)

@@ -47,6 +47,8 @@ pub(super) enum Allowed {
     Fraction {
         max: f64,
     },
+    /// A real number above 0.
+    Positive,
     GzipLevel,
     /// `*`, or `partition:broker` pairs.
     Replicas,
@@ -136,6 +138,7 @@ impl Key {
             (_, Allowed::GzipLevel) => "a whole number from 1 to 9, or -1".into(),
             (_, Allowed::Size { min_mebibytes }) => format!("a size of at least {min_mebibytes}MiB"),
             (_, Allowed::Fraction { max }) => format!("a number from 0 to {max}"),
+            (_, Allowed::Positive) => "a number above 0".into(),
             (_, Allowed::Replicas) => "*, or a list of partition:broker".into(),
             (Kind::List, Allowed::OneOf(choices)) => format!("a list of any of {}", choices.join(", ")),
             (_, Allowed::OneOf(choices) | Allowed::OneOfInAnyCase(choices)) => format!("one of {}", choices.join(", ")),
@@ -177,6 +180,7 @@ impl Key {
     fn real_number(&self, text: &str) -> Option<f64> {
         text.parse().ok().filter(|number: &f64| match self.allowed {
             Allowed::Fraction { max } => (0.0..=max).contains(number),
+            Allowed::Positive => number.is_finite() && *number > 0.0,
             _ => number.is_finite(),
         })
     }

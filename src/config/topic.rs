@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use super::broker::BrokerConfig;
+use super::cleanup::CleanupConfig;
 use super::error::Quoted;
 use super::key::{Class, Key, items, replica};
 use super::registry;
@@ -18,6 +19,7 @@ pub type Overrides = BTreeMap<String, String>;
 pub struct TopicConfig {
     pub batch_rules: BatchRules,
     pub segment_bytes: u64,
+    pub cleanup: CleanupConfig,
     pub min_insync_replicas: usize,
     throttled_leaders: Throttled,
     throttled_followers: Throttled,
@@ -53,6 +55,7 @@ impl TopicConfig {
     /// An override that `check_topic_overrides` would refuse counts as not set.
     pub fn resolve(broker: &BrokerConfig, overrides: &Overrides) -> Self {
         let topic = Topic { broker, overrides };
+        let cleanup = CleanupConfig::resolve(&topic);
         let batch_rules = BatchRules {
             max_bytes: topic.typed("max.message.bytes"),
             codec: match topic.text("compression.type").as_str() {
@@ -71,11 +74,12 @@ impl TopicConfig {
             },
             timestamp_before_max_ms: topic.typed("message.timestamp.before.max.ms"),
             timestamp_after_max_ms: topic.typed("message.timestamp.after.max.ms"),
-            keys_required: items(&topic.text("cleanup.policy")).any(|policy| policy == "compact"),
+            keys_required: cleanup.compacts,
         };
         Self {
             batch_rules,
             segment_bytes: topic.typed("segment.bytes"),
+            cleanup,
             min_insync_replicas: topic.typed("min.insync.replicas"),
             throttled_leaders: Throttled::parse(&topic.text("leader.replication.throttled.replicas")),
             throttled_followers: Throttled::parse(&topic.text("follower.replication.throttled.replicas")),
@@ -91,18 +95,18 @@ impl TopicConfig {
     }
 }
 
-struct Topic<'a> {
+pub(super) struct Topic<'a> {
     broker: &'a BrokerConfig,
     overrides: &'a Overrides,
 }
 
 impl Topic<'_> {
-    fn text(&self, name: &str) -> String {
+    pub fn text(&self, name: &str) -> String {
         let key = &registry::topic_keys()[name];
         own_value(self.overrides, key).or_else(|| self.broker.values.inherited(key)).unwrap_or_default()
     }
 
-    fn typed<T: FromStr>(&self, name: &str) -> T {
+    pub fn typed<T: FromStr>(&self, name: &str) -> T {
         self.text(name).parse().unwrap_or_else(|_| panic!("the registry lets {name} hold what its field cannot"))
     }
 }

@@ -47,6 +47,7 @@ impl Image {
             MetadataRecord::Reassigned(reassignment) => return self.reassign(reassignment),
             MetadataRecord::TopicReconfigured { topic, overrides } => return self.reconfigure_topic(*topic, overrides),
             MetadataRecord::BrokerReconfigured { node, overrides } => return self.reconfigure_broker(*node, overrides),
+            MetadataRecord::GroupReconfigured { group, overrides } => self.reconfigure_group(group, overrides),
             MetadataRecord::FormatLevelRaised(level) => self.format_level = Some(*level),
             MetadataRecord::BrokerRegistered(broker) => drop(self.brokers.insert(broker.id, Arc::new(broker.clone()))),
             MetadataRecord::BrokerUnregistered(id) => drop(self.brokers.remove(id)),
@@ -111,6 +112,14 @@ impl Image {
         let Some(entry) = self.topics.get_mut(&id) else { return Change::None };
         Arc::make_mut(&mut entry.topic).reconfigure(&self.config, overrides);
         Change::TopicReconfigured(id)
+    }
+
+    fn reconfigure_group(&mut self, group: &str, overrides: &Overrides) {
+        if overrides.is_empty() {
+            self.group_overrides.remove(group);
+        } else {
+            self.group_overrides.insert(group.into(), Arc::new(overrides.clone()));
+        }
     }
 
     fn reconfigure_broker(&mut self, node: Option<NodeId>, overrides: &Overrides) -> Change {

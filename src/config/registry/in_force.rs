@@ -1,6 +1,6 @@
-//! Broker keys that are in force.
+//! Broker keys in force for the node, its requests, replication and topics.
 
-use super::{CODECS, RACK_AWARE_SELECTOR, Table, boolean, int, list, long, short, string};
+use super::{CODECS, RACK_AWARE_SELECTOR, Table, boolean, int, list, long, string};
 use crate::config::key::Allowed::{GzipLevel, Size};
 use crate::config::key::{Class, Key};
 
@@ -9,7 +9,6 @@ pub const TABLES: &[Table] = &[
     (Class::InForce, PENSTOCK),
     (Class::InForce, REQUESTS),
     (Class::InForce, REPLICATION),
-    (Class::InForce, GROUPS),
     (Class::InForce, TOPICS),
 ];
 
@@ -96,26 +95,6 @@ const REPLICATION: &[Key] = &[
     string("replica.selector.class").one_of(SELECTORS).help("`RackAwareReplicaSelector` sends a consumer to a replica in its `client.rack`. Otherwise the leader serves it."),
     long("leader.replication.throttled.rate").min(0).dynamic().hidden().help("Bytes a second that this broker's throttled leaders send to replicas that are catching up."),
     long("follower.replication.throttled.rate").min(0).dynamic().hidden().help("Bytes a second that this broker's throttled replicas are sent while they catch up."),
-];
-
-const GROUPS: &[Key] = &[
-    int("offsets.topic.num.partitions")
-        .or("50")
-        .min(1)
-        .help("Partitions of `__consumer_offsets`, fixed when it is created."),
-    short("offsets.topic.replication.factor")
-        .or("3")
-        .min(1)
-        .help("Replicas of `__consumer_offsets`. The default is 1 when no quorum is configured."),
-    int("offsets.topic.segment.bytes").or("104857600").min(1).help("`segment.bytes` of `__consumer_offsets`."),
-    int("offset.metadata.max.bytes").or("4096").min(0).help("The longest text that may be committed with an offset."),
-    int("group.initial.rebalance.delay.ms")
-        .or("3000")
-        .min(0)
-        .help("How long an empty group waits for more members before its first rebalance."),
-    int("group.min.session.timeout.ms").or("6000").min(0).help("The shortest session that a member may ask for."),
-    int("group.max.session.timeout.ms").or("1800000").min(0).help("The longest session that a member may ask for."),
-    int("group.max.size").or("2147483647").min(1).help("The most members in one group."),
 ];
 
 const TOPICS: &[Key] = &[

@@ -1,8 +1,10 @@
 //! Every key of Kafka 4.3 and of Penstock, with its type, range, default and class.
 //!
 //! It may use `key`. A key is in one table only, and the table gives it its class: to put a key in force, move its row
-//! to `in_force.rs`, and give it help and a typed field.
+//! to a table that is, and give it help and a typed field.
 
+mod cleanup;
+mod coordinators;
 mod in_force;
 mod no_meaning;
 mod not_built;
@@ -20,7 +22,6 @@ pub const LISTENER_PREFIX: &str = "listener.name.";
 
 pub const RACK_AWARE_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 
-const CLEANUP: Class = Class::NotBuilt("retention or compaction");
 const UNCLEAN_ELECTION: Class = Class::NotHonoured("only a replica that a majority votes for can lead");
 const TIERED_STORAGE: Class = Class::Refused("remote storage");
 const CODECS: &[&str] = &["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"];
@@ -28,8 +29,15 @@ const CODECS: &[&str] = &["producer", "uncompressed", "gzip", "snappy", "lz4", "
 type Table = (Class, &'static [Key]);
 pub type Index = BTreeMap<&'static str, Key>;
 
-pub const BROKER_TABLES: [&[Table]; 5] =
-    [in_force::TABLES, not_built::TABLES, no_meaning::TABLES, security::TABLES, refused::TABLES];
+pub const BROKER_TABLES: [&[Table]; 7] = [
+    in_force::TABLES,
+    cleanup::TABLES,
+    coordinators::TABLES,
+    not_built::TABLES,
+    no_meaning::TABLES,
+    security::TABLES,
+    refused::TABLES,
+];
 
 pub fn broker_keys() -> &'static Index {
     static KEYS: LazyLock<Index> = LazyLock::new(|| index(&BROKER_TABLES.concat()));

@@ -52,9 +52,8 @@ const STORAGE: &[Key] = &[
     int("log.index.interval.bytes").or("4096").min(0).dynamic(),
     int("log.index.size.max.bytes").or("10485760").min(4).dynamic(),
     boolean("log.preallocate").or("false").dynamic(),
+    long("log.segment.delete.delay.ms").or("60000").min(0).dynamic(),
     string("metadata.log.dir"),
-    long("metadata.log.max.record.bytes.between.snapshots").or("20971520").min(1),
-    long("metadata.log.max.snapshot.interval.ms").or("3600000").min(0),
     int("metadata.log.segment.bytes").or("1073741824").min(8_388_608),
     long("metadata.log.segment.ms").or("604800000"),
     int("metadata.max.idle.interval.ms").or("500").min(0),
@@ -131,6 +130,7 @@ const FETCHERS_AND_CONTROLLER: &[Key] = &[
 const OTHERS: &[Key] = &[
     int("add.partitions.to.txn.retry.backoff.max.ms").or("100").min(0),
     int("add.partitions.to.txn.retry.backoff.ms").or("20").min(1),
+    int("group.consumer.regex.refresh.interval.ms").or("600000").min(10_000).hidden(),
     int("kafka.metrics.polling.interval.secs").or("10").min(1),
     int("metrics.num.samples").or("2").min(1),
     string("metrics.recording.level").or("INFO"),

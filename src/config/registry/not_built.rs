@@ -1,89 +1,16 @@
 //! Broker keys that are checked and stored for a feature that is not built.
 
-use super::{CLEANUP, Table, UNCLEAN_ELECTION, boolean, double, int, list, long, short, string};
-use crate::config::key::Allowed::{Fraction, OneOfInAnyCase};
+use super::{Table, UNCLEAN_ELECTION, boolean, int, list, short, string};
 use crate::config::key::{Class, Key};
 
 pub const TABLES: &[Table] = &[
-    (CLEANUP, CLEANUP_KEYS),
-    (Class::NotBuilt("support for transactions"), TRANSACTION_KEYS),
+    (Class::NotBuilt("two-phase commit (KIP-939)"), &[boolean("transaction.two.phase.commit.enable").or("false")]),
     (UNCLEAN_ELECTION, &[boolean("unclean.leader.election.enable").or("false").dynamic()]),
     (Class::NotBuilt("way to add a voter"), &[boolean("controller.quorum.auto.join.enable").or("false")]),
     (Class::NotBuilt("cordoning of data folders"), &[list("cordoned.log.dirs").or("").dynamic()]),
-    (Class::NotBuilt("consumer group protocol (KIP-848)"), CONSUMER_PROTOCOL_KEYS),
     (Class::NotBuilt("support for share groups"), SHARE_GROUP_KEYS),
     (Class::NotBuilt("streams group protocol (KIP-1071)"), STREAMS_GROUP_KEYS),
     (Class::NotBuilt("support for quotas"), QUOTA_KEYS),
-];
-
-/// Kafka's own classes. Any other is a plug-in, which cannot be loaded.
-const ASSIGNORS: &[&str] = &[
-    "uniform",
-    "range",
-    "org.apache.kafka.coordinator.group.assignor.UniformAssignor",
-    "org.apache.kafka.coordinator.group.assignor.RangeAssignor",
-];
-
-const CLEANUP_KEYS: &[Key] = &[
-    long("log.cleaner.backoff.ms").or("15000").min(0).dynamic(),
-    long("log.cleaner.dedupe.buffer.size").or("134217728").dynamic(),
-    long("log.cleaner.delete.retention.ms").or("86400000").min(0).dynamic(),
-    boolean("log.cleaner.enable").or("true"),
-    double("log.cleaner.io.max.bytes.per.second").or("1.7976931348623157E308").dynamic(),
-    long("log.cleaner.max.compaction.lag.ms").or("9223372036854775807").min(1).dynamic(),
-    double("log.cleaner.min.cleanable.ratio").or("0.5").only(Fraction { max: 1.0 }).dynamic(),
-    long("log.cleaner.min.compaction.lag.ms").or("0").min(0).dynamic(),
-    list("log.cleanup.policy").or("delete").one_of(&["compact", "delete"]).dynamic(),
-    long("log.initial.task.delay.ms").or("30000").min(0).hidden(),
-    long("log.retention.bytes").or("-1").dynamic(),
-    long("log.retention.check.interval.ms").or("300000").min(1),
-    int("log.retention.hours").or("168"),
-    int("log.retention.minutes"),
-    long("log.retention.ms").dynamic(),
-    int("log.roll.hours").or("168").min(1),
-    int("log.roll.jitter.hours").or("0").min(0),
-    long("log.roll.jitter.ms").min(0).dynamic(),
-    long("log.roll.ms").min(1).dynamic(),
-    long("log.segment.delete.delay.ms").or("60000").min(0).dynamic(),
-    long("offsets.retention.check.interval.ms").or("600000").min(1),
-    int("offsets.retention.minutes").or("10080").min(1),
-];
-
-const TRANSACTION_KEYS: &[Key] = &[
-    int("transaction.abort.timed.out.transaction.cleanup.interval.ms").or("10000").min(1),
-    int("transaction.max.timeout.ms").or("900000").min(1),
-    boolean("transaction.partition.verification.enable").or("true").dynamic(),
-    int("transaction.remove.expired.transaction.cleanup.interval.ms").or("3600000").min(1),
-    int("transaction.state.log.min.isr").or("2").min(1),
-    int("transaction.state.log.num.partitions").or("50").min(1),
-    short("transaction.state.log.replication.factor").or("3").min(1),
-    int("transaction.state.log.segment.bytes").or("104857600").min(1),
-    boolean("transaction.two.phase.commit.enable").or("false"),
-    int("transactional.id.expiration.ms").or("604800000").min(1),
-];
-
-const CONSUMER_PROTOCOL_KEYS: &[Key] = &[
-    int("group.consumer.assignment.interval.ms").or("1000").min(0).dynamic(),
-    list("group.consumer.assignors").or("uniform,range").one_of(ASSIGNORS),
-    int("group.consumer.heartbeat.interval.ms").or("5000").min(1),
-    int("group.consumer.max.assignment.interval.ms").or("15000").min(0),
-    int("group.consumer.max.heartbeat.interval.ms").or("15000").min(1),
-    int("group.consumer.max.session.timeout.ms").or("60000").min(1),
-    int("group.consumer.max.size").or("2147483647").min(1),
-    string("group.consumer.migration.policy").or("bidirectional").only(OneOfInAnyCase(&[
-        "disabled",
-        "downgrade",
-        "upgrade",
-        "bidirectional",
-    ])),
-    int("group.consumer.min.assignment.interval.ms").or("0").min(0),
-    int("group.consumer.min.heartbeat.interval.ms").or("5000").min(1),
-    int("group.consumer.min.session.timeout.ms").or("45000").min(1),
-    int("group.consumer.regex.refresh.interval.ms").or("600000").min(10_000).hidden(),
-    int("group.consumer.session.timeout.ms").or("45000").min(1),
-    list("group.coordinator.rebalance.protocols")
-        .or("classic,consumer,streams")
-        .one_of(&["consumer", "classic", "share", "streams"]),
 ];
 
 const SHARE_GROUP_KEYS: &[Key] = &[

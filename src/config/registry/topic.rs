@@ -1,15 +1,15 @@
 //! Topic keys. One that inherits from broker keys takes its default from them.
 
-use super::{CLEANUP, CODECS, TIERED_STORAGE, Table, UNCLEAN_ELECTION, boolean, double, int, list, long, string};
+use super::{CODECS, TIERED_STORAGE, Table, UNCLEAN_ELECTION, boolean, double, int, list, long, string};
 use crate::config::key::Allowed::{Fraction, GzipLevel, Replicas};
 use crate::config::key::{Class, Key};
 
 pub const TABLES: &[Table] = &[
     (Class::InForce, IN_FORCE),
+    (Class::InForce, CLEANUP),
     (TIERED_STORAGE, REMOTE_STORAGE),
     (UNCLEAN_ELECTION, UNCLEAN_ELECTION_KEYS),
     (Class::NoMeaning, NO_MEANING),
-    (CLEANUP, CLEANUP_KEYS),
 ];
 
 const MINUTE_MS: i64 = 60_000;
@@ -73,6 +73,7 @@ const UNCLEAN_ELECTION_KEYS: &[Key] =
 
 const NO_MEANING: &[Key] = &[
     int("compression.lz4.level").between(1, 17).inherits(&[("compression.lz4.level", 1)]),
+    long("file.delete.delay.ms").min(0).inherits(&[("log.segment.delete.delay.ms", 1)]),
     long("flush.messages").min(1).inherits(&[("log.flush.interval.messages", 1)]),
     long("flush.ms").min(0).inherits(&[("log.flush.interval.ms", 1), ("log.flush.scheduler.interval.ms", 1)]),
     int("index.interval.bytes").min(0).inherits(&[("log.index.interval.bytes", 1)]),
@@ -83,19 +84,40 @@ const NO_MEANING: &[Key] = &[
     int("segment.index.bytes").min(4).inherits(&[("log.index.size.max.bytes", 1)]),
 ];
 
-const CLEANUP_KEYS: &[Key] = &[
-    list("cleanup.policy").one_of(&["compact", "delete"]).inherits(&[("log.cleanup.policy", 1)]),
-    long("delete.retention.ms").min(0).inherits(&[("log.cleaner.delete.retention.ms", 1)]),
-    long("file.delete.delay.ms").min(0).inherits(&[("log.segment.delete.delay.ms", 1)]),
-    long("max.compaction.lag.ms").min(1).inherits(&[("log.cleaner.max.compaction.lag.ms", 1)]),
-    double("min.cleanable.dirty.ratio").only(Fraction { max: 1.0 }).inherits(&[("log.cleaner.min.cleanable.ratio", 1)]),
-    long("min.compaction.lag.ms").min(0).inherits(&[("log.cleaner.min.compaction.lag.ms", 1)]),
-    long("retention.bytes").inherits(&[("log.retention.bytes", 1)]),
-    long("retention.ms").min(-1).inherits(&[
-        ("log.retention.ms", 1),
-        ("log.retention.minutes", MINUTE_MS),
-        ("log.retention.hours", HOUR_MS),
-    ]),
-    long("segment.jitter.ms").min(0).inherits(&[("log.roll.jitter.ms", 1), ("log.roll.jitter.hours", HOUR_MS)]),
-    long("segment.ms").min(1).inherits(&[("log.roll.ms", 1), ("log.roll.hours", HOUR_MS)]),
+const CLEANUP: &[Key] = &[
+    list("cleanup.policy")
+        .one_of(&["compact", "delete"])
+        .inherits(&[("log.cleanup.policy", 1)])
+        .help("`delete` drops old segments, and `compact` keeps each key's last record. Empty keeps everything."),
+    long("retention.ms")
+        .min(-1)
+        .inherits(&[("log.retention.ms", 1), ("log.retention.minutes", MINUTE_MS), ("log.retention.hours", HOUR_MS)])
+        .help("A segment is deleted once its newest record is this old. -1 is no limit."),
+    long("retention.bytes")
+        .inherits(&[("log.retention.bytes", 1)])
+        .help("Old segments are deleted while a partition would still hold this much. -1 is no limit."),
+    long("segment.ms")
+        .min(1)
+        .inherits(&[("log.roll.ms", 1), ("log.roll.hours", HOUR_MS)])
+        .help("The age at which a partition starts a new segment."),
+    long("segment.jitter.ms")
+        .min(0)
+        .inherits(&[("log.roll.jitter.ms", 1), ("log.roll.jitter.hours", HOUR_MS)])
+        .help("Up to this much is taken off `segment.ms`, so that partitions do not roll together."),
+    long("delete.retention.ms")
+        .min(0)
+        .inherits(&[("log.cleaner.delete.retention.ms", 1)])
+        .help("How long compaction keeps a tombstone."),
+    long("min.compaction.lag.ms")
+        .min(0)
+        .inherits(&[("log.cleaner.min.compaction.lag.ms", 1)])
+        .help("A younger record is not compacted."),
+    long("max.compaction.lag.ms")
+        .min(1)
+        .inherits(&[("log.cleaner.max.compaction.lag.ms", 1)])
+        .help("A record this old makes its partition due for compaction."),
+    double("min.cleanable.dirty.ratio")
+        .only(Fraction { max: 1.0 })
+        .inherits(&[("log.cleaner.min.cleanable.ratio", 1)])
+        .help("A partition is compacted once this share of it is new."),
 ];

@@ -35,7 +35,7 @@ fn kafkas_stock_configuration_starts() {
     let loaded = load_all(file, &[], &[]).unwrap();
     assert_eq!(loaded.config.socket_send_buffer_bytes, Some(102_400));
     assert!(matches!(notice_about(&loaded, "num.io.threads"), Notice::Info(_)));
-    assert_warns(&loaded, &["log.retention.hours", "not in force", "retention or compaction"]);
+    assert_warns(&loaded, &["share.coordinator.state.topic.min.isr", "not in force", "share groups"]);
     assert!(loaded.notices.iter().all(|notice| !text(notice).contains("unknown")));
 }
 

@@ -1,4 +1,5 @@
 use super::*;
+use crate::config::groups::BOUNDED;
 use crate::config::key::Class;
 use crate::config::registry::{BROKER_TABLES, RACK_AWARE_SELECTOR, broker_keys, topic_keys};
 
@@ -76,8 +77,10 @@ fn a_key_is_in_force_only_if_it_changes_a_typed_value() {
         )
     };
     let unchanged = typed(plain.clone());
-    for key in broker_keys().values().filter(|key| !tested_apart.contains(&key.name)) {
-        let values = EDGES.into_iter().chain(["zstd", "LogAppendTime", RACK_AWARE_SELECTOR]);
+    let is_bound = |name| BOUNDED.iter().any(|time| [time.min, time.max].contains(&name));
+    for key in broker_keys().values().filter(|key| !tested_apart.contains(&key.name) && !is_bound(key.name)) {
+        let values = EDGES.into_iter().chain(["10000", "50000", RACK_AWARE_SELECTOR]);
+        let values = values.chain(["zstd", "LogAppendTime", "compact", "classic", "range", "disabled"]);
         let mut configs = values.filter_map(|value| BrokerConfig::from_pairs(&[(key.name, value)]).ok());
         assert_eq!(configs.any(|config| typed(config) != unchanged), key.class == Class::InForce, "{}", key.name);
     }

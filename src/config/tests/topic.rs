@@ -91,7 +91,7 @@ fn every_described_value_can_be_set() {
 #[test]
 fn keys_not_in_force_are_listed() {
     let own = overrides(&[("retention.ms", "1"), ("segment.bytes", "2000000"), ("flush.ms", "1")]);
-    assert_eq!(topic_keys_not_in_force(&own), ["flush.ms", "retention.ms"]);
+    assert_eq!(topic_keys_not_in_force(&own), ["flush.ms"]);
 }
 
 #[test]
