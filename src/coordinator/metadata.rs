@@ -1,5 +1,7 @@
 //! The controller, as a state machine on the metadata log.
 
+use std::convert::Infallible;
+
 use bytes::Bytes;
 
 use super::{StateMachine, UnreadableRecord};
@@ -8,6 +10,7 @@ use crate::controller::Controller;
 
 impl StateMachine for Controller {
     type Record = MetadataRecord;
+    type Effect = Infallible;
 
     fn encode(record: &MetadataRecord) -> (Vec<u8>, Option<Vec<u8>>) {
         record.encode()

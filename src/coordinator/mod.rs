@@ -3,6 +3,7 @@
 //! It may use `controller` and the folders below. No reply leaves before all that was proposed ahead of it has committed.
 
 pub mod group;
+mod load;
 mod machine;
 mod metadata;
 mod runtime;

@@ -13,7 +13,7 @@ use crate::coordinator::group::Groups;
 use crate::coordinator::{Backing, Coordinator, Handler, StateMachine};
 use crate::runtime::clock::{Moment, Now};
 use crate::storage::{Read, Records, StorageError};
-use crate::wire::{LeaderEpoch, Offset, ReplicaId};
+use crate::wire::{LeaderEpoch, Offset, ProducerId, ReplicaId};
 
 const METADATA_SEGMENT_BYTES: u64 = 1 << 30;
 
@@ -37,7 +37,11 @@ const GROUPS: Pick<Groups> = |coordinators, replica| coordinators.groups.get_mut
 impl Coordinators {
     pub fn handle_committed(&mut self, replica: ReplicaId, high_watermark: Offset) {
         CONTROLLER(self, replica).into_iter().for_each(|controller| controller.handle_committed(high_watermark));
-        GROUPS(self, replica).into_iter().for_each(|groups| groups.handle_committed(high_watermark));
+        if let Some(groups) = GROUPS(self, replica) {
+            groups.handle_committed(high_watermark);
+            let timeout = groups.poll_timeout();
+            self.note_timeout(timeout);
+        }
         if self.loading_at(replica).is_some() {
             self.loading.push_back(replica);
         }
@@ -62,6 +66,23 @@ impl Shard {
     /// If the replica coordinates no groups here, the handler is dropped, and its reply with it.
     pub fn coordinate(&mut self, replica: ReplicaId, handler: Handler<Groups>, now: Now) {
         self.with_coordinator(GROUPS, replica, |groups, backing| groups.run(handler, backing, now));
+    }
+
+    /// A marker has just been appended to this replica.
+    pub fn handle_marker(&mut self, replica: ReplicaId, producer: ProducerId, is_commit: bool) {
+        self.with_coordinator(GROUPS, replica, |groups, _| groups.handle_marker(producer, is_commit));
+    }
+
+    pub(super) fn show_image_to_coordinators(&mut self, now: Now) {
+        for replica in self.coordinators.groups.keys().copied().collect::<Vec<_>>() {
+            self.show_image(GROUPS, replica, now);
+        }
+    }
+
+    fn show_image<M: StateMachine>(&mut self, pick: Pick<M>, replica: ReplicaId, now: Now) {
+        if let Some(image) = self.image.clone() {
+            self.with_coordinator(pick, replica, |coordinator, backing| coordinator.handle_image(&image, backing, now));
+        }
     }
 
     pub(super) fn with_coordinator<M: StateMachine, T>(
@@ -97,6 +118,7 @@ impl Shard {
                 Coordinator::new(groups, self.store.log(replica).start_offset(), topic.config.segment_bytes),
             );
             self.coordinators.loading.push_back(replica);
+            self.show_image(GROUPS, replica, now);
             self.forget_offsets_of_missing_topics(replica, now);
         }
     }
@@ -156,10 +178,11 @@ impl Shard {
         if self.coordinators.loading_at(replica) != Some(from) {
             return Ok(());
         }
-        let batches = self.batches_to_replay(replica, from, read)?;
         let loaded = if Some(replica) == self.metadata_replica {
+            let batches = self.batches_to_replay(replica, from, read)?;
             self.with_coordinator(CONTROLLER, replica, |controller, backing| controller.load(batches, backing, now))
         } else {
+            let batches = read?.into_bytes();
             self.with_coordinator(GROUPS, replica, |groups, backing| groups.load(batches, backing, now))
         };
         loaded.transpose().map_err(|error| self.unreadable_log(replica, &error))?;

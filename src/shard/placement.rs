@@ -22,6 +22,7 @@ impl Shard {
         if is_first {
             self.note_unclaimed(image);
         }
+        self.show_image_to_coordinators(now);
         if !changes.removed_topics.is_empty() {
             self.forget_offsets_of(changes, now);
         }

@@ -119,7 +119,11 @@ impl Groups {
     pub fn forget_topics(&mut self, is_gone: impl Fn(&str, Option<TopicId>) -> bool) -> Outcome<GroupRecord> {
         let entries = self.offsets.group_ids().flat_map(|group_id| self.offsets.entries_of(group_id));
         let gone = entries.filter(|(key, committed)| is_gone(key.topic.as_str(), committed.topic_id));
-        Outcome { records: gone.map(|(key, _)| GroupRecord::Offset(key, None)).collect(), replies: Vec::new() }
+        Outcome {
+            records: gone.map(|(key, _)| GroupRecord::Offset(key, None)).collect(),
+            is_divisible: true,
+            ..Outcome::default()
+        }
     }
 
     fn commit(

@@ -1,6 +1,8 @@
 //! The state machine: its tables, its timers, and how records change it.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -11,6 +13,7 @@ use super::ids::GroupId;
 use super::limits::{MAX_GROUPS, TEXT_MAX_BYTES};
 use super::offsets::Offsets;
 use super::record::{GroupRecord, StoredGroup};
+use crate::cluster::Image;
 use crate::config::GroupConfig;
 use crate::coordinator::{Outcome, StateMachine, UnreadableRecord};
 use crate::runtime::clock::{Moment, Now};
@@ -19,6 +22,8 @@ use crate::wire::ErrorCode;
 /// The groups whose ids hash to one partition of `__consumer_offsets`.
 pub struct Groups {
     pub(super) config: GroupConfig,
+    /// Known before the first request.
+    pub(super) image: Option<Arc<Image>>,
     /// One that only commits offsets is an Empty classic group, as in Kafka.
     pub(super) classic: BTreeMap<GroupId, ClassicGroup>,
     pub(super) offsets: Offsets,
@@ -33,6 +38,7 @@ impl Groups {
     pub fn new(config: GroupConfig, seed: u64) -> Self {
         Self {
             config,
+            image: None,
             classic: BTreeMap::new(),
             offsets: Offsets::default(),
             deadlines: Deadlines::new(),
@@ -95,6 +101,7 @@ impl Groups {
 
 impl StateMachine for Groups {
     type Record = GroupRecord;
+    type Effect = Infallible;
 
     fn encode(record: &GroupRecord) -> (Vec<u8>, Option<Vec<u8>>) {
         codec::encode(record).expect("what does not fit a record is refused before it is kept")
@@ -114,6 +121,12 @@ impl StateMachine for Groups {
             GroupRecord::Offset(key, None) => self.offsets.remove(&key),
             GroupRecord::ClassicGroup(group_id, stored) => self.replay_classic(group_id, stored),
         }
+    }
+
+    fn handle_image(&mut self, image: &Arc<Image>, _now: Now) -> Outcome<GroupRecord> {
+        self.config = image.config().groups.clone();
+        self.image = Some(Arc::clone(image));
+        Outcome::default()
     }
 
     fn handle_loaded(&mut self, now: Now) {

@@ -54,6 +54,15 @@ impl BatchHeader {
         self.base_offset + (i64::from(self.last_offset_delta) + 1)
     }
 
+    /// Whether it belongs to a transaction, as its data or as its marker.
+    pub fn is_transactional(&self) -> bool {
+        self.attributes.has(Attributes::TRANSACTIONAL)
+    }
+
+    pub fn is_control(&self) -> bool {
+        self.attributes.has(Attributes::CONTROL)
+    }
+
     /// As `parse`, but leaves the offset range to the caller, who owes a producer the right error for it.
     #[inline]
     pub(super) fn parse_fields(bytes: &[u8]) -> Option<Self> {
