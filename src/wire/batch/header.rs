@@ -15,6 +15,8 @@ const CHECKSUM_AT: usize = 17;
 /// The checksum covers the bytes from here on, so a broker can stamp offset and epoch without computing it again.
 const ATTRIBUTES_AT: usize = 21;
 pub(super) const NO_TIMESTAMP: i64 = -1;
+/// On the batches that a broker writes for a producer. No client may send it.
+pub(super) const NO_SEQUENCE: i32 = -1;
 
 /// What an idempotent producer puts on a batch, so that a retry can be told from a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

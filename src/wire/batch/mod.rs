@@ -5,6 +5,7 @@
 
 mod builder;
 mod header;
+mod marker;
 mod read;
 mod record;
 mod record_checks;
@@ -17,6 +18,7 @@ mod tests;
 
 pub use builder::BatchBuilder;
 pub use header::{BATCH_HEADER_BYTES, BatchHeader, ProducerStamp};
+pub use marker::{Marker, MarkerWrite};
 pub use read::{Record, find_timestamp, read_records};
 pub use stored::StoredBatches;
 pub use valid::{BatchRefusal, ValidBatch};
