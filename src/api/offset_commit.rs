@@ -10,12 +10,12 @@ use kacrab_protocol::generated::{
 
 use super::Context;
 use crate::cluster::Image;
-use crate::coordinator::group::{Claim, Commit, CommitRequest, GroupId, PartitionCodes, TopicName};
+use crate::coordinator::group::{Claim, Commit, CommitKind, CommitRequest, GroupId, PartitionCodes, TopicName};
 use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex, TopicId};
 
 pub const VERSIONS: RangeInclusive<i16> = 2..=10;
 
-const FIRST_VERSION_WITH_GROUP_NOT_FOUND: i16 = 9;
+const FIRST_VERSION_WITH_MEMBER_EPOCHS: i16 = 9;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
 
 pub async fn handle(context: &Context, request: OffsetCommitRequestData) -> OffsetCommitResponseData {
@@ -77,19 +77,18 @@ async fn commit(context: &Context, request: &OffsetCommitRequestData, commits: V
     let group_id = GroupId::from(&request.group_id);
     let instance_id = request.group_instance_id.as_ref();
     let commit = CommitRequest {
+        kind: if context.version >= FIRST_VERSION_WITH_MEMBER_EPOCHS {
+            CommitKind::Plain
+        } else {
+            CommitKind::BeforeEpochs
+        },
         claim: Claim::from_wire(&request.member_id, instance_id, request.generation_id_or_member_epoch),
         retention_ms: Some(request.retention_time_ms).filter(|retention_ms| *retention_ms != -1),
         commits,
     };
-    let codes = context
+    context
         .ask_group(request.group_id.as_str(), move |groups, now, reply| {
             groups.commit_offsets(&group_id, commit, now, reply)
         })
-        .await?;
-    codes.map_err(|code| match code {
-        ErrorCode::GroupIdNotFound if context.version < FIRST_VERSION_WITH_GROUP_NOT_FOUND => {
-            ErrorCode::IllegalGeneration
-        }
-        code => code,
-    })
+        .await?
 }

@@ -1,5 +1,6 @@
 //! OffsetFetch: where groups have read up to.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use kacrab_protocol::generated::{
@@ -10,8 +11,9 @@ use kacrab_protocol::generated::{
 
 use super::{Context, mentions};
 use crate::cluster::Image;
+use crate::controller::CatchUp;
 use crate::coordinator::Outcome;
-use crate::coordinator::group::{CommittedOffset, FetchedTopic, GroupId, WantedTopic};
+use crate::coordinator::group::{Claim, CommittedOffset, FetchedTopic, GroupId, NamedTopic, WantedTopic};
 use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex, TopicId};
 
 pub const VERSIONS: RangeInclusive<i16> = 1..=10;
@@ -21,15 +23,16 @@ const FIRST_BATCHED_VERSION: i16 = 8;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
 
 pub async fn handle(context: &Context, mut request: OffsetFetchRequestData) -> OffsetFetchResponseData {
+    let must_be_stable = request.require_stable;
     if context.version < FIRST_BATCHED_VERSION {
         let asked = as_batched(request);
-        return as_unbatched(respond(&asked, fetch(context, &asked).await, context.version));
+        return as_unbatched(respond(&asked, fetch(context, &asked, must_be_stable).await, context.version));
     }
     let allowed = mentions::check_length(&mut request.groups, mentions::READ_MAX_MENTIONS);
     let mut groups = Vec::new();
     for (asked, _) in mentions::distinct(&request.groups, |group| group.group_id.as_str()) {
         let topics = match &allowed {
-            Ok(()) => fetch(context, asked).await,
+            Ok(()) => fetch(context, asked, must_be_stable).await,
             Err(refusal) => Err(refusal.code),
         };
         groups.push(respond(asked, topics, context.version));
@@ -40,6 +43,7 @@ pub async fn handle(context: &Context, mut request: OffsetFetchRequestData) -> O
 async fn fetch(
     context: &Context,
     asked: &OffsetFetchRequestGroup,
+    must_be_stable: bool,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
     let (image, version) = (context.image(), context.version);
     let mut unknown = Vec::new();
@@ -49,14 +53,58 @@ async fn fetch(
         wanted
     };
     let wanted = asked.topics.as_ref().map(|topics| topics.iter().filter_map(resolve_or_refuse).collect());
-    let group_id = GroupId::from(&asked.group_id);
+    let (group_id, member_id) = (GroupId::from(&asked.group_id), asked.member_id.clone().unwrap_or_default());
+    let claim = Claim::from_wire(&member_id, None, asked.member_epoch);
     context.confirm_coordinator(asked.group_id.as_str()).await?;
-    let fetched = context
+    let mut fetched = context
         .ask_group(asked.group_id.as_str(), move |groups, _, reply| {
-            Outcome::answer(reply, groups.fetch_offsets(&group_id, wanted))
+            let admitted = groups.admit_fetch(&group_id, &claim);
+            Outcome::answer(reply, admitted.map(|()| groups.fetch_offsets(&group_id, wanted)))
         })
-        .await?;
-    Ok(fetched.into_iter().filter_map(|topic| show_topic(&image, version, topic)).chain(unknown).collect())
+        .await??;
+    drop_orphans(context, asked, &mut fetched).await?;
+    let image = context.image();
+    let shown = fetched.into_iter().filter_map(|topic| show_topic(&image, version, must_be_stable, topic));
+    Ok(shown.chain(unknown).collect())
+}
+
+/// A topic may have been deleted while no coordinator was there to see it. Its offsets would make a consumer skip the
+/// first records of a new topic with that name. But a topic that is unknown here may also be newer than our metadata.
+async fn drop_orphans(
+    context: &Context,
+    asked: &OffsetFetchRequestGroup,
+    fetched: &mut Vec<FetchedTopic>,
+) -> Result<(), ErrorCode> {
+    if unknown_topics(&context.image(), fetched).is_empty() {
+        return Ok(());
+    }
+    context.ask_controller(CatchUp).await.map_err(|_| ErrorCode::CoordinatorLoadInProgress)?;
+    let gone = unknown_topics(&context.image(), fetched);
+    for FetchedTopic { name, partitions, .. } in fetched.iter_mut() {
+        partitions.retain_mut(|(_, found)| {
+            found.take_if(|found| gone.contains(&(name.clone(), found.topic_id)));
+            found.is_some() || asked.topics.is_some()
+        });
+    }
+    fetched.retain(|topic| !topic.partitions.is_empty() || asked.topics.is_some());
+    context
+        .ask_group(asked.group_id.as_str(), move |groups, _, reply| {
+            let mut outcome = groups.forget_topics(&gone);
+            outcome.reply(reply, ());
+            outcome
+        })
+        .await
+}
+
+fn unknown_topics(image: &Image, fetched: &[FetchedTopic]) -> BTreeSet<NamedTopic> {
+    let mut unknown = BTreeSet::new();
+    for FetchedTopic { name, partitions, .. } in fetched {
+        let known_id = image.topic(name.as_str()).map(|topic| topic.id);
+        let ids = partitions.iter().filter_map(|(_, found)| Some(found.as_ref()?.topic_id));
+        let others = ids.filter(|id| known_id.is_none() || (id.is_some() && *id != known_id));
+        unknown.extend(others.map(|id| (name.clone(), id)));
+    }
+    unknown
 }
 
 /// `None` for an unknown id. A name is not looked up: an unknown one merely has no offsets.
@@ -72,8 +120,19 @@ fn resolve(image: &Image, version: i16, asked: &OffsetFetchRequestTopics) -> Opt
 }
 
 /// `None` for a deleted topic in a version that could name it only by its id.
-fn show_topic(image: &Image, version: i16, fetched: FetchedTopic) -> Option<OffsetFetchResponseTopics> {
-    let partitions = fetched.partitions.iter().map(|(index, found)| show_partition(*index, found.as_ref())).collect();
+fn show_topic(
+    image: &Image,
+    version: i16,
+    must_be_stable: bool,
+    fetched: FetchedTopic,
+) -> Option<OffsetFetchResponseTopics> {
+    let show = |(index, found): &(PartitionIndex, Option<CommittedOffset>)| {
+        if must_be_stable && fetched.unstable.contains(index) {
+            return show_partition(*index, None).with_error_code(ErrorCode::UnstableOffsetCommit.code());
+        }
+        show_partition(*index, found.as_ref())
+    };
+    let partitions = fetched.partitions.iter().map(show).collect();
     let topic = OffsetFetchResponseTopics { partitions, ..Default::default() };
     if version < FIRST_VERSION_WITH_TOPIC_IDS {
         return Some(topic.with_name(fetched.name.to_wire()));

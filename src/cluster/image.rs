@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use imbl::OrdMap;
+use imbl::ordmap::DiffItem;
 use smallvec::SmallVec;
 
 pub use apply::Change;
@@ -212,6 +213,14 @@ impl Image {
     /// In order of name, from the first whose name is not before `name`.
     pub fn topics_from(&self, name: &str) -> impl Iterator<Item = &Arc<Topic>> + use<'_> {
         self.topic_ids.range(Arc::<str>::from(name)..).filter_map(|(_, id)| self.topic_by_id(*id))
+    }
+
+    /// Also those that have been created again under the same name.
+    pub fn topics_removed_since<'a>(&'a self, before: &'a Self) -> impl Iterator<Item = (&'a str, TopicId)> {
+        before.topic_ids.diff(&self.topic_ids).filter_map(|change| match change {
+            DiffItem::Remove(name, id) | DiffItem::Update { old: (name, id), .. } => Some((&**name, *id)),
+            DiffItem::Add(..) => None,
+        })
     }
 
     pub fn leadership(&self, topic: TopicId, partition: PartitionIndex) -> Option<&Leadership> {

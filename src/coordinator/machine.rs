@@ -61,13 +61,15 @@ pub struct Outcome<R, E = Infallible> {
     pub records: Vec<R>,
     pub replies: Vec<Box<dyn FnOnce()>>,
     pub effects: Vec<E>,
+    /// The producer and epoch in whose transaction the records are written. They are then replayed as pending.
+    pub transaction: Option<(ProducerId, i16)>,
     /// See [`Self::divide`].
     pub is_divisible: bool,
 }
 
 impl<R, E> Default for Outcome<R, E> {
     fn default() -> Self {
-        Self { records: Vec::new(), replies: Vec::new(), effects: Vec::new(), is_divisible: false }
+        Self { records: Vec::new(), replies: Vec::new(), effects: Vec::new(), transaction: None, is_divisible: false }
     }
 }
 

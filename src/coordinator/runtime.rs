@@ -196,7 +196,8 @@ impl<M: StateMachine> Coordinator<M> {
         backing: &mut Backing<'_>,
         now: Now,
     ) {
-        self.append(records.by_ref().take(if rest.is_divisible { STEP_RECORDS } else { usize::MAX }), backing, now);
+        let step = records.by_ref().take(if rest.is_divisible { STEP_RECORDS } else { usize::MAX });
+        self.append(step, rest.transaction, backing, now);
         if records.len() == 0 {
             return self.hold(rest, backing);
         }
@@ -204,12 +205,24 @@ impl<M: StateMachine> Coordinator<M> {
         self.step_end = Some(backing.end_offset());
     }
 
-    fn append(&mut self, records: impl Iterator<Item = M::Record>, backing: &mut Backing<'_>, now: Now) {
+    fn append(
+        &mut self,
+        records: impl Iterator<Item = M::Record>,
+        transaction: Option<(ProducerId, i16)>,
+        backing: &mut Backing<'_>,
+        now: Now,
+    ) {
         let mut builder = BatchBuilder::new(now.wall_ms);
+        if let Some((producer, epoch)) = transaction {
+            builder.transactional(producer, epoch);
+        }
         for record in records {
             let (key, value) = M::encode(&record);
             builder.push(Some(&key), value.as_deref());
-            self.machine.replay(record);
+            match transaction {
+                Some((producer, _)) => self.machine.replay_pending(producer, record),
+                None => self.machine.replay(record),
+            }
         }
         if let Some(batch) = builder.finish() {
             let rules = AppendRules {

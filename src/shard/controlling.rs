@@ -7,7 +7,7 @@ use super::coordinators::CONTROLLER;
 use super::reads::{Reader, log_read};
 use super::{Shard, ShardError};
 use crate::cluster::MetadataRecord;
-use crate::controller::{Controller, QuorumProgress};
+use crate::controller::{CatchUp, Command, Controller, QuorumProgress};
 use crate::coordinator::{Handler, Outcome};
 use crate::peer::{CommandId, Header, PeerMessage};
 use crate::runtime::clock::Now;
@@ -48,10 +48,16 @@ impl Shard {
         };
         let (view, (reply, answer)) = (agent.view(), Reply::pair());
         agent.executing.push_back((node, id, answer));
+        let is_catch_up = command == CatchUp.encode();
         let execute = move |controller: &mut Controller, _| {
             let decision = controller.execute(&command, &view, &quorum);
             Outcome { records: decision.records, ..Outcome::answer(reply, decision.reply) }
         };
+        if is_catch_up {
+            // It writes nothing, so a controller that has been deposed would not find that out.
+            return self
+                .when_confirmed(self.metadata_replica, now, |shard, now| _ = shard.control(Box::new(execute), now));
+        }
         self.control(Box::new(execute), now);
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rand_chacha::rand_core::RngCore;
 
 use super::reads::{Reader, log_read};
-use super::{Changes, Shard, ShardError};
+use super::{Shard, ShardError};
 use crate::cluster::OFFSETS_TOPIC;
 use crate::controller::Controller;
 use crate::coordinator::group::Groups;
@@ -119,25 +119,6 @@ impl Shard {
             );
             self.coordinators.loading.push_back(replica);
             self.show_image(GROUPS, replica, now);
-            self.forget_offsets_of_missing_topics(replica, now);
-        }
-    }
-
-    /// The last coordinator may have failed before it could. Our metadata may lag behind its, so a topic that we do
-    /// not know is not thereby deleted: only one that we know to be is.
-    fn forget_offsets_of_missing_topics(&mut self, replica: ReplicaId, now: Now) {
-        let removed = self.removed_topics.clone();
-        self.coordinate(
-            replica,
-            Box::new(move |groups, _| groups.forget_topics(|_, id| id.is_some_and(|id| removed.contains(&id)))),
-            now,
-        );
-    }
-
-    pub(super) fn forget_offsets_of(&mut self, changes: &Changes, now: Now) {
-        self.removed_topics.extend(changes.removed_topics.iter().copied());
-        for replica in self.coordinators.groups.keys().copied().collect::<Vec<_>>() {
-            self.forget_offsets_of_missing_topics(replica, now);
         }
     }
 

@@ -75,8 +75,6 @@ pub struct Shard {
     pub(super) readers: FxHashMap<LookupId, Reader>,
     /// The metadata by which its replicas were last placed.
     pub(super) image: Option<Arc<Image>>,
-    /// Those that the metadata log still says were deleted.
-    pub(super) removed_topics: imbl::OrdSet<TopicId>,
     /// Folders of replicas that the metadata log does not know, which no new replica may take.
     pub(super) unclaimed_folders: BTreeSet<String>,
     /// On the first shard of a voter.
@@ -136,7 +134,6 @@ impl Shard {
             readers: FxHashMap::default(),
             image: None,
             unclaimed_folders: BTreeSet::new(),
-            removed_topics: imbl::OrdSet::new(),
             metadata_replica,
             agent,
             announcements: Vec::new(),

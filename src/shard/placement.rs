@@ -23,9 +23,6 @@ impl Shard {
             self.note_unclaimed(image);
         }
         self.show_image_to_coordinators(now);
-        if !changes.removed_topics.is_empty() {
-            self.forget_offsets_of(changes, now);
-        }
         let mut topics: BTreeMap<_, _> = changes.topics.iter().rev().copied().collect();
         if changes.all_reconfigured {
             topics.extend(image.topics().map(|topic| (topic.id, PartitionIndex(0))));

@@ -58,9 +58,8 @@ impl Groups {
             None => Outcome::answer(reply, Err(ErrorCode::GroupIdNotFound)),
             Some(State::Empty) => {
                 let mut outcome = Outcome::answer(reply, Ok(()));
-                outcome
-                    .records
-                    .extend(self.offsets.entries_of(group_id).map(|(key, _)| GroupRecord::Offset(key, None)));
+                outcome.records.extend(self.offsets.tombstones_of(group_id));
+                outcome.divide();
                 outcome.record(GroupRecord::ClassicGroup(group_id.clone(), None));
                 outcome
             }

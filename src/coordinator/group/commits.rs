@@ -1,6 +1,5 @@
-//! Committing, fetching and deleting offsets. The caller has checked the topics against the cluster's metadata.
+//! Committing offsets, at once or in a transaction. The caller has checked the topics against the cluster's metadata.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::classic::Claim;
@@ -12,13 +11,22 @@ use super::record::{CommittedOffset, GroupRecord, OffsetKey};
 use crate::coordinator::Outcome;
 use crate::runtime::clock::Now;
 use crate::runtime::reply::Reply;
-use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex, TopicId};
+use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex, ProducerId, TopicId};
 
 /// What a record of a commit takes beside its texts, at most.
 const COMMIT_OVERHEAD_BYTES: usize = 80;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommitKind {
+    Plain,
+    /// From a client that knows neither member epochs nor GROUP_ID_NOT_FOUND.
+    BeforeEpochs,
+    Transactional,
+}
+
 #[derive(Clone, Debug)]
 pub struct CommitRequest {
+    pub kind: CommitKind,
     pub claim: Claim,
     /// Old clients may name a retention of their own.
     pub retention_ms: Option<i64>,
@@ -38,22 +46,6 @@ pub struct Commit {
 /// One code for each partition of the request, in order, or one for the whole group.
 pub type PartitionCodes = Result<Vec<ErrorCode>, ErrorCode>;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct WantedTopic {
-    pub name: TopicName,
-    /// If given, an offset that was committed to another topic of this name does not count.
-    pub id: Option<TopicId>,
-    pub partitions: Vec<PartitionIndex>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FetchedTopic {
-    pub name: TopicName,
-    /// The id that it was asked for by.
-    pub id: Option<TopicId>,
-    pub partitions: Vec<(PartitionIndex, Option<CommittedOffset>)>,
-}
-
 impl Groups {
     pub fn commit_offsets(
         &mut self,
@@ -68,62 +60,19 @@ impl Groups {
         outcome
     }
 
-    /// The wanted offsets in the order asked, or with `None` all that the group has. An unknown group has none.
-    pub fn fetch_offsets(&self, group_id: &GroupId, wanted: Option<Vec<WantedTopic>>) -> Vec<FetchedTopic> {
-        let Some(wanted) = wanted else {
-            let whole = self.offsets.topics_of(group_id).map(|(name, partitions)| FetchedTopic {
-                name: name.clone(),
-                id: None,
-                partitions: partitions.iter().map(|(&index, committed)| (index, Some(committed.clone()))).collect(),
-            });
-            return whole.collect();
-        };
-        // Each is answered once: a repeat costs four bytes to ask for, and its metadata may take thousands.
-        let mut seen = BTreeSet::new();
-        let fetch = |WantedTopic { name, id, mut partitions }| {
-            partitions.retain(|&index| seen.insert((name.clone(), index)));
-            let is_same_topic = |found: &&CommittedOffset| id.zip(found.topic_id).is_none_or(|(id, own)| id == own);
-            let find = |index| (index, self.offsets.get(group_id, &name, index).filter(is_same_topic).cloned());
-            let partitions = partitions.into_iter().map(find).collect();
-            FetchedTopic { name, id, partitions }
-        };
-        wanted.into_iter().map(fetch).collect()
-    }
-
-    /// Spares the topics that the group's members subscribe to.
-    pub fn delete_offsets(
+    /// The offsets count once the producer's transaction commits. The caller has verified that it is open.
+    pub fn stage_offsets(
         &mut self,
         group_id: &GroupId,
-        partitions: Vec<(TopicName, PartitionIndex)>,
+        (producer, epoch): (ProducerId, i16),
+        request: CommitRequest,
+        now: Now,
         reply: Reply<PartitionCodes>,
     ) -> Outcome<GroupRecord> {
-        let subscriptions = check_named(group_id)
-            .and_then(|()| self.classic.get(group_id).ok_or(ErrorCode::GroupIdNotFound))
-            .and_then(|group| group.subscriptions());
-        let subscriptions = match subscriptions {
-            Ok(subscriptions) => subscriptions,
-            Err(code) => return Outcome::answer(reply, Err(code)),
-        };
-        let code =
-            |topic| if subscriptions.include(topic) { ErrorCode::GroupSubscribedToTopic } else { ErrorCode::None };
-        let mut outcome = Outcome::answer(reply, Ok(partitions.iter().map(|(topic, _)| code(topic)).collect()));
-        for (topic, partition) in BTreeSet::from_iter(partitions) {
-            if !subscriptions.include(&topic) && self.offsets.get(group_id, &topic, partition).is_some() {
-                outcome.record(GroupRecord::Offset(OffsetKey { group_id: group_id.clone(), topic, partition }, None));
-            }
-        }
+        let mut outcome = Outcome { transaction: Some((producer, epoch)), ..Outcome::default() };
+        let codes = check_named(group_id).and_then(|()| self.commit(group_id, request, now, &mut outcome));
+        outcome.reply(reply, codes);
         outcome
-    }
-
-    /// Deletes every group's offsets for the topics that are gone. An offset from an old client may have no topic id.
-    pub fn forget_topics(&mut self, is_gone: impl Fn(&str, Option<TopicId>) -> bool) -> Outcome<GroupRecord> {
-        let entries = self.offsets.group_ids().flat_map(|group_id| self.offsets.entries_of(group_id));
-        let gone = entries.filter(|(key, committed)| is_gone(key.topic.as_str(), committed.topic_id));
-        Outcome {
-            records: gone.map(|(key, _)| GroupRecord::Offset(key, None)).collect(),
-            is_divisible: true,
-            ..Outcome::default()
-        }
     }
 
     fn commit(
@@ -133,12 +82,7 @@ impl Groups {
         now: Now,
         outcome: &mut Outcome<GroupRecord>,
     ) -> PartitionCodes {
-        if request.claim.generation.is_some() && !self.classic.contains_key(group_id) {
-            return Err(ErrorCode::GroupIdNotFound);
-        }
-        self.check_room_for(group_id)?;
-        self.change_classic(group_id, now, outcome, |group, step| group.admit_commit(&request.claim, step))?;
-
+        self.admit_commit(group_id, &request, now, outcome)?;
         let fitting = request.commits.iter().filter(|commit| self.metadata_fits(&commit.metadata));
         if fitting.map(|commit| commit.size_bytes(group_id)).sum::<usize>() > COMMIT_MAX_BYTES {
             return Err(ErrorCode::InvalidCommitOffsetSize);

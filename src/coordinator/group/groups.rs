@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::classic::{ClassicGroup, Step};
+use super::classic::{ClassicGroup, State, Step};
 use super::codec;
 use super::deadlines::Deadlines;
+use super::expiry::Sweep;
 use super::ids::GroupId;
 use super::limits::{MAX_GROUPS, TEXT_MAX_BYTES};
 use super::offsets::Offsets;
@@ -17,7 +18,7 @@ use crate::cluster::Image;
 use crate::config::GroupConfig;
 use crate::coordinator::{Outcome, StateMachine, UnreadableRecord};
 use crate::runtime::clock::{Moment, Now};
-use crate::wire::ErrorCode;
+use crate::wire::{ErrorCode, ProducerId};
 
 /// The groups whose ids hash to one partition of `__consumer_offsets`.
 pub struct Groups {
@@ -27,6 +28,7 @@ pub struct Groups {
     /// One that only commits offsets is an Empty classic group, as in Kafka.
     pub(super) classic: BTreeMap<GroupId, ClassicGroup>,
     pub(super) offsets: Offsets,
+    pub(super) sweep: Sweep,
     /// Each group's earliest timer.
     deadlines: Deadlines<GroupId>,
     random: fastrand::Rng,
@@ -41,6 +43,7 @@ impl Groups {
             image: None,
             classic: BTreeMap::new(),
             offsets: Offsets::default(),
+            sweep: Sweep::default(),
             deadlines: Deadlines::new(),
             random: fastrand::Rng::with_seed(seed),
             is_loaded: false,
@@ -114,8 +117,7 @@ impl StateMachine for Groups {
     fn replay(&mut self, record: GroupRecord) {
         match record {
             GroupRecord::Offset(key, Some(committed)) => {
-                let blank = |group_id: &GroupId| ClassicGroup::new(group_id.clone());
-                self.classic.entry(key.group_id.clone()).or_insert_with_key(blank).mark_stored();
+                self.note_offset_of(&key.group_id);
                 self.offsets.insert(key, committed);
             }
             GroupRecord::Offset(key, None) => self.offsets.remove(&key),
@@ -123,30 +125,47 @@ impl StateMachine for Groups {
         }
     }
 
+    fn replay_pending(&mut self, producer: ProducerId, record: GroupRecord) {
+        if let GroupRecord::Offset(key, Some(staged)) = record {
+            self.note_offset_of(&key.group_id);
+            self.offsets.stage(producer, key, staged);
+        }
+    }
+
+    fn replay_marker(&mut self, producer: ProducerId, is_commit: bool) {
+        self.offsets.end_transaction(producer, is_commit);
+    }
+
     fn handle_image(&mut self, image: &Arc<Image>, _now: Now) -> Outcome<GroupRecord> {
+        let outcome = self.forget_topics_removed_in(image);
         self.config = image.config().groups.clone();
         self.image = Some(Arc::clone(image));
-        Outcome::default()
+        outcome
     }
 
     fn handle_loaded(&mut self, now: Now) {
         self.is_loaded = true;
+        self.schedule_sweep(now);
         // Nobody waits for an answer yet and no round can end, so this stays empty.
         let mut outcome = Outcome::default();
-        for group_id in self.classic.keys().cloned().collect::<Vec<_>>() {
+        let with_members = self.classic.iter().filter(|(_, group)| group.state() != State::Empty);
+        for group_id in with_members.map(|(group_id, _)| group_id.clone()).collect::<Vec<_>>() {
             self.change_classic(&group_id, now, &mut outcome, ClassicGroup::resume);
         }
     }
 
     fn poll_timeout(&self) -> Option<Moment> {
-        self.deadlines.earliest()
+        self.deadlines.earliest().into_iter().chain(self.sweep_timeout()).min()
     }
 
     fn handle_timeout(&mut self, now: Now) -> Outcome<GroupRecord> {
         let mut outcome = Outcome::default();
-        while let Some(group_id) = self.deadlines.pop_due(now.moment) {
+        while !outcome.is_full()
+            && let Some(group_id) = self.deadlines.pop_due(now.moment)
+        {
             self.change_classic(&group_id, now, &mut outcome, ClassicGroup::handle_timeout);
         }
+        self.sweep_if_due(now, &mut outcome);
         outcome
     }
 }

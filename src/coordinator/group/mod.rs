@@ -9,12 +9,16 @@ mod classic;
 mod codec;
 mod commits;
 mod deadlines;
+mod expiry;
+mod fetches;
 mod groups;
 mod ids;
 mod limits;
 mod membership;
 mod offsets;
 mod record;
+mod removal;
+mod standing;
 #[cfg(test)]
 mod tests;
 
@@ -23,7 +27,9 @@ pub use classic::{
     Claim, DescribedMember, Description, JoinRefusal, JoinRequest, JoinResult, Joined, JoinedMember, Leaver, Profile,
     Protocol, State, SyncRequest, SyncResult, Synced,
 };
-pub use commits::{Commit, CommitRequest, FetchedTopic, PartitionCodes, WantedTopic};
+pub use commits::{Commit, CommitKind, CommitRequest, PartitionCodes};
+pub use fetches::{FetchedTopic, WantedTopic};
 pub use groups::Groups;
 pub use ids::{Generation, GroupId, InstanceId, MemberId, TopicName};
 pub use record::{CommittedOffset, GroupRecord, OffsetKey, StoredGroup, StoredMember};
+pub use removal::NamedTopic;

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use penstock::cluster::{OFFSETS_TOPIC, group_partition};
 use penstock::controller::{CreateTopics, NewTopic};
 use penstock::coordinator::Outcome;
-use penstock::coordinator::group::{Claim, Commit, CommitRequest, GroupRecord, Groups, TopicName, WantedTopic};
+use penstock::coordinator::group::{
+    Claim, Commit, CommitKind, CommitRequest, GroupRecord, Groups, TopicName, WantedTopic,
+};
 use penstock::runtime::clock::Now;
 use penstock::runtime::reply::Reply;
 use penstock::shard::Shard;
@@ -88,7 +90,7 @@ impl Committer {
         let replaced = self.topic_ids.insert((topic.clone(), partition), topic_id).filter(|id| *id != topic_id);
         replaced.into_iter().for_each(|id| self.possible.entry((id, partition)).or_default().push(None));
         let commits = vec![Commit { topic, topic_id, partition, offset, leader_epoch: None, metadata }];
-        let request = CommitRequest { claim: Claim::default(), retention_ms: None, commits };
+        let request = CommitRequest { kind: CommitKind::Plain, claim: Claim::default(), retention_ms: None, commits };
         self.possible.entry(route.partition).or_insert(vec![None]).push(Some(offset));
         let commit = move |groups: &mut Groups, now, reply| groups.commit_offsets(&group, request, now, reply);
         assert_eq!(ask(connection, coordinator, commit).await?, Ok(vec![ErrorCode::None]));

@@ -8,6 +8,7 @@ use kacrab_protocol::primitives::read_i16;
 
 use super::group::{ClassicGroup, State};
 use crate::coordinator::group::ids::{InstanceId, MemberId, TopicName};
+use crate::coordinator::group::standing::Need;
 use crate::wire::ErrorCode;
 
 /// The one protocol type whose metadata the coordinator can read.
@@ -69,6 +70,14 @@ impl ClassicGroup {
             return Err(ErrorCode::NonEmptyGroup);
         }
         Ok(self.subscribed_topics().map_or(Subscriptions::Unknown, Subscriptions::Topics))
+    }
+
+    pub fn need(&self) -> Need {
+        match self.state {
+            State::Empty => Need::Over { since_ms: self.protocol_type.as_ref().map(|_| self.state_changed_at_ms) },
+            State::Stable if self.protocol_type() == Some(CONSUMER) => Need::Subscribed,
+            _ => Need::Unknown,
+        }
     }
 
     fn subscribed_topics(&self) -> Option<BTreeSet<TopicName>> {

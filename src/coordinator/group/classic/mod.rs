@@ -20,7 +20,7 @@ mod session;
 mod stored;
 mod sync;
 
-pub use describe::{DescribedMember, Description};
+pub use describe::{DescribedMember, Description, Subscriptions};
 pub use group::{ClassicGroup, State, Step};
 pub use messages::{
     Claim, JoinRefusal, JoinRequest, JoinResult, Joined, JoinedMember, Leaver, Profile, Protocol, SyncRequest,

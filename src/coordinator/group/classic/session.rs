@@ -25,6 +25,14 @@ impl ClassicGroup {
         Ok(())
     }
 
+    /// A producer is no member, so it extends no session. An old one cannot say whose offsets it commits.
+    pub fn admit_staging(&self, claim: &Claim) -> Result<(), ErrorCode> {
+        if *claim == Claim::default() || (claim.generation.is_none() && self.state == State::Empty) {
+            return Ok(());
+        }
+        self.check_claim(claim).map(drop)
+    }
+
     /// All leave before the group reacts, so that no generation is formed with some of them.
     pub fn leave(&mut self, leavers: &[Leaver], step: &mut Step) -> Vec<ErrorCode> {
         let members_before = self.members.len();

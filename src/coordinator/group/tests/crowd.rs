@@ -102,8 +102,9 @@ fn random_clients_lose_no_commit_share_no_assignment_and_leave_no_timer() {
         crowd.read_joins();
         crowd.read_syncs();
         assert!(crowd.joins.is_empty() && crowd.syncs.is_empty());
-        assert_eq!(crowd.rig.groups.poll_timeout(), None);
         assert!(crowd.rig.describe().is_none_or(|group| group.state == State::Empty));
+        crowd.rig.advance(crowd.rig.config.offsets_retention);
+        assert_eq!((crowd.rig.groups.poll_timeout(), crowd.rig.describe()), (None, None));
     }
     assert!(assignments_seen > 1000);
 }

@@ -74,7 +74,12 @@ fn commit_counts_as_a_heartbeat() {
 fn commit_with_its_own_retention_reads_the_same_after_a_restart() {
     let mut rig = Rig::new();
     rig.advance(TICK);
-    let request = CommitRequest { claim: Claim::default(), retention_ms: Some(500), commits: vec![commit("t", 0, 1)] };
+    let request = CommitRequest {
+        kind: CommitKind::BeforeEpochs,
+        claim: Claim::default(),
+        retention_ms: Some(500),
+        commits: vec![commit("t", 0, 1)],
+    };
     ready(rig.ask(|groups, group_id, now, reply| groups.commit_offsets(group_id, request, now, reply))).unwrap();
     let before = rig.groups.fetch_offsets(&rig.group_id, None);
     assert_eq!(before[0].partitions[0].1.as_ref().unwrap().expires_at_ms, Some(501));
@@ -116,7 +121,7 @@ fn deleted_topic_is_forgotten_in_every_group_and_its_namesake_is_not() {
         rig.group_id = group_id.into();
         rig.commit(Claim::default(), vec![commit("t", 0, 1), namesake.clone(), commit("u", 0, 3)]).unwrap();
     }
-    let outcome = rig.groups.forget_topics(|name, id| name == "t" && id == Some(TopicId(1)));
+    let outcome = rig.groups.forget_topics(&[("t".into(), Some(TopicId(1)))].into());
     rig.apply(outcome);
     rig.restart();
     for group_id in ["a", "b"] {

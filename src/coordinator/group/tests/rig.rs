@@ -260,7 +260,7 @@ impl Rig {
     }
 
     pub fn commit(&mut self, claim: Claim, commits: Vec<Commit>) -> PartitionCodes {
-        let request = CommitRequest { claim, retention_ms: None, commits };
+        let request = CommitRequest { kind: CommitKind::Plain, claim, retention_ms: None, commits };
         ready(self.ask(|groups, group_id, now, reply| groups.commit_offsets(group_id, request, now, reply)))
     }
 

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::rig::*;
+use crate::runtime::clock::Now;
 
 const DELAY: Duration = Duration::from_secs(3);
 
@@ -16,7 +17,7 @@ fn member_lives_while_it_heartbeats_and_is_removed_once_silent() {
     assert_eq!(rig.state_and_size(), (State::PreparingRebalance, 1));
     rig.advance(SESSION);
     assert_eq!(rig.state_and_size(), (State::Empty, 0));
-    assert_eq!(rig.groups.poll_timeout(), None);
+    assert_eq!(rig.groups.poll_timeout(), Some(Now::default().moment + rig.config.offsets_retention_check_interval));
 }
 
 #[test]
