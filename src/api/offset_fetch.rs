@@ -11,7 +11,7 @@ use kacrab_protocol::generated::{
 
 use super::{Context, mentions};
 use crate::cluster::Image;
-use crate::controller::CatchUp;
+use crate::controller::{CLUSTER_MAX_PARTITIONS, CatchUp};
 use crate::coordinator::Outcome;
 use crate::coordinator::group::{Claim, CommittedOffset, FetchedTopic, GroupId, NamedTopic, WantedTopic};
 use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex, TopicId};
@@ -22,22 +22,32 @@ const FIRST_VERSION_WITH_GROUP_ERROR: i16 = 2;
 const FIRST_BATCHED_VERSION: i16 = 8;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
 
-pub async fn handle(context: &Context, mut request: OffsetFetchRequestData) -> OffsetFetchResponseData {
-    let must_be_stable = request.require_stable;
-    if context.version < FIRST_BATCHED_VERSION {
-        let asked = as_batched(request);
-        return as_unbatched(respond(&asked, fetch(context, &asked, must_be_stable).await, context.version));
-    }
-    let allowed = mentions::check_length(&mut request.groups, mentions::READ_MAX_MENTIONS);
+pub async fn handle(context: &Context, request: OffsetFetchRequestData) -> OffsetFetchResponseData {
+    let (must_be_stable, is_batched) = (request.require_stable, context.version >= FIRST_BATCHED_VERSION);
+    let mut asked = if is_batched { request.groups } else { vec![as_batched(request)] };
+    let allowed = mentions::check_length(&mut asked, mentions::READ_MAX_MENTIONS).map_err(|refusal| refusal.code);
+    let allowed = allowed.and_then(|()| check_partition_count(&asked));
     let mut groups = Vec::new();
-    for (asked, _) in mentions::distinct(&request.groups, |group| group.group_id.as_str()) {
-        let topics = match &allowed {
+    for (asked, _) in mentions::distinct(&asked, |group| group.group_id.as_str()) {
+        let topics = match allowed {
             Ok(()) => fetch(context, asked, must_be_stable).await,
-            Err(refusal) => Err(refusal.code),
+            Err(code) => Err(code),
         };
         groups.push(respond(asked, topics, context.version));
     }
-    OffsetFetchResponseData { groups, ..Default::default() }
+    if is_batched { OffsetFetchResponseData { groups, ..Default::default() } } else { as_unbatched(groups.remove(0)) }
+}
+
+/// One group's look-ups are not cut into steps.
+fn check_partition_count(groups: &[OffsetFetchRequestGroup]) -> Result<(), ErrorCode> {
+    let count = |group: &OffsetFetchRequestGroup| -> usize {
+        group.topics.iter().flatten().map(|topic| topic.partition_indexes.len().max(1)).sum()
+    };
+    if groups.iter().any(|group| count(group) > CLUSTER_MAX_PARTITIONS) {
+        Err(ErrorCode::InvalidRequest)
+    } else {
+        Ok(())
+    }
 }
 
 async fn fetch(

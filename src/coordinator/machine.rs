@@ -14,7 +14,7 @@ use crate::wire::ProducerId;
 pub(super) const STEP_RECORDS: usize = 2_048;
 
 /// State that is rebuilt from one partition's records.
-pub trait StateMachine {
+pub trait StateMachine: 'static {
     type Record;
     /// Work outside the machine, which must not begin before the records that call for it have committed.
     type Effect;

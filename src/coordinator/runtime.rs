@@ -17,6 +17,7 @@ use crate::wire::{BatchBuilder, Offset, ProducerId};
 
 type OutcomeOf<M> = Outcome<<M as StateMachine>::Record, <M as StateMachine>::Effect>;
 pub type Handler<M> = Box<dyn FnOnce(&mut M, Now) -> OutcomeOf<M>>;
+type PartitionHandler<M> = Box<dyn FnOnce(&mut M, &Partition, Now) -> OutcomeOf<M>>;
 
 /// The partition under a coordinator.
 pub struct Backing<'a> {
@@ -48,7 +49,7 @@ pub struct Coordinator<M: StateMachine> {
     phase: Phase<M>,
     segment_bytes: u64,
     /// Until it serves, requests wait here, one at most for each connection, rather than being told to come back.
-    waiting: VecDeque<Handler<M>>,
+    waiting: VecDeque<PartitionHandler<M>>,
     unseen_image: Option<Arc<Image>>,
     /// Each with the offset that must be committed before it leaves.
     held: VecDeque<(Offset, Release<M::Effect>)>,
@@ -96,10 +97,20 @@ impl<M: StateMachine> Coordinator<M> {
     }
 
     pub fn run(&mut self, handler: Handler<M>, backing: &mut Backing<'_>, now: Now) {
+        self.run_with_partition(|machine, _, now| handler(machine, now), backing, now);
+    }
+
+    /// The handler sees the partition just as its records will find it, however long it has had to wait.
+    pub fn run_with_partition(
+        &mut self,
+        handler: impl FnOnce(&mut M, &Partition, Now) -> OutcomeOf<M> + 'static,
+        backing: &mut Backing<'_>,
+        now: Now,
+    ) {
         if !self.is_serving() {
-            return self.waiting.push_back(handler);
+            return self.waiting.push_back(Box::new(handler));
         }
-        let outcome = handler(&mut self.machine, now);
+        let outcome = handler(&mut self.machine, backing.partition, now);
         self.carry_out(outcome, backing, now);
     }
 
@@ -180,7 +191,8 @@ impl<M: StateMachine> Coordinator<M> {
         while self.is_serving()
             && let Some(handler) = self.waiting.pop_front()
         {
-            self.run(handler, backing, now);
+            let outcome = handler(&mut self.machine, backing.partition, now);
+            self.carry_out(outcome, backing, now);
         }
     }
 

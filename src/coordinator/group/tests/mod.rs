@@ -3,10 +3,12 @@
 mod admin;
 mod bounds;
 mod crowd;
+mod expiry;
 mod formats;
 mod joining;
 mod offsets;
 mod restart;
 mod rig;
+mod staging;
 mod static_members;
 mod timeouts;
