@@ -12,6 +12,8 @@ pub mod config;
 pub mod controller;
 pub mod coordinator;
 pub mod http;
+#[cfg(test)]
+mod manual;
 pub mod partition;
 pub mod peer;
 pub mod replication;

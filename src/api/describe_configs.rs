@@ -1,4 +1,4 @@
-//! DescribeConfigs: the keys of topics and of this broker, with where each value comes from.
+//! DescribeConfigs: the keys of topics, of groups and of this broker, with where each value comes from.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -8,19 +8,14 @@ use kacrab_protocol::generated::{
     DescribeConfigsResult, DescribeConfigsSynonym,
 };
 
+use super::config_changes::{BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC, unknown_resource_type};
 use super::mentions::{self, READ_MAX_MENTIONS};
 use super::{Context, topic_changes};
 use crate::cluster::{Image, check_topic_name, unknown_topic};
-use crate::config::{Described, Synonym, describe_broker, describe_shared, describe_topic};
+use crate::config::{Described, Synonym, describe_broker, describe_group, describe_shared, describe_topic};
 use crate::wire::{ErrorCode, Refusal};
 
 pub const VERSIONS: RangeInclusive<i16> = 1..=4;
-
-pub const TOPIC: i8 = 2;
-pub const BROKER: i8 = 4;
-pub const BROKER_LOGGER: i8 = 8;
-pub const CLIENT_METRICS: i8 = 16;
-pub const GROUP: i8 = 32;
 
 /// The keys that one request may have looked up: those of about 30,000 topics.
 const REQUEST_MAX_KEYS: usize = 1_000_000;
@@ -57,15 +52,11 @@ fn describe(image: &Image, asked: &DescribeConfigsResource) -> Result<Vec<Descri
         }
         BROKER => Ok(describe_broker(config)),
         CLIENT_METRICS | GROUP if name.is_empty() => invalid("the resource's name is empty; give one".into()),
+        GROUP => Ok(describe_group(config, image.group_overrides(name))),
         // These have no keys in Penstock.
-        BROKER_LOGGER | CLIENT_METRICS | GROUP => Ok(Vec::new()),
+        BROKER_LOGGER | CLIENT_METRICS => Ok(Vec::new()),
         other => Err(unknown_resource_type(other)),
     }
-}
-
-pub fn unknown_resource_type(kind: i8) -> Refusal {
-    let message = format!("resource type {kind} is unknown; use {TOPIC} for a topic or {BROKER} for a broker");
-    Refusal::new(ErrorCode::InvalidRequest, message)
 }
 
 fn answer(

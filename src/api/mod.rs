@@ -3,11 +3,13 @@
 //! It may use `shard` and the folders below. An API is served over its whole version range or not advertised, and
 //! `table.rs` drives both dispatch and ApiVersions.
 
+mod alter_configs;
 mod alter_partition_reassignments;
 mod api_versions;
 mod authorized_operations;
 mod bounds;
 mod client;
+mod config_changes;
 mod context;
 mod create_partitions;
 mod create_topics;
@@ -28,6 +30,7 @@ mod incremental_alter_configs;
 mod init_producer_id;
 mod join_group;
 mod leave_group;
+mod list_config_resources;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;

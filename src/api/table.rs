@@ -69,6 +69,8 @@ apis! {
         OffsetForLeaderEpoch, Broker => offset_for_leader_epoch(OffsetForLeaderEpochRequestData);
         DescribeLogDirs, Broker => describe_log_dirs(DescribeLogDirsRequestData);
         DescribeConfigs, All => describe_configs(DescribeConfigsRequestData);
+        AlterConfigs, All => alter_configs(AlterConfigsRequestData);
+        ListConfigResources, Broker => list_config_resources(ListConfigResourcesRequestData);
         CreatePartitions, All => create_partitions(CreatePartitionsRequestData);
         DeleteGroups, Broker => delete_groups(DeleteGroupsRequestData);
         ElectLeaders, All => elect_leaders(ElectLeadersRequestData);
@@ -94,4 +96,32 @@ pub(super) fn row(request: &Request, listener: &Listener) -> Result<usize, Hangu
     let serves =
         |api: &Api| api.is_on(listener) && (api.versions.contains(&request.version) || api.key == ApiKey::ApiVersions);
     APIS.iter().position(|api| api.key == request.key && serves(api)).ok_or_else(|| request.unsupported())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::api_versions::FEATURES;
+    use crate::manual::{check_section, table};
+
+    #[test]
+    fn manual_lists_the_apis_and_features() {
+        let row = |api: &Api| {
+            let (first, last) = (api.versions.start(), api.versions.end());
+            let versions = if first == last { first.to_string() } else { format!("{first}-{last}") };
+            let listeners = if api.listeners == Listeners::All { "broker, controller" } else { "broker" };
+            vec![(api.key as i16).to_string(), format!("{:?}", api.key), versions, listeners.into()]
+        };
+        let mut apis: Vec<_> = APIS.iter().collect();
+        apis.sort_by_key(|api| api.key as i16);
+        check_section(
+            "compatibility.md",
+            "apis",
+            &table(&["Key", "API", "Versions", "Listeners"], apis.into_iter().map(row)),
+        );
+
+        let features =
+            FEATURES.map(|(name, level, meaning)| vec![format!("`{name}`"), level.to_string(), meaning.into()]);
+        check_section("compatibility.md", "features", &table(&["Feature", "Level", "Meaning"], features));
+    }
 }

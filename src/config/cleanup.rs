@@ -52,7 +52,6 @@ impl CleanupConfig {
 pub struct CleanerConfig {
     pub is_enabled: bool,
     pub backoff: Duration,
-    pub dedupe_buffer_bytes: u64,
     /// Never 0.
     pub max_bytes_per_second: Option<u64>,
 }
@@ -63,7 +62,6 @@ impl CleanerConfig {
         Self {
             is_enabled: values.typed("log.cleaner.enable"),
             backoff: values.duration("log.cleaner.backoff.ms"),
-            dedupe_buffer_bytes: values.typed("log.cleaner.dedupe.buffer.size"),
             max_bytes_per_second: (rate < u64::MAX).then_some(rate),
         }
     }

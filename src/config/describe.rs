@@ -1,4 +1,4 @@
-//! A topic's or the broker's keys as DescribeConfigs reports them.
+//! The keys of a topic, a group or the broker as DescribeConfigs reports them.
 
 use std::collections::BTreeSet;
 
@@ -18,6 +18,7 @@ pub enum Source {
     DynamicDefault = 3,
     StaticBroker = 4,
     Default = 5,
+    Group = 8,
 }
 
 impl Source {
@@ -49,20 +50,29 @@ pub struct Synonym {
 
 /// Every topic key, in the order of their names.
 pub fn describe_topic(broker: &BrokerConfig, overrides: &Overrides) -> Vec<Described> {
+    describe_own(registry::topic_keys(), Source::Topic, &broker.values, overrides)
+}
+
+/// Every group key, in the order of their names.
+pub fn describe_group(broker: &BrokerConfig, overrides: &Overrides) -> Vec<Described> {
+    describe_own(registry::group_keys(), Source::Group, &broker.values, overrides)
+}
+
+fn describe_own(keys: &registry::Index, own_source: Source, values: &Values, overrides: &Overrides) -> Vec<Described> {
     let describe_key = |key: &Key| {
+        let synonym = |value: &str, source| Synonym { name: key.name.into(), value: Some(value.into()), source };
         let own = own_value(overrides, key);
         let names: Vec<&str> = key.fallbacks.iter().map(|(name, _)| *name).collect();
-        let mut synonyms = names.first().map(|first| synonyms(&broker.values, first, &names)).unwrap_or_default();
-        if own.is_some() {
-            synonyms.insert(0, Synonym { name: key.name.into(), value: own.clone(), source: Source::Topic });
+        let mut all = Vec::from_iter(own.as_deref().map(|value| synonym(value, own_source)));
+        match names.first() {
+            Some(first) => all.extend(synonyms(values, first, &names)),
+            // Kafka lists such a default for a group, and not for a topic.
+            None if own_source == Source::Group => all.extend(key.default.map(|value| synonym(value, Source::Default))),
+            None => {}
         }
-        describe(key.name, key, own.or_else(|| broker.values.inherited(key)), synonyms)
+        describe(key.name, key, own.or_else(|| values.inherited(key)), all)
     };
-    registry::topic_keys()
-        .values()
-        .filter(|key| !key.hidden || overrides.contains_key(key.name))
-        .map(describe_key)
-        .collect()
+    keys.values().filter(|key| !key.hidden || overrides.contains_key(key.name)).map(describe_key).collect()
 }
 
 /// Every broker key, and any other that was set, in the order of their names.
@@ -98,7 +108,7 @@ fn describe(name: &str, key: &Key, value: Option<String>, mut synonyms: Vec<Syno
         name: name.to_owned(),
         value: value.filter(|_| !sensitive),
         source: synonyms.first().map_or(Source::Default, |first| first.source),
-        read_only: !key.dynamic,
+        read_only: key.is_read_only(),
         sensitive,
         kind: key.kind,
         help: help(key),
@@ -121,7 +131,7 @@ fn help(key: &Key) -> String {
         Class::InForce => key.help.to_owned(),
         Class::NotBuilt(feature) => format!("Checked and stored. Penstock has no {feature} yet."),
         Class::NoMeaning => "Has no meaning in Penstock.".into(),
-        Class::NotHonoured(reason) => format!("Stored, but true is not honoured: {reason}."),
+        Class::NotHonoured(reason) => format!("True is not honoured: {reason}."),
         Class::Security => "Not in force: every listener is PLAINTEXT and there is no authorizer.".into(),
         Class::Refused(promise) => format!("Only the default is accepted: Penstock does not support {promise}."),
     }

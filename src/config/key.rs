@@ -58,7 +58,7 @@ pub(super) enum Allowed {
     },
 }
 
-/// A broker key that a topic key falls back on, and what its value is multiplied by.
+/// A broker key that a topic or group key falls back on, and what its value is multiplied by.
 pub(super) type Fallback = (&'static str, i64);
 
 #[derive(Clone, Copy, Debug)]
@@ -69,11 +69,11 @@ pub(super) struct Key {
     pub allowed: Allowed,
     pub class: Class,
     pub help: &'static str,
-    /// Kafka lets it change at run time, so DescribeConfigs does not call it read-only.
+    /// It may be set at run time.
     pub dynamic: bool,
     /// DescribeConfigs lists it only when it is set.
     pub hidden: bool,
-    /// The first of these that has a value gives a topic key its own.
+    /// The first of these that has a value gives a topic or group key its own.
     pub fallbacks: &'static [Fallback],
 }
 
@@ -119,6 +119,10 @@ impl Key {
         Self { fallbacks, ..self }
     }
 
+    pub fn is_read_only(&self) -> bool {
+        !self.dynamic || self.class == Class::Security
+    }
+
     /// The value as Kafka would print it, or `None` if the key cannot hold it.
     pub fn normalise(&self, text: &str) -> Option<String> {
         let text = text.trim();
@@ -141,7 +145,9 @@ impl Key {
             (_, Allowed::Positive) => "a number above 0".into(),
             (_, Allowed::Replicas) => "*, or a list of partition:broker".into(),
             (Kind::List, Allowed::OneOf(choices)) => format!("a list of any of {}", choices.join(", ")),
-            (_, Allowed::OneOf(choices) | Allowed::OneOfInAnyCase(choices)) => format!("one of {}", choices.join(", ")),
+            (_, Allowed::OneOf(choices) | Allowed::OneOfInAnyCase(choices)) => {
+                format!("one of {}", choices.join(", ").trim_start_matches(", "))
+            }
             (Kind::Short | Kind::Int | Kind::Long, _) => match self.bounds() {
                 (i64::MIN, i64::MAX) => "a whole number".into(),
                 (min, i64::MAX) => format!("a whole number of at least {min}"),

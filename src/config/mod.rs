@@ -4,6 +4,7 @@
 //! in silence. Nothing here logs, and a secret's value reaches no message and no description.
 
 mod broker;
+mod checks;
 mod cleanup;
 mod describe;
 mod dynamic;
@@ -26,18 +27,20 @@ use std::ffi::OsString;
 use std::path::Path;
 
 pub use broker::BrokerConfig;
-pub use cleanup::{CleanerConfig, CleanupConfig, SnapshotConfig};
-pub use describe::{Described, Source, Synonym, describe_broker, describe_shared, describe_topic};
-pub use dynamic::{
-    Edit, FOLLOWER_RATE, LEADER_RATE, VALUE_MAX_BYTES, broker_keys_not_in_force, edit_broker, edit_topic,
+pub use checks::{
+    broker_keys_not_in_force, check_broker_layers, check_topic_overrides, group_keys_not_in_force,
+    topic_keys_not_in_force,
 };
+pub use cleanup::{CleanerConfig, CleanupConfig, SnapshotConfig};
+pub use describe::{Described, Source, Synonym, describe_broker, describe_group, describe_shared, describe_topic};
+pub use dynamic::{Edit, FOLLOWER_RATE, LEADER_RATE, VALUE_MAX_BYTES, edit_broker, edit_group, edit_topic};
 pub use error::ConfigError;
 pub use groups::{Assignor, ConsumerGroupConfig, ConsumerTiming, GroupConfig, MigrationPolicy};
 pub use key::Kind;
 pub use listeners::{Endpoint, Listener};
 pub use quorum::Voter;
 pub use review::Notice;
-pub use topic::{Overrides, TopicConfig, check_topic_overrides, topic_keys_not_in_force};
+pub use topic::{Overrides, TopicConfig};
 pub use transactions::TransactionConfig;
 pub use values::Values;
 

@@ -59,7 +59,19 @@ pub(super) fn notices(config: &BrokerConfig, other_variables: &[String]) -> Vec<
         let [unused, used] = ["log.dir", "log.dirs"].map(|name| config.values.cite(name));
         notices.push(Notice::Warning(format!("{unused} is not used, since {used} comes before it")));
     }
+    notices.extend(protocols_not_served(config));
     notices
+}
+
+fn protocols_not_served(config: &BrokerConfig) -> Option<Notice> {
+    const NAME: &str = "group.coordinator.rebalance.protocols";
+    let mut lacking = config.values.list(NAME);
+    lacking.retain(|protocol| ["share", "streams"].contains(protocol));
+    naming(
+        &format!("{} names protocols that Penstock does not serve", config.values.cite(NAME)),
+        &lacking,
+        Notice::Warning,
+    )
 }
 
 /// A key for a listener that this node does not have promises nothing.

@@ -1,4 +1,4 @@
-//! A topic's own keys: checking them, and laying them over the broker's.
+//! A topic's own keys, laid over the broker's.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
@@ -6,12 +6,11 @@ use std::sync::Arc;
 
 use super::broker::BrokerConfig;
 use super::cleanup::CleanupConfig;
-use super::error::Quoted;
-use super::key::{Class, Key, items, replica};
+use super::key::{Key, items, replica};
 use super::registry;
-use crate::wire::{BatchRules, Codec, ErrorCode, NodeId, PartitionIndex, Refusal, TimestampType};
+use crate::wire::{BatchRules, Codec, NodeId, PartitionIndex, TimestampType};
 
-/// A topic's own keys, as the client sent them.
+/// The keys that were set at run time on one topic, group or broker.
 pub type Overrides = BTreeMap<String, String>;
 
 /// What a partition runs on.
@@ -113,46 +112,4 @@ impl Topic<'_> {
 
 pub(super) fn own_value(overrides: &Overrides, key: &Key) -> Option<String> {
     key.normalise(overrides.get(key.name)?)
-}
-
-/// Refuses an unknown key, a value out of its range, or a feature that cannot be had, with INVALID_CONFIG.
-pub fn check_topic_overrides(overrides: &Overrides) -> Result<(), Refusal> {
-    overrides
-        .iter()
-        .try_for_each(|(name, text)| check_one(name, text))
-        .and_then(|()| check_compaction_lags(overrides))
-        .map_err(|message| Refusal::new(ErrorCode::InvalidConfig, message))
-}
-
-/// Those of a topic's keys that are stored and described, but do not do all that they do in Kafka.
-pub fn topic_keys_not_in_force(overrides: &Overrides) -> Vec<&str> {
-    let in_force = |name: &&str| registry::topic_keys().get(name).is_some_and(|key| key.class == Class::InForce);
-    overrides.keys().map(String::as_str).filter(|name| !in_force(name)).collect()
-}
-
-fn check_one(name: &str, text: &str) -> Result<(), String> {
-    let Some(key) = registry::topic_keys().get(name) else {
-        let suggestion = registry::suggest_topic_key(name).map(|key| format!("did you mean {key}?"));
-        let cure = suggestion.as_deref().unwrap_or("check its spelling, or remove it");
-        return Err(format!("unknown topic config {}; {cure}", Quoted(name)));
-    };
-    let refuse = |problem| Err(format!("topic config {name}={}: {problem}", Quoted(text)));
-    match (key.normalise(text), key.class) {
-        (None, _) => refuse(format!("not a valid value; set it to {}", key.expected())),
-        (value, Class::Refused(promise)) if value.as_deref() != key.default => {
-            refuse(format!("Penstock does not support {promise}; remove this key"))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn check_compaction_lags(overrides: &Overrides) -> Result<(), String> {
-    let (min_name, max_name) = ("min.compaction.lag.ms", "max.compaction.lag.ms");
-    let lag_ms = |name: &str| overrides.get(name)?.trim().parse::<i64>().ok();
-    match lag_ms(min_name).zip(lag_ms(max_name)) {
-        Some((min, max)) if min > max => {
-            Err(format!("topic config {min_name}={min}: above {max_name}={max}; lower the one or raise the other"))
-        }
-        _ => Ok(()),
-    }
 }

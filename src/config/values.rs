@@ -75,7 +75,7 @@ impl Values {
     /// The value that one source gives a key.
     pub(super) fn at(&self, source: Source, name: &str) -> Option<&str> {
         match source {
-            Source::Topic => None,
+            Source::Topic | Source::Group => None,
             Source::DynamicBroker => self.own_dynamic.get(name).map(String::as_str),
             Source::DynamicDefault => self.shared_dynamic.get(name).map(String::as_str),
             Source::StaticBroker => self.explicit(name),
@@ -130,7 +130,7 @@ impl Values {
         Duration::from_millis(self.typed(name))
     }
 
-    /// What a topic key holds on a topic that does not set it.
+    /// What a key holds on a topic or group that does not set it.
     pub(super) fn inherited(&self, key: &Key) -> Option<String> {
         let Some((text, scale)) = key.fallbacks.iter().find_map(|&(name, scale)| Some((self.get(name)?, scale))) else {
             return key.default.map(str::to_owned);
@@ -147,7 +147,11 @@ impl Values {
     pub(super) fn cite(&self, name: &str) -> String {
         let secret = registry::find_broker_key(name).is_none_or(|key| key.kind == Kind::Password);
         let value = self.get(name).filter(|_| !secret).map(|text| format!("={}", Quoted(text))).unwrap_or_default();
-        let origin = self.set.get(name).map_or("not set".into(), |setting| format!("from {}", setting.origin));
+        let origin = match self.set.get(name) {
+            _ if self.dynamic_names().any(|dynamic| dynamic == name) => "set at run time".into(),
+            Some(setting) => format!("from {}", setting.origin),
+            None => "not set".into(),
+        };
         format!("{}{value} ({origin})", name.escape_debug())
     }
 

@@ -81,7 +81,7 @@ impl Controller {
         let (mut placement, mut claimed, mut records) = (Placement::new(self, view), Claimed::new(), Vec::new());
         let create = |topic: NewTopic| {
             self.check_name_is_free(&topic.name, &claimed)?;
-            check_topic_overrides(&topic.overrides)?;
+            check_topic_overrides(self.image.config(), &topic.overrides)?;
             let partitions = self.place(&topic, &mut placement)?;
             let NewTopic { name, overrides, .. } = topic;
             let (id, replication_factor) = (self.new_topic_id(), partitions[0].replicas.len() as i16);

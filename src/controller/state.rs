@@ -91,7 +91,7 @@ impl Controller {
                 replicas.iter().for_each(|(partition, _)| self.track((id, *partition)));
             }
             Change::Reassigned { topic, partition, .. } => self.track((topic, partition)),
-            Change::None | Change::TopicReconfigured(_) | Change::AllReconfigured => {}
+            Change::None | Change::TopicReconfigured(_) | Change::AllReconfigured | Change::GroupReconfigured => {}
         }
         match record {
             MetadataRecord::ReplicaIdsTaken { below } => self.next_replica_id = *below,

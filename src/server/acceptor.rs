@@ -11,6 +11,7 @@ use async_lock::{Semaphore, SemaphoreGuardArc};
 use futures_lite::future;
 use prometheus_client::metrics::gauge::Gauge;
 
+use super::gate::{Admission, Gate};
 use crate::config::BrokerConfig;
 use crate::runtime::mesh::{Mesh, ShardId};
 
@@ -27,7 +28,7 @@ pub(super) struct Accepted {
 
 /// The bounds on connections that have not joined the transport.
 pub(super) struct Slots {
-    clients: Arc<Semaphore>,
+    pub clients: Arc<Gate>,
     /// For connections that come when clients have taken theirs, and may be peers'.
     lobby: Arc<Semaphore>,
     /// For those of them that turn out to be clients'.
@@ -35,14 +36,14 @@ pub(super) struct Slots {
 }
 
 impl Slots {
-    pub fn new(max_connections: usize, lobby_size: usize) -> Self {
-        let [clients, lobby, waiting] = [max_connections, lobby_size, lobby_size].map(Semaphore::new);
+    pub fn new(clients: Gate, lobby_size: usize) -> Self {
+        let [lobby, waiting] = [lobby_size; 2].map(Semaphore::new);
         Self { clients: clients.into(), lobby: lobby.into(), waiting }
     }
 }
 
 pub(super) enum Place {
-    Client { _slot: SemaphoreGuardArc },
+    Client { _slot: Admission },
     Lobby { slot: Option<SemaphoreGuardArc> },
 }
 
@@ -58,7 +59,7 @@ impl Seat {
         if let Place::Lobby { slot } = &mut self.place {
             let Some(_waiting) = slots.waiting.try_acquire() else { return false };
             slot.take();
-            self.place = Place::Client { _slot: slots.clients.acquire_arc().await };
+            self.place = Place::Client { _slot: slots.clients.enter().await };
         }
         true
     }
@@ -108,7 +109,7 @@ impl Usher {
 
     /// At the limit, a new connection waits for another to close, as in Kafka.
     async fn seat(&self, may_be_peer: bool) -> (ShardId, Seat) {
-        let client = async { Place::Client { _slot: self.slots.clients.acquire_arc().await } };
+        let client = async { Place::Client { _slot: self.slots.clients.enter().await } };
         let lobby = async { Place::Lobby { slot: Some(self.slots.lobby.acquire_arc().await) } };
         let place = if may_be_peer { future::or(client, lobby).await } else { client.await };
         let shards = ShardId::all(self.connections.len());

@@ -7,6 +7,7 @@ mod acceptor;
 mod connection;
 mod error;
 mod frames;
+mod gate;
 mod listeners;
 mod node;
 mod peers;

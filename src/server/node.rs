@@ -12,6 +12,7 @@ use prometheus_client::registry::Registry;
 
 use super::ServeError;
 use super::acceptor::{Slots, Usher};
+use super::gate::Gate;
 use super::resources::Resources;
 use super::shard_thread::{Progress, ShardThread};
 use super::{listeners, signals};
@@ -135,7 +136,8 @@ impl Node {
         let count = self.resources.shard_cores.len();
         let ((mesh, jobs), (shards, connections)) = (Mesh::new(count), Mesh::new(count));
         let gauges: Vec<Gauge> = (0..count).map(|_| Gauge::default()).collect();
-        let slots = Arc::new(Slots::new(self.resources.max_connections, self.resources.lobby_size));
+        let clients = Gate::new(self.config.max_connections, self.resources.client_descriptors);
+        let slots = Arc::new(Slots::new(clients, self.resources.lobby_size));
         let usher = Usher { shards, connections: gauges.clone(), slots: Arc::clone(&slots) };
         let (transports, errands) = Mesh::new(count);
         let network = Arc::new(Network::new(
@@ -250,7 +252,7 @@ impl Node {
             config.node_id,
             resources.shard_cores.len(),
             resources.shard_memory_bytes >> 20,
-            resources.max_connections,
+            config.max_connections.min(resources.client_descriptors),
         );
         if let Some(endpoint) = &config.http_listener {
             tracing::info!("health and metrics on http://{endpoint}");

@@ -19,10 +19,10 @@ pub(super) struct Resources {
     pub shard_memory_bytes: usize,
     pub open_files_per_shard: usize,
     /// Clients never get the descriptors that storage needs.
-    pub max_connections: usize,
+    pub client_descriptors: usize,
     /// Links that peers dial. As many descriptors again are kept for those that this node dials.
     pub max_inbound_links: usize,
-    /// Connections past `max_connections` that may yet be peers'. As many again may wait as clients.
+    /// Connections past `max.connections` that may yet be peers'. As many again may wait as clients.
     pub lobby_size: usize,
 }
 
@@ -55,7 +55,7 @@ impl Resources {
             shard_cores: cores.iter().cycle().take(shards).map(|core| config.pin_cores.then_some(*core)).collect(),
             shard_memory_bytes: (memory_bytes / shards as u64) as usize,
             open_files_per_shard,
-            max_connections: config.max_connections.min(descriptors - reserved),
+            client_descriptors: descriptors - reserved,
             max_inbound_links: 3 * peer_part,
             lobby_size: peer_part,
         })
@@ -74,7 +74,7 @@ mod tests {
             shard_cores: vec![Some(2), Some(5)],
             shard_memory_bytes: 2 << 30,
             open_files_per_shard: 128,
-            max_connections: 624,
+            client_descriptors: 624,
             max_inbound_links: 0,
             lobby_size: 0,
         };
@@ -87,7 +87,7 @@ mod tests {
         let mut config = BrokerConfig::default();
         config.quorum.push(Voter { id: None, endpoint: Endpoint { host: "controller".into(), port: 9093 } });
         let plan = Resources::plan(&config, &[2, 5], 1 << 30, 1024).unwrap();
-        assert_eq!((plan.max_connections, plan.max_inbound_links, plan.lobby_size), (496, 48, 16));
+        assert_eq!((plan.client_descriptors, plan.max_inbound_links, plan.lobby_size), (496, 48, 16));
     }
 
     #[test]

@@ -76,7 +76,7 @@ impl ShardThread {
             metrics,
             budgets: RequestBudgets::new(self.memory_bytes, config.request_max_bytes),
             max_idle: config.connections_max_idle,
-            slots: self.slots,
+            slots: Arc::clone(&self.slots),
             transport: Rc::clone(&transport),
             ready: Arc::clone(&self.progress.ready),
             broker: Broker::new(
@@ -96,6 +96,7 @@ impl ShardThread {
         self.progress.announced.wait().await;
         if id == ShardId::FIRST {
             transport.dial_quorum();
+            executor::spawn(Arc::clone(&self.slots.clients).follow(Arc::clone(&local.published)));
             executor::spawn(peers::follow_brokers(Arc::clone(&local.published), Rc::clone(&transport)));
             executor::spawn(report_when_ready(Rc::clone(&local), transport, self.events));
         }

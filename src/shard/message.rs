@@ -32,6 +32,8 @@ pub struct Changes {
     pub(super) topics: BTreeSet<(TopicId, PartitionIndex)>,
     pub(super) reassigned: BTreeSet<(TopicId, PartitionIndex)>,
     pub(super) all_reconfigured: bool,
+    /// It asks nothing of replicas, but the coordinators need the new image.
+    group_reconfigured: bool,
     pub(super) removed_topics: BTreeSet<TopicId>,
     pub(super) removed_replicas: Vec<ReplicaId>,
 }
@@ -43,6 +45,7 @@ impl Changes {
             Change::PartitionsAdded { topic, from } => drop(self.topics.insert((topic.id, from))),
             Change::TopicReconfigured(topic) => drop(self.topics.insert((topic, PartitionIndex(0)))),
             Change::AllReconfigured => self.all_reconfigured = true,
+            Change::GroupReconfigured => self.group_reconfigured = true,
             Change::Reassigned { topic, partition, removed } => {
                 self.reassigned.insert((topic, partition));
                 self.removed_replicas.extend(removed);
@@ -55,6 +58,10 @@ impl Changes {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.topics.is_empty() && self.reassigned.is_empty() && self.removed_topics.is_empty() && !self.all_reconfigured
+        self.topics.is_empty()
+            && self.reassigned.is_empty()
+            && self.removed_topics.is_empty()
+            && !self.all_reconfigured
+            && !self.group_reconfigured
     }
 }

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod cluster;
+mod configs;
 mod durability;
 mod fetch;
 mod groups;

@@ -35,6 +35,7 @@ pub enum Change {
     TopicReconfigured(TopicId),
     /// The dynamic keys that apply to this node changed.
     AllReconfigured,
+    GroupReconfigured,
 }
 
 impl Image {
@@ -47,7 +48,7 @@ impl Image {
             MetadataRecord::Reassigned(reassignment) => return self.reassign(reassignment),
             MetadataRecord::TopicReconfigured { topic, overrides } => return self.reconfigure_topic(*topic, overrides),
             MetadataRecord::BrokerReconfigured { node, overrides } => return self.reconfigure_broker(*node, overrides),
-            MetadataRecord::GroupReconfigured { group, overrides } => self.reconfigure_group(group, overrides),
+            MetadataRecord::GroupReconfigured { group, overrides } => return self.reconfigure_group(group, overrides),
             MetadataRecord::FormatLevelRaised(level) => self.format_level = Some(*level),
             MetadataRecord::BrokerRegistered(broker) => drop(self.brokers.insert(broker.id, Arc::new(broker.clone()))),
             MetadataRecord::BrokerUnregistered(id) => drop(self.brokers.remove(id)),
@@ -114,12 +115,13 @@ impl Image {
         Change::TopicReconfigured(id)
     }
 
-    fn reconfigure_group(&mut self, group: &str, overrides: &Overrides) {
+    fn reconfigure_group(&mut self, group: &str, overrides: &Overrides) -> Change {
         if overrides.is_empty() {
             self.group_overrides.remove(group);
         } else {
             self.group_overrides.insert(group.into(), Arc::new(overrides.clone()));
         }
+        Change::GroupReconfigured
     }
 
     fn reconfigure_broker(&mut self, node: Option<NodeId>, overrides: &Overrides) -> Change {

@@ -40,6 +40,11 @@ fn one_of_each_kind() -> Vec<MetadataRecord> {
         MetadataRecord::GrowthForgotten { topic: id, from },
         MetadataRecord::ReplicaIdsTaken { below: ReplicaId(1025) },
         MetadataRecord::ProducerIdsReserved { below: ProducerId(1000) },
+        MetadataRecord::GroupReconfigured {
+            group: "billing".into(),
+            overrides: Overrides::from([("a".into(), "5".into())]),
+        },
+        MetadataRecord::GroupReconfigured { group: "billing".into(), overrides: Overrides::new() },
     ]
 }
 
@@ -60,7 +65,7 @@ fn released_layouts_keep_their_bytes() {
     };
     let released = [
         367217596, 1316224294, 1966951559, 637557401, 122697011, 1150134793, 2409898435, 1531545471, 3966521363,
-        1679050499, 2601687992, 768186039, 3509163032, 578462725, 3563347693, 1303347968,
+        1679050499, 2601687992, 768186039, 3509163032, 578462725, 3563347693, 1303347968, 4261046916, 4268110808,
     ];
     assert_eq!(one_of_each_kind().iter().map(checksum).collect::<Vec<_>>(), released);
 }

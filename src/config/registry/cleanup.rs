@@ -42,11 +42,6 @@ const COMPACTION: &[Key] = &[
         .min(0)
         .dynamic()
         .help("The wait before looking again when no partition needs compaction."),
-    long("log.cleaner.dedupe.buffer.size")
-        .or("134217728")
-        .min(1)
-        .dynamic()
-        .help("Memory for the keys that compaction remembers. More keys take more passes."),
     double("log.cleaner.io.max.bytes.per.second")
         .or("1.7976931348623157E308")
         .only(Positive)

@@ -10,9 +10,18 @@ pub const TABLES: &[Table] = &[
 ];
 
 const CONSUMER: &[Key] = &[
-    int("consumer.session.timeout.ms").min(1).inherits(&[("group.consumer.session.timeout.ms", 1)]).help("A member that is silent for this long is removed."),
-    int("consumer.heartbeat.interval.ms").min(1).inherits(&[("group.consumer.heartbeat.interval.ms", 1)]).help("How often members are told to send a heartbeat."),
-    int("consumer.assignment.interval.ms").min(0).inherits(&[("group.consumer.assignment.interval.ms", 1)]).help("The least time between two computations of the group's assignment."),
+    int("consumer.session.timeout.ms")
+        .min(1)
+        .inherits(&[("group.consumer.session.timeout.ms", 1)])
+        .help("A member that is silent for this long is removed."),
+    int("consumer.heartbeat.interval.ms")
+        .min(1)
+        .inherits(&[("group.consumer.heartbeat.interval.ms", 1)])
+        .help("How often members are told to send a heartbeat."),
+    int("consumer.assignment.interval.ms")
+        .min(0)
+        .inherits(&[("group.consumer.assignment.interval.ms", 1)])
+        .help("The least time between two computations of the group's assignment."),
 ];
 
 const SHARE: &[Key] = &[

@@ -30,13 +30,11 @@ const NODE: &[Key] = &[
         .help("The listeners that belong to the controller. They are not handed out to clients."),
     list("listeners")
         .or("PLAINTEXT://localhost:9092")
-        .dynamic()
         .help("`NAME://host:port` for each socket. An empty host binds every interface, and port 0 takes a free port."),
     list("advertised.listeners")
         .help("The address that clients of each listener are given. Unset, it is the listener's own."),
     string("listener.security.protocol.map")
         .or("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT")
-        .dynamic()
         .help("`NAME:PROTOCOL` for each listener. Those in use must be PLAINTEXT."),
     list("log.dirs").help("The data folder; one only. It comes before `log.dir`."),
     list("log.dir").or("./penstock-data").help("The data folder, when `log.dirs` is not set."),

@@ -5,6 +5,7 @@
 
 mod cleanup;
 mod coordinators;
+mod group;
 mod in_force;
 mod no_meaning;
 mod not_built;
@@ -45,14 +46,17 @@ pub fn broker_keys() -> &'static Index {
 }
 
 pub fn topic_keys() -> &'static Index {
-    static KEYS: LazyLock<Index> = LazyLock::new(|| {
-        let mut keys = index(topic::TABLES);
-        for key in keys.values_mut() {
-            key.dynamic = true;
-        }
-        keys
-    });
+    static KEYS: LazyLock<Index> = LazyLock::new(|| all_dynamic(index(topic::TABLES)));
     &KEYS
+}
+
+pub fn group_keys() -> &'static Index {
+    static KEYS: LazyLock<Index> = LazyLock::new(|| all_dynamic(index(group::TABLES)));
+    &KEYS
+}
+
+fn all_dynamic(keys: Index) -> Index {
+    keys.into_iter().map(|(name, key)| (name, key.dynamic())).collect()
 }
 
 fn index(tables: &[Table]) -> Index {
@@ -81,18 +85,20 @@ pub fn broker_synonyms(name: &str) -> Vec<&str> {
     }
 }
 
-pub fn is_inherited_by_topics(name: &str) -> bool {
-    topic_keys().values().any(|key| key.fallbacks.iter().any(|(fallback, _)| *fallback == name))
-}
-
 pub fn suggest_broker_key(name: &str) -> Option<&'static str> {
-    let from_topic_key = topic_keys().get(name).and_then(|key| key.fallbacks.first()).map(|(name, _)| *name);
-    from_topic_key.or_else(|| nearest(broker_keys(), name))
+    let heir = topic_keys().get(name).or_else(|| group_keys().get(name));
+    heir.and_then(|key| key.fallbacks.first()).map(|(name, _)| *name).or_else(|| nearest(broker_keys(), name))
 }
 
-pub fn suggest_topic_key(name: &str) -> Option<&'static str> {
-    let heir = topic_keys().values().find(|key| key.fallbacks.iter().any(|(fallback, _)| *fallback == name));
-    heir.map(|key| key.name).or_else(|| nearest(topic_keys(), name))
+/// `keys` are those of topics or of groups.
+pub fn suggest_own_key(keys: &'static Index, name: &str) -> Option<&'static str> {
+    let heir = keys.values().find(|key| key.fallbacks.iter().any(|(fallback, _)| *fallback == name));
+    heir.map(|key| key.name).or_else(|| nearest(keys, name))
+}
+
+/// What a key holds when nothing at all is set.
+pub fn default_of(key: &Key) -> Option<&'static str> {
+    key.default.or_else(|| key.fallbacks.iter().find_map(|(name, _)| broker_keys()[name].default))
 }
 
 /// The key that `name` ends in, after some prefix and a dot.

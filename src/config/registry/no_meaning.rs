@@ -21,6 +21,7 @@ const THREADS_AND_BUFFERS: &[Key] = &[
     int("group.coordinator.background.threads").or("2").min(1),
     int("group.coordinator.cached.buffer.max.bytes").or("1048588").min(524_288).dynamic(),
     int("group.coordinator.threads").or("4").min(1),
+    long("log.cleaner.dedupe.buffer.size").or("134217728").dynamic(),
     double("log.cleaner.io.buffer.load.factor").or("0.9").dynamic(),
     int("log.cleaner.io.buffer.size").or("524288").min(0).dynamic(),
     int("log.cleaner.threads").or("1").min(0).dynamic(),

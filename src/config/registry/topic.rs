@@ -63,6 +63,8 @@ const IN_FORCE: &[Key] = &[
 ];
 
 const REMOTE_STORAGE: &[Key] = &[
+    long("local.retention.bytes").min(-2).inherits(&[("log.local.retention.bytes", 1)]),
+    long("local.retention.ms").min(-2).inherits(&[("log.local.retention.ms", 1)]),
     boolean("remote.log.copy.disable").or("false"),
     boolean("remote.log.delete.on.disable").or("false"),
     boolean("remote.storage.enable").or("false"),
@@ -78,8 +80,6 @@ const NO_MEANING: &[Key] = &[
     long("flush.ms").min(0).inherits(&[("log.flush.interval.ms", 1), ("log.flush.scheduler.interval.ms", 1)]),
     int("index.interval.bytes").min(0).inherits(&[("log.index.interval.bytes", 1)]),
     int("internal.segment.bytes").hidden(),
-    long("local.retention.bytes").min(-2).inherits(&[("log.local.retention.bytes", 1)]),
-    long("local.retention.ms").min(-2).inherits(&[("log.local.retention.ms", 1)]),
     boolean("preallocate").inherits(&[("log.preallocate", 1)]),
     int("segment.index.bytes").min(4).inherits(&[("log.index.size.max.bytes", 1)]),
 ];

@@ -8,10 +8,17 @@ fn one(name: &str, edit: fn(String) -> Edit, value: &str) -> [(String, Edit); 1]
 #[test]
 fn list_is_edited_from_its_own_value_or_else_its_default() {
     const NAME: &str = "cleanup.policy";
-    let appended = edit_topic(&Overrides::new(), &one(NAME, Edit::Append, "compact, delete")).unwrap();
+    let appended =
+        edit_topic(&BrokerConfig::default(), &Overrides::new(), &one(NAME, Edit::Append, "compact, delete")).unwrap();
     assert_eq!(appended[NAME], "delete,compact");
-    assert_eq!(edit_topic(&appended, &one(NAME, Edit::Subtract, "delete")).unwrap()[NAME], "compact");
-    assert_eq!(edit_topic(&appended, &one(NAME, |_| Edit::Delete, "")).unwrap(), Overrides::new());
+    assert_eq!(
+        edit_topic(&BrokerConfig::default(), &appended, &one(NAME, Edit::Subtract, "delete")).unwrap()[NAME],
+        "compact"
+    );
+    assert_eq!(
+        edit_topic(&BrokerConfig::default(), &appended, &one(NAME, |_| Edit::Delete, "")).unwrap(),
+        Overrides::new()
+    );
 }
 
 #[test]
@@ -23,27 +30,35 @@ fn topic_edit_is_checked_with_the_keys_that_stay() {
         (one("cleanup.policy", Edit::Append, "shred"), "not a valid value"),
         (one("leader.replication.throttled.replicas", Edit::Set, &"0:1,".repeat(10_000)), "longer"),
     ] {
-        let refusal = edit_topic(&current, &edits).unwrap_err();
+        let refusal = edit_topic(&BrokerConfig::default(), &current, &edits).unwrap_err();
         assert_eq!(refusal.code, ErrorCode::InvalidConfig);
         assert_mentions(&refusal.message, &[&edits[0].0, cause]);
     }
 }
 
 #[test]
-fn broker_takes_throttle_rates_and_what_topics_inherit_and_nothing_else() {
+fn broker_takes_the_keys_that_can_change_and_refuses_the_others_by_name() {
     let set = |name, value| edit_broker(&Overrides::new(), &one(name, Edit::Set, value));
-    for name in [LEADER_RATE, FOLLOWER_RATE, "replica.alter.log.dirs.io.max.bytes.per.second", "log.retention.ms"] {
+    for name in [LEADER_RATE, "log.retention.ms", "max.connections", "log.cleaner.backoff.ms", "num.io.threads"] {
         assert_eq!(set(name, " +5").unwrap(), overrides(&[(name, "5")]));
     }
+    assert!(set("max.connections.per.ip", "2147483647").is_ok());
     for (name, value, cause) in [
-        ("max.connections", "5", "restart"),
+        ("listeners", "PLAINTEXT://:1", "restart"),
         ("log.retention.hours", "5", "restart"),
         ("retention.ms", "5", "did you mean log.retention.ms?"),
         (LEADER_RATE, "-1", "at least 0"),
+        ("max.connections", "0", "1 or more"),
+        ("max.connections.per.ip", "5", "quotas"),
+        ("unclean.leader.election.enable", "true", "majority"),
+        ("metric.reporters", "com.example.Reporter", "plug-in"),
+        ("listener.name.plaintext.ssl.key.password", "hunter2", "PLAINTEXT"),
+        ("ssl.key.password", "hunter2", "PLAINTEXT"),
     ] {
         let refusal = set(name, value).unwrap_err();
         assert_eq!(refusal.code, ErrorCode::InvalidRequest);
         assert_mentions(&refusal.message, &[name, cause]);
+        assert!(!refusal.message.contains("hunter2"));
     }
 }
 

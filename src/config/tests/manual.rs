@@ -1,41 +1,63 @@
 //! Keeps the tables of `docs/configuration.md` equal to the registry.
 
+use std::collections::BTreeMap;
+
 use super::*;
 use crate::config::key::{Class, Key};
-use crate::config::registry::{broker_keys, topic_keys};
+use crate::config::registry::{Index, broker_keys, group_keys, topic_keys};
+use crate::manual::{check_section, table};
 
-/// The manual is generated from this heading to its end.
-const FIRST_HEADING: &str = "## Penstock's own keys\n";
-const REWRITE: &str = "PENSTOCK_REWRITE_DOCS";
+const PAGE: &str = "configuration.md";
 
-fn table<'a>(keys: impl Iterator<Item = &'a Key>, default: impl Fn(&Key) -> Option<String>) -> String {
-    let mut table = String::from("| Key | Default | Values | Meaning |\n|---|---|---|---|\n");
-    for key in keys.filter(|key| key.class == Class::InForce) {
-        let default = default(key).filter(|text| !text.is_empty()).map_or("unset".into(), |text| format!("`{text}`"));
-        table += &format!("| `{}` | {default} | {} | {} |\n", key.name, key.expected(), key.help);
-    }
-    table
+fn code(text: Option<&str>) -> String {
+    text.filter(|text| !text.is_empty()).map_or("unset".into(), |text| format!("`{text}`"))
 }
 
-fn tables() -> String {
-    let values = BrokerConfig::default().values;
-    let broker = |ours: bool| {
-        let keys = broker_keys().values().filter(|key| key.name.starts_with("penstock.") == ours);
-        table(keys, |key| key.default.map(str::to_owned))
+fn in_force(keys: &Index) -> impl Iterator<Item = &Key> {
+    keys.values().filter(|key| key.class == Class::InForce)
+}
+
+fn broker_table(is_ours: bool) -> String {
+    let row = |key: &Key| {
+        let changes = if key.is_read_only() { "at a restart" } else { "at run time" };
+        vec![code(Some(key.name)), code(key.default), key.expected(), changes.into(), key.help.into()]
     };
-    let (ours, kafkas, topic) =
-        (broker(true), broker(false), table(topic_keys().values(), |key| values.inherited(key)));
-    format!("{FIRST_HEADING}\n{ours}\n## Kafka's broker keys in force\n\n{kafkas}\n## Topic keys in force\n\n{topic}")
+    let keys = in_force(broker_keys()).filter(|key| key.name.starts_with("penstock.") == is_ours);
+    table(&["Key", "Default", "Values", "Changes", "Meaning"], keys.map(row))
+}
+
+fn own_table(keys: &Index) -> String {
+    let values = BrokerConfig::default().values;
+    let row = |key: &Key| {
+        let fallback = key.fallbacks.first().map_or("none".into(), |(name, _)| code(Some(name)));
+        vec![code(Some(key.name)), code(values.inherited(key).as_deref()), fallback, key.expected(), key.help.into()]
+    };
+    table(&["Key", "Default", "Broker key", "Values", "Meaning"], in_force(keys).map(row))
+}
+
+fn others_table(keys: &Index) -> String {
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for key in keys.values() {
+        let reason = match key.class {
+            Class::InForce => continue,
+            Class::NotBuilt(feature) => format!("Not built: {feature}"),
+            Class::NoMeaning => "No meaning".into(),
+            Class::NotHonoured(_) => "Not honoured".into(),
+            Class::Security => "Security".into(),
+            Class::Refused(promise) => format!("Refused: {}", promise.trim_end_matches(" yet")),
+        };
+        by_reason.entry(reason).or_default().push(code(Some(key.name)));
+    }
+    table(&["Class", "Keys"], by_reason.into_iter().map(|(reason, names)| vec![reason, names.join(", ")]))
 }
 
 #[test]
-fn manual_lists_the_keys_in_force() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/configuration.md");
-    let manual = std::fs::read_to_string(path).unwrap();
-    let expected = manual.split_once(FIRST_HEADING).unwrap().0.to_owned() + &tables();
-    if std::env::var_os(REWRITE).is_some() {
-        std::fs::write(path, &expected).unwrap();
+fn manual_lists_every_key() {
+    check_section(PAGE, "penstock keys", &broker_table(true));
+    check_section(PAGE, "broker keys", &broker_table(false));
+    check_section(PAGE, "topic keys", &own_table(topic_keys()));
+    check_section(PAGE, "group keys", &own_table(group_keys()));
+    for (owner, keys) in [("broker", broker_keys()), ("topic", topic_keys()), ("group", group_keys())] {
+        check_section(PAGE, &format!("other {owner} keys"), &others_table(keys));
     }
-    let is_current = std::fs::read_to_string(path).unwrap() == expected;
-    assert!(is_current, "docs/configuration.md is stale; run `{REWRITE}=1 cargo test --lib manual`");
 }

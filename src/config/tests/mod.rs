@@ -3,6 +3,7 @@
 mod broker;
 mod describe;
 mod dynamic;
+mod groups;
 mod listeners;
 mod manual;
 mod quorum;

@@ -1,7 +1,7 @@
 use super::*;
 use crate::config::groups::BOUNDED;
 use crate::config::key::Class;
-use crate::config::registry::{BROKER_TABLES, RACK_AWARE_SELECTOR, broker_keys, topic_keys};
+use crate::config::registry::{BROKER_TABLES, RACK_AWARE_SELECTOR, broker_keys, group_keys, topic_keys};
 
 /// Values at the edges of every type.
 const EDGES: [&str; 14] = [
@@ -29,7 +29,7 @@ fn no_key_is_in_two_tables() {
 
 #[test]
 fn every_default_is_valid_and_spelt_as_it_would_be_kept() {
-    for key in broker_keys().values().chain(topic_keys().values()) {
+    for key in broker_keys().values().chain(topic_keys().values()).chain(group_keys().values()) {
         assert_eq!(key.default.and_then(|text| key.normalise(text)).as_deref(), key.default, "{}", key.name);
         assert_eq!(key.class == Class::InForce, !key.help.is_empty(), "help of {}", key.name);
         assert!(key.fallbacks.iter().all(|(name, _)| broker_keys().contains_key(name)), "{}", key.name);
@@ -93,6 +93,31 @@ fn every_topic_value_that_passes_the_check_resolves_and_is_described() {
         let own = overrides(&[(name, value)]);
         assert!(TopicConfig::resolve(&broker, &own).segment_bytes >= 1 << 20);
         let is_own = describe_topic(&broker, &own).iter().any(|entry| entry.source == Source::Topic);
-        assert!(is_own || check_topic_overrides(&own).is_err(), "{name}={value}");
+        assert!(is_own || check_topic_overrides(&BrokerConfig::default(), &own).is_err(), "{name}={value}");
     }
+}
+
+#[test]
+fn every_key_that_may_be_set_at_run_time_has_the_effect_that_it_has_at_the_start() {
+    let plain = BrokerConfig::default();
+    let typed = |config: BrokerConfig| {
+        (TopicConfig::resolve(&config, &Overrides::new()), BrokerConfig { values: plain.values.clone(), ..config })
+    };
+    let mut compared = 0;
+    for (key, value) in broker_keys().values().flat_map(|key| EDGES.map(|value| (key, value))) {
+        let Ok(own) = edit_broker(&Overrides::new(), &[(key.name.into(), Edit::Set(value.into()))]) else { continue };
+        let started = BrokerConfig::from_pairs(&[(key.name, value)]);
+        assert_eq!(
+            check_broker_layers(&plain, &own, &Overrides::new()).is_ok(),
+            started.is_ok(),
+            "{}={value}",
+            key.name
+        );
+        let changed = typed(plain.with_dynamic(&own, &Overrides::new()));
+        if let Ok(started) = started {
+            assert_eq!(changed, typed(started), "{}={value}", key.name);
+            compared += 1;
+        }
+    }
+    assert!(compared > 200);
 }

@@ -89,9 +89,9 @@ fn container_starts_from_its_variables_alone() {
     assert_eq!(loaded.config.cluster_id.as_deref(), Some("cGVuc3RvY2stdGVzdC0wMQ"));
     assert_eq!(loaded.config.listeners[2].advertised.to_string(), "localhost:19411");
     assert!(loaded.config.groups.initial_rebalance_delay.is_zero());
-    assert_warns(&loaded, &["transaction.state.log.min.isr", "transaction.state.log.replication.factor"]);
+    assert_eq!(loaded.config.transactions.log_min_isr, 1);
     assert!(matches!(notice_about(&loaded, "KAFKA_HEAP_OPTS"), Notice::Info(_)));
-    assert_eq!(loaded.notices.len(), 2);
+    assert_eq!(loaded.notices.len(), 1);
 }
 
 #[test]

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use super::*;
 use crate::wire::{BatchRules, Codec, ErrorCode, NodeId, PartitionIndex, TimestampType};
 
@@ -42,7 +44,7 @@ fn topics_own_keys_beat_the_brokers() {
         timestamp_after_max_ms: 2,
         keys_required: false,
     };
-    assert_eq!(check_topic_overrides(&own), Ok(()));
+    assert_eq!(check_topic_overrides(&BrokerConfig::default(), &own), Ok(()));
     assert_eq!(resolve(&own), (batch_rules, 3_000_000));
 }
 
@@ -62,20 +64,25 @@ fn bad_topic_key_is_refused_with_what_it_may_hold() {
         ("min.cleanable.dirty.ratio", "NaN", "from 0 to 1"),
         ("leader.replication.throttled.replicas", "0:1,*", "partition:broker"),
         ("remote.storage.enable", "true", "remote storage"),
+        ("local.retention.ms", "1000", "remote storage; set it to \"-2\""),
+        ("unclean.leader.election.enable", "TRUE", "majority"),
     ] {
-        let refusal = check_topic_overrides(&overrides(&[(key, value)])).unwrap_err();
+        let refusal = check_topic_overrides(&BrokerConfig::default(), &overrides(&[(key, value)])).unwrap_err();
         assert_eq!(refusal.code, ErrorCode::InvalidConfig);
         assert_mentions(&refusal.message, &[key, cure]);
     }
     let lags = overrides(&[("min.compaction.lag.ms", "2"), ("max.compaction.lag.ms", "1")]);
-    assert_mentions(&check_topic_overrides(&lags).unwrap_err().message, &["above max.compaction.lag.ms=1"]);
+    assert_mentions(
+        &check_topic_overrides(&BrokerConfig::default(), &lags).unwrap_err().message,
+        &["above max.compaction.lag.ms=1"],
+    );
 }
 
 #[test]
 fn refusal_stays_small_whatever_the_client_sent() {
     let long = "é\n".repeat(100_000);
     for pair in [(long.as_str(), "1"), ("retention.ms", long.as_str())] {
-        assert!(check_topic_overrides(&overrides(&[pair])).unwrap_err().message.len() < 1000);
+        assert!(check_topic_overrides(&BrokerConfig::default(), &overrides(&[pair])).unwrap_err().message.len() < 1000);
     }
 }
 
@@ -85,7 +92,7 @@ fn every_described_value_can_be_set() {
     let described = describe_topic(&BrokerConfig::default(), &Overrides::new());
     let all: Overrides = described.into_iter().map(|entry| (entry.name, entry.value.unwrap())).collect();
     assert_eq!(all.len(), 33);
-    assert_eq!(check_topic_overrides(&all), Ok(()));
+    assert_eq!(check_topic_overrides(&BrokerConfig::default(), &all), Ok(()));
 }
 
 #[test]
@@ -103,4 +110,24 @@ fn throttle_covers_the_listed_replicas_or_all() {
     assert_eq!(asked.map(|(partition, node)| config.is_follower_throttled(partition, node)), [true; 3]);
     let plain = TopicConfig::resolve(&BrokerConfig::default(), &Overrides::new());
     assert!(!plain.is_follower_throttled(PartitionIndex(0), NodeId(1)));
+}
+
+#[test]
+fn topic_is_checked_with_what_it_inherits() {
+    let broker = with_flags(&["log.cleaner.max.compaction.lag.ms=5", "log.local.retention.ms=7"]).config;
+    let check = |name, value| check_topic_overrides(&broker, &overrides(&[(name, value)]));
+    assert_mentions(&check("min.compaction.lag.ms", "6").unwrap_err().message, &["above max.compaction.lag.ms=5"]);
+    assert_eq!(["7", "-2", "8"].map(|value| check("local.retention.ms", value).is_ok()), [true, true, false]);
+}
+
+#[test]
+fn cleanup_keys_reach_their_fields_and_a_negative_limit_is_none() {
+    let broker = with_flags(&["log.retention.minutes=2", "log.roll.hours=1", "log.roll.jitter.hours=2"]).config;
+    let resolve = |own: &[_]| TopicConfig::resolve(&broker, &overrides(own)).cleanup;
+    let (inherited, hour) = (resolve(&[]), Duration::from_secs(3600));
+    assert_eq!((inherited.deletes, inherited.compacts, inherited.max_compaction_lag), (true, false, None));
+    assert_eq!((inherited.retention, inherited.retention_bytes), (Some(Duration::from_secs(120)), None));
+    assert_eq!((inherited.segment_age, inherited.segment_jitter), (hour, hour));
+    let own = resolve(&[("cleanup.policy", "compact"), ("retention.ms", "-1"), ("retention.bytes", "0")]);
+    assert_eq!((own.deletes, own.compacts, own.retention, own.retention_bytes), (false, true, None, Some(0)));
 }

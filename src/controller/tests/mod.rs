@@ -3,6 +3,7 @@
 mod nodes;
 mod placement;
 mod reassignment;
+mod reconfiguration;
 mod restarts;
 mod topics;
 
@@ -191,7 +192,11 @@ fn settled_at(epoch: u32) -> Leadership {
 }
 
 fn set_min_isr(resource: Resource, count: i32) -> ResourceEdits {
-    ResourceEdits { resource, edits: vec![("min.insync.replicas".into(), Edit::Set(count.to_string()))] }
+    ResourceEdits {
+        resource,
+        edits: vec![("min.insync.replicas".into(), Edit::Set(count.to_string()))],
+        is_replacement: false,
+    }
 }
 
 fn progress() -> QuorumProgress {

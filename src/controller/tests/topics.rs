@@ -7,7 +7,7 @@ fn offsets_topic() -> NewTopic {
     NewTopic::on_first_use(&config, OFFSETS_TOPIC.into())
 }
 
-fn codes<T>(results: Vec<Result<T, Refusal>>) -> Vec<Option<ErrorCode>> {
+pub(super) fn codes<T>(results: Vec<Result<T, Refusal>>) -> Vec<Option<ErrorCode>> {
     results.into_iter().map(|result| result.err().map(|refusal| refusal.code)).collect()
 }
 

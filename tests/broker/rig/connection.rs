@@ -47,6 +47,9 @@ requests! {
     Metadata 12: MetadataRequestData => MetadataResponseData,
     DescribeQuorum 1: DescribeQuorumRequestData => DescribeQuorumResponseData,
     InitProducerId 5: InitProducerIdRequestData => InitProducerIdResponseData,
+    ApiVersions 3: ApiVersionsRequestData => ApiVersionsResponseData,
+    DescribeConfigs 4: DescribeConfigsRequestData => DescribeConfigsResponseData,
+    ListConfigResources 1: ListConfigResourcesRequestData => ListConfigResourcesResponseData,
     IncrementalAlterConfigs 1: IncrementalAlterConfigsRequestData => IncrementalAlterConfigsResponseData,
 }
 
