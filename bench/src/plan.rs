@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::broker::{self, Fleet, Kafka, Penstock, Program};
 use crate::client::Cluster;
@@ -88,6 +89,9 @@ impl<'a> Stage<'a> {
     /// Fails at once on a machine or a disk that will not do.
     fn new(options: &'a Options) -> Result<Self> {
         let cores = Cores::pick()?;
+        // A large group has a connection for each member.
+        let files = getrlimit(Resource::Nofile);
+        setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
         let data_dir = options.data_dir.clone().unwrap_or_else(|| broker::target_dir().join("bench"));
         Scratch::create(&data_dir)?.room_bytes()?;
         let ballast = (!options.skip_cache_fill).then(|| Ballast::new(&data_dir)).transpose()?;
@@ -126,7 +130,7 @@ impl<'a> Stage<'a> {
         let mut trial = trial(self.options, workload, program.warm_up() * workload.nodes().try_into()?);
         trial.max_bytes = trial.max_bytes.min(scratch.room_bytes()?);
         eprintln!("  launching");
-        let mut fleet = Fleet::launch(program, scratch.path(), workload.nodes(), cores)?;
+        let mut fleet = Fleet::launch(program, scratch.path(), workload, cores)?;
         let findings = fleet.wait_until_up().and_then(|()| trial.run(&mut fleet, &scratch));
         fleet.caveats.drain(..).for_each(|caveat| report.note(caveat));
         findings.map_err(|error| fleet.explain(error))

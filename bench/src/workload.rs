@@ -3,6 +3,9 @@
 use clap::builder::PossibleValue;
 
 pub const CLUSTER_NODES: usize = 3;
+/// The records that a transaction writes to each of its partitions.
+pub const TRANSACTION_BATCHES: [usize; 4] = [3, 3, 2, 2];
+pub const TRANSACTION_RECORDS: u64 = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Workload {
@@ -19,6 +22,11 @@ pub enum Goal {
     ByteRate,
     /// The time from launching the broker on an empty folder to its first acknowledgement.
     FirstAcknowledgement,
+    TransactionRate,
+    /// The time that a new group takes to share its partitions out.
+    Settling(GroupProtocol),
+    /// The time to compact one partition.
+    Compaction,
     /// A cluster's record rate, and the elections that it holds under that load.
     ReplicatedRate,
     /// The time from losing a node until every partition takes a write.
@@ -27,11 +35,27 @@ pub enum Goal {
     IdleCost,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum GroupProtocol {
+    Classic,
+    Consumer,
+}
+
 impl Workload {
     pub fn nodes(&self) -> usize {
         match self.goal {
-            Goal::RecordRate | Goal::ByteRate | Goal::FirstAcknowledgement => 1,
             Goal::ReplicatedRate | Goal::Failover | Goal::IdleCost => CLUSTER_NODES,
+            _ => 1,
+        }
+    }
+
+    /// What it adds to both brokers' properties files.
+    pub fn properties(&self) -> &'static str {
+        match self.goal {
+            Goal::TransactionRate => "transaction.state.log.replication.factor=1\ntransaction.state.log.min.isr=1\n",
+            // Otherwise up to 15 s would pass before the work begins.
+            Goal::Compaction => "log.cleaner.backoff.ms=100\n",
+            _ => "",
         }
     }
 }
@@ -46,6 +70,24 @@ pub struct Shape {
     pub records_per_batch: usize,
     pub record_bytes: usize,
 }
+
+const LARGE_GROUP: Shape = Shape {
+    partitions: 5000,
+    producers: 0,
+    consumers: 1000,
+    batches_per_request: 1,
+    records_per_batch: 1,
+    record_bytes: 1024,
+};
+
+const TRANSACTIONS: Shape = Shape {
+    partitions: 16,
+    producers: 16,
+    consumers: 0,
+    batches_per_request: TRANSACTION_BATCHES.len(),
+    records_per_batch: TRANSACTION_BATCHES[0],
+    record_bytes: 1024,
+};
 
 pub const WORKLOADS: &[Workload] = &[
     Workload {
@@ -85,6 +127,43 @@ pub const WORKLOADS: &[Workload] = &[
             batches_per_request: 1,
             records_per_batch: 1,
             record_bytes: 1024,
+        },
+    },
+    Workload {
+        name: "classic-group",
+        summary: "A large group settles by the classic protocol",
+        goal: Goal::Settling(GroupProtocol::Classic),
+        shape: LARGE_GROUP,
+    },
+    Workload {
+        name: "consumer-group",
+        summary: "A large group settles by the consumer protocol",
+        goal: Goal::Settling(GroupProtocol::Consumer),
+        shape: LARGE_GROUP,
+    },
+    Workload {
+        name: "transactions",
+        summary: "Small transactions from many producers",
+        goal: Goal::TransactionRate,
+        shape: TRANSACTIONS,
+    },
+    Workload {
+        name: "transactions-serial",
+        summary: "Small transactions from one producer",
+        goal: Goal::TransactionRate,
+        shape: Shape { producers: 1, ..TRANSACTIONS },
+    },
+    Workload {
+        name: "compaction",
+        summary: "Compaction of 2 GB with 10 million keys",
+        goal: Goal::Compaction,
+        shape: Shape {
+            partitions: 1,
+            producers: 1,
+            consumers: 1,
+            batches_per_request: 1,
+            records_per_batch: 1000,
+            record_bytes: 100,
         },
     },
     Workload {

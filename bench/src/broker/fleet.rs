@@ -9,6 +9,7 @@ use rustix::process::Signal;
 use super::{Node, Process, Program};
 use crate::client::Cluster;
 use crate::host::Cores;
+use crate::workload::Workload;
 
 /// One node or a cluster, killed on drop.
 pub struct Fleet<'a> {
@@ -21,9 +22,9 @@ pub struct Fleet<'a> {
 }
 
 impl<'a> Fleet<'a> {
-    /// Formats and starts `count` nodes in an empty folder, without waiting for them to listen.
-    pub fn launch(program: &'a dyn Program, folder: &Path, count: usize, cores: Cores) -> Result<Self> {
-        let nodes = Node::configure(folder, count)?;
+    /// Formats and starts the workload's nodes in an empty folder, without waiting for them to listen.
+    pub fn launch(program: &'a dyn Program, folder: &Path, workload: &Workload, cores: Cores) -> Result<Self> {
+        let nodes = Node::configure(folder, workload)?;
         let (launched_at, mut caveats, mut members) = (Instant::now(), Vec::new(), Vec::new());
         nodes.iter().try_for_each(|node| program.format(node, cores, &mut caveats))?;
         for node in nodes {

@@ -1,4 +1,4 @@
-//! Gets Penstock and Kafka ready, and runs them. It may use `host`, `client` and `interrupt`.
+//! Gets Penstock and Kafka ready, and runs them. It may use `host`, `client`, `workload` and `interrupt`.
 //!
 //! Both start from the same properties, confined to their cores from their first instruction, and neither outlives us.
 

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use crate::workload::Workload;
+
 /// What a cluster adds. Its nodes share two cores, where Penstock's shards would otherwise be pinned on top of each other.
 const CLUSTER_PROPERTIES: &str = "min.insync.replicas=2\npenstock.pin.cores=false\npenstock.shards=1\n";
 
@@ -25,14 +27,14 @@ struct Ports {
 impl Node {
     pub const PROPERTIES_FILE: &str = "server.properties";
 
-    /// Gives each of `count` nodes a folder in `parent`. Every topic has a replica on each.
-    pub fn configure(parent: &Path, count: usize) -> Result<Vec<Self>> {
-        let all = free_ports(count)?;
+    /// Gives each of the workload's nodes a folder in `parent`. Every topic has a replica on each.
+    pub fn configure(parent: &Path, workload: &Workload) -> Result<Vec<Self>> {
+        let all = free_ports(workload.nodes())?;
         let configure = |own: &Ports| {
             let folder = parent.join(format!("node-{}", own.id));
             let path = folder.join(Self::PROPERTIES_FILE);
             fs::create_dir(&folder)
-                .and_then(|()| fs::write(&path, properties(own, &all)))
+                .and_then(|()| fs::write(&path, properties(own, &all) + workload.properties()))
                 .with_context(|| format!("cannot write {path:?}"))?;
             Ok(Self { id: own.id, folder, address: own.clients.to_string() })
         };

@@ -39,15 +39,25 @@ macro_rules! requests {
 
 requests! {
     ApiVersions: ApiVersionsRequestData => ApiVersionsResponseData,
+    ConsumerGroupHeartbeat: ConsumerGroupHeartbeatRequestData => ConsumerGroupHeartbeatResponseData,
     CreateTopics: CreateTopicsRequestData => CreateTopicsResponseData,
     DeleteTopics: DeleteTopicsRequestData => DeleteTopicsResponseData,
+    DescribeLogDirs: DescribeLogDirsRequestData => DescribeLogDirsResponseData,
     DescribeQuorum: DescribeQuorumRequestData => DescribeQuorumResponseData,
     ElectLeaders: ElectLeadersRequestData => ElectLeadersResponseData,
+    EndTxn: EndTxnRequestData => EndTxnResponseData,
     Fetch: FetchRequestData => FetchResponseData,
+    FindCoordinator: FindCoordinatorRequestData => FindCoordinatorResponseData,
+    Heartbeat: HeartbeatRequestData => HeartbeatResponseData,
+    IncrementalAlterConfigs: IncrementalAlterConfigsRequestData => IncrementalAlterConfigsResponseData,
     InitProducerId: InitProducerIdRequestData => InitProducerIdResponseData,
+    JoinGroup: JoinGroupRequestData => JoinGroupResponseData,
+    LeaveGroup: LeaveGroupRequestData => LeaveGroupResponseData,
+    ListGroups: ListGroupsRequestData => ListGroupsResponseData,
     ListOffsets: ListOffsetsRequestData => ListOffsetsResponseData,
     Metadata: MetadataRequestData => MetadataResponseData,
     Produce: ProduceRequestData => ProduceResponseData,
+    SyncGroup: SyncGroupRequestData => SyncGroupResponseData,
 }
 
 /// What one broker advertises.

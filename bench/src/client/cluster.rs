@@ -1,4 +1,4 @@
-//! The calls before and after a load: nodes, topics, their leaders and end offsets, and producer ids.
+//! The calls before and after a load: nodes, topics, their leaders and end offsets, coordinators and producer ids.
 
 use std::collections::BTreeMap;
 
@@ -14,6 +14,10 @@ const DEFAULT_REPLICATION_FACTOR: i16 = -1;
 const CONSUMER_REPLICA_ID: i32 = -1;
 const LATEST_TIMESTAMP: i64 = -1;
 const FIRST_DELETE_TOPICS_VERSION_WITH_IDS: i16 = 6;
+const GROUP_KEY_TYPE: i8 = 0;
+const TRANSACTION_KEY_TYPE: i8 = 1;
+const TRANSACTION_TIMEOUT_MS: i32 = 60_000;
+const TOPIC_RESOURCE_TYPE: i8 = 2;
 const METADATA_LOG_TOPIC: &str = "__cluster_metadata";
 
 /// A cluster, reached through its bootstrap broker.
@@ -113,6 +117,40 @@ impl Cluster {
         Ok((Topic { name: name.clone(), id: topic.topic_id }, leaders(topic, &metadata.brokers)?))
     }
 
+    /// Waits until the only broker serves each of the topic's partitions.
+    pub fn locate_on_one_broker(&mut self, name: &KafkaString, partitions: usize) -> Result<(Topic, Leader)> {
+        let (topic, leaders) = self.locate(name, partitions)?;
+        let [leader] = leaders.try_into().map_err(|_| anyhow!("topic {name} has several leaders"))?;
+        leader.end_offsets(&topic)?;
+        Ok((topic, leader))
+    }
+
+    pub fn configure_topic(&mut self, name: &KafkaString, settings: &[(&str, &str)]) -> Result<()> {
+        use incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
+        let set = |&(key, value): &(&str, &str)| {
+            AlterableConfig::default().with_name(key.to_owned().into()).with_value(Some(value.to_owned().into()))
+        };
+        let resource = AlterConfigsResource::default()
+            .with_resource_type(TOPIC_RESOURCE_TYPE)
+            .with_resource_name(name.clone())
+            .with_configs(settings.iter().map(set).collect());
+        let request = IncrementalAlterConfigsRequestData::default().with_resources(vec![resource]);
+        call_until_ready(&mut self.bootstrap, &request, |response| {
+            first_error(response.responses.iter().map(|resource| resource.error_code))
+        })
+        .with_context(|| format!("cannot set {settings:?} on topic {name}"))?;
+        Ok(())
+    }
+
+    /// The size of the topic's partition 0 on the bootstrap broker.
+    pub fn stored_bytes(&mut self, name: &KafkaString) -> Result<u64> {
+        let wanted = DescribableLogDirTopic::default().with_topic(name.clone()).with_partitions(vec![0]);
+        let response = self.bootstrap.call(&DescribeLogDirsRequestData::default().with_topics(Some(vec![wanted])))?;
+        let topics = response.results.iter().flat_map(|folder| &folder.topics);
+        let partition = topics.flat_map(|topic| &topic.partitions).next();
+        Ok(partition.with_context(|| format!("the broker does not store topic {name}"))?.partition_size.try_into()?)
+    }
+
     /// The topic's metadata, once each partition in it has a leader.
     pub fn describe(&mut self, name: &KafkaString) -> Result<MetadataResponseData> {
         call_until_ready(&mut self.bootstrap, &metadata_request(name), |response| {
@@ -124,8 +162,38 @@ impl Cluster {
 
     /// A new producer id, and its epoch.
     pub fn init_producer(&mut self) -> Result<(i64, i16)> {
-        let request = InitProducerIdRequestData::default().with_transaction_timeout_ms(i32::MAX);
-        let response = call_until_ready(&mut self.bootstrap, &request, |response| response.error_code)
+        self.ask_for_producer_id(&InitProducerIdRequestData::default().with_transaction_timeout_ms(i32::MAX))
+    }
+
+    /// Only for a single broker, which is every id's coordinator.
+    pub fn init_transactional_producer(&mut self, transactional_id: &KafkaString) -> Result<(i64, i16)> {
+        self.find_coordinator(TRANSACTION_KEY_TYPE, transactional_id)?;
+        let request = InitProducerIdRequestData::default().with_transaction_timeout_ms(TRANSACTION_TIMEOUT_MS);
+        self.ask_for_producer_id(&request.with_transactional_id(Some(transactional_id.clone())))
+    }
+
+    /// Waits until a single broker has created the topic of its groups and loaded all of it.
+    pub fn wait_for_group_coordinators(&mut self) -> Result<()> {
+        self.find_coordinator(GROUP_KEY_TYPE, &"any".to_owned().into())?;
+        let name = "__consumer_offsets".to_owned().into();
+        let partitions = self.describe(&name)?.topics.iter().map(|topic| topic.partitions.len()).sum();
+        self.locate_on_one_broker(&name, partitions)?;
+        call_until_ready(&mut self.bootstrap, &ListGroupsRequestData::default(), |response| response.error_code)
+            .context("cannot list the groups")?;
+        Ok(())
+    }
+
+    fn find_coordinator(&mut self, key_type: i8, key: &KafkaString) -> Result<()> {
+        let request = FindCoordinatorRequestData::default().with_key_type(key_type);
+        call_until_ready(&mut self.bootstrap, &request.with_coordinator_keys(vec![key.clone()]), |response| {
+            first_error(response.coordinators.iter().map(|coordinator| coordinator.error_code))
+        })
+        .with_context(|| format!("cannot find the coordinator of {key}"))?;
+        Ok(())
+    }
+
+    fn ask_for_producer_id(&mut self, request: &InitProducerIdRequestData) -> Result<(i64, i16)> {
+        let response = call_until_ready(&mut self.bootstrap, request, |response| response.error_code)
             .context("cannot get a producer id")?;
         Ok((response.producer_id, response.producer_epoch))
     }

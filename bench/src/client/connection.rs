@@ -71,19 +71,24 @@ impl Connection {
     pub fn call<R: Request>(&mut self, request: &R) -> Result<R::Response> {
         self.queue(request)?;
         let deadline = Instant::now() + PATIENCE;
-        let mut answer = None;
         loop {
             self.flush()?;
-            self.receive::<R>(|response| {
-                answer = Some(response);
-                Ok(())
-            })?;
-            if let Some(response) = answer.take() {
+            if let Some(response) = self.take::<R>()? {
                 return Ok(response);
             }
             ensure!(Instant::now() < deadline, "the broker did not answer {:?} in {PATIENCE:?}", R::KEY);
             Self::wait_for_any([&*self], interrupt::CHECK_INTERVAL)?;
         }
+    }
+
+    /// The response to the one request in flight, if it has come.
+    pub fn take<R: Request>(&mut self) -> Result<Option<R::Response>> {
+        let mut answer = None;
+        self.receive::<R>(|response| {
+            answer = Some(response);
+            Ok(())
+        })?;
+        Ok(answer)
     }
 
     /// Encodes a request for [`Self::flush`] to send.
@@ -156,16 +161,18 @@ impl Connection {
         Ok(R::decode_response(&mut envelope.body, version)?)
     }
 
-    /// Waits until one of the connections has something to read, or room for what it has yet to send.
-    pub fn wait_for_any<'a>(connections: impl IntoIterator<Item = &'a Self>, timeout: Duration) -> Result<()> {
+    /// Waits until one of the connections has something to read, or room for what it has yet to send. Says which.
+    pub fn wait_for_any<'a>(connections: impl IntoIterator<Item = &'a Self>, timeout: Duration) -> Result<Vec<usize>> {
         let watch = |connection: &'a Self| {
             let events = if connection.unsent.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT };
             PollFd::new(&connection.socket, events)
         };
-        match poll(&mut connections.into_iter().map(watch).collect::<Vec<_>>(), Some(&timeout.try_into()?)) {
-            Ok(_) | Err(Errno::INTR) => interrupt::check(),
-            Err(error) => Err(error).context("cannot wait for the broker"),
+        let mut watched: Vec<_> = connections.into_iter().map(watch).collect();
+        match poll(&mut watched, Some(&timeout.try_into()?)) {
+            Ok(_) | Err(Errno::INTR) => interrupt::check()?,
+            Err(error) => return Err(error).context("cannot wait for the broker"),
         }
+        Ok((0..watched.len()).filter(|&index| !watched[index].revents().is_empty()).collect())
     }
 }
 

@@ -10,6 +10,7 @@ use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
 use rustix::io::Errno;
 
+use super::Load;
 use super::batch::BatchFactory;
 use super::consumer::Consumer;
 use super::ledger::Ledger;
@@ -57,39 +58,10 @@ impl Generator {
         Ok(Self { topic, leaders, epoll, events, producers, consumers, factory, ledger })
     }
 
-    pub fn acknowledged_records(&self) -> u64 {
-        self.ledger.acknowledged_records()
-    }
-
-    pub fn completed_records(&self) -> u64 {
-        self.ledger.completed_records()
-    }
-
     /// Sends one request from each producer to each leader and waits for the answers, with the consumers at rest.
     pub fn produce_once(&mut self) -> Result<()> {
         self.producers.iter_mut().try_for_each(|producer| producer.send(1, &mut self.factory))?;
         self.settle_producers()
-    }
-
-    /// Loads the broker as hard as it allows, until the deadline or until it has acknowledged that many records in all.
-    pub fn run_until(&mut self, deadline: Instant, acknowledged_records: u64) -> Result<()> {
-        self.producers.iter_mut().try_for_each(|producer| producer.send(REQUESTS_IN_FLIGHT, &mut self.factory))?;
-        self.consumers.iter_mut().try_for_each(Consumer::send)?;
-        while Instant::now() < deadline && self.acknowledged_records() < acknowledged_records {
-            self.turn(REQUESTS_IN_FLIGHT)?;
-        }
-        Ok(())
-    }
-
-    /// Stops producing, reads what is left and checks that everything adds up. Returns the number of records.
-    pub fn finish(mut self) -> Result<u64> {
-        self.settle_producers()?;
-        let stored = end_offsets(&self.topic, &self.leaders)?;
-        self.consumers.iter_mut().try_for_each(Consumer::send)?;
-        // If the consumers get stuck, the audit says where.
-        self.drain(|generator| generator.ledger.has_read(&stored))?;
-        self.ledger.audit(&stored)?;
-        Ok(self.completed_records())
     }
 
     fn settle_producers(&mut self) -> Result<()> {
@@ -134,6 +106,35 @@ impl Generator {
             }
         }
         Ok(())
+    }
+}
+
+impl Load for Generator {
+    fn acknowledged_records(&self) -> u64 {
+        self.ledger.acknowledged_records()
+    }
+
+    fn completed_records(&self) -> u64 {
+        self.ledger.completed_records()
+    }
+
+    fn run_until(&mut self, deadline: Instant, acknowledged_records: u64) -> Result<()> {
+        self.producers.iter_mut().try_for_each(|producer| producer.send(REQUESTS_IN_FLIGHT, &mut self.factory))?;
+        self.consumers.iter_mut().try_for_each(Consumer::send)?;
+        while Instant::now() < deadline && self.acknowledged_records() < acknowledged_records {
+            self.turn(REQUESTS_IN_FLIGHT)?;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<u64> {
+        self.settle_producers()?;
+        let stored = end_offsets(&self.topic, &self.leaders)?;
+        self.consumers.iter_mut().try_for_each(Consumer::send)?;
+        // If the consumers get stuck, the audit says where.
+        self.drain(|generator| generator.ledger.has_read(&stored))?;
+        self.ledger.audit(&stored)?;
+        Ok(self.completed_records())
     }
 }
 

@@ -5,11 +5,38 @@
 //! something else. The prober, which times a recovery, retries until it succeeds.
 
 mod batch;
+mod bystander;
 mod consumer;
 mod generator;
+mod group;
+mod keys;
 mod ledger;
 mod prober;
 mod producer;
+mod records;
+mod transactions;
 
+use std::time::Instant;
+
+use anyhow::Result;
+
+pub use bystander::Bystander;
 pub use generator::Generator;
+pub use group::settle as settle_group;
+pub use keys::Keys;
 pub use prober::Prober;
+pub use transactions::Transactions;
+
+/// Clients whose rate can be measured.
+pub trait Load {
+    /// Loads the broker as hard as it allows, until the deadline or until it has acknowledged that many records in all.
+    fn run_until(&mut self, deadline: Instant, acknowledged_records: u64) -> Result<()>;
+
+    fn acknowledged_records(&self) -> u64;
+
+    /// Those that count towards the rate.
+    fn completed_records(&self) -> u64;
+
+    /// Stops producing, reads what is left and checks that everything adds up. Returns the number of records.
+    fn finish(self) -> Result<u64>;
+}

@@ -10,7 +10,7 @@ use crate::broker::Fleet;
 use crate::client::Cluster;
 use crate::host::Usage;
 use crate::interrupt;
-use crate::load::Generator;
+use crate::load::{Generator, Load};
 use crate::report::{Figure, rounded};
 use crate::workload::{CLUSTER_NODES, Shape};
 

@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 
 use super::{GB, MB, PROGRESS_INTERVAL};
 use crate::host::Usage;
-use crate::load::Generator;
+use crate::load::Load;
 use crate::report::{Figure, rounded};
-use crate::workload::{Goal, Workload};
+use crate::workload::{Goal, TRANSACTION_RECORDS, Workload};
 
 /// One phase of a trial. Only the time in [`Self::step`] counts towards it.
 pub struct Meter<'a> {
@@ -38,13 +38,13 @@ impl<'a> Meter<'a> {
     }
 
     /// Loads the broker for a few seconds. Returns whether the topic has reached `max_bytes`, which ends the step early.
-    pub fn step(&mut self, generator: &mut Generator, max_bytes: u64) -> Result<bool> {
+    pub fn step(&mut self, load: &mut impl Load, max_bytes: u64) -> Result<bool> {
         let max_records = max_bytes / self.workload.shape.record_bytes as u64;
         let (broker_before, load_before) = self.cpu()?;
-        let (began, records_before) = (Instant::now(), generator.completed_records());
+        let (began, records_before) = (Instant::now(), load.completed_records());
         let outcome =
-            generator.run_until(began + PROGRESS_INTERVAL.min(self.duration.saturating_sub(self.elapsed)), max_records);
-        let (records, elapsed) = (generator.completed_records() - records_before, began.elapsed());
+            load.run_until(began + PROGRESS_INTERVAL.min(self.duration.saturating_sub(self.elapsed)), max_records);
+        let (records, elapsed) = (load.completed_records() - records_before, began.elapsed());
         // A step that fails uses its time up too, or a run with nothing but failures would never end.
         self.elapsed += elapsed;
         outcome?;
@@ -54,7 +54,7 @@ impl<'a> Meter<'a> {
         self.load_cpu += load_after.saturating_sub(load_before);
         let rate = self.rate(records, elapsed);
         eprintln!("  {}, {}: {} {}", self.name, self.progress(), rounded(rate.value), rate.label);
-        Ok(generator.acknowledged_records() >= max_records)
+        Ok(load.acknowledged_records() >= max_records)
     }
 
     pub fn figures(&self) -> Result<Vec<Figure>> {
@@ -80,6 +80,10 @@ impl<'a> Meter<'a> {
     fn rate(&self, records: u64, elapsed: Duration) -> Figure {
         match self.workload.goal {
             Goal::ByteRate => Figure { label: "MB/s", value: self.bytes(records) / MB / elapsed.as_secs_f64() },
+            Goal::TransactionRate => Figure {
+                label: "transactions/s",
+                value: (records / TRANSACTION_RECORDS) as f64 / elapsed.as_secs_f64(),
+            },
             _ => Figure { label: "records/s", value: records as f64 / elapsed.as_secs_f64() },
         }
     }

@@ -3,7 +3,9 @@
 //!
 //! A figure is returned only once the writes behind it have been checked against what the broker stores.
 
+mod compaction;
 mod failover;
+mod groups;
 mod idle;
 mod meter;
 mod replicated;
@@ -15,9 +17,9 @@ use anyhow::Result;
 use kacrab_protocol::KafkaString;
 
 use crate::broker::Fleet;
-use crate::client::{Cluster, wait_until_healthy};
+use crate::client::{Cluster, Topic, wait_until_healthy};
 use crate::host::Scratch;
-use crate::load::Generator;
+use crate::load::{Bystander, Generator, Load, Transactions};
 use crate::report::Figure;
 use crate::workload::{Goal, Workload};
 
@@ -45,6 +47,13 @@ impl Trial<'_> {
         match self.workload.goal {
             Goal::RecordRate | Goal::ByteRate => single::measure_rate(self, self.connect(fleet)?, &fleet.pids()),
             Goal::FirstAcknowledgement => single::measure_start(self.connect(fleet)?, fleet),
+            Goal::TransactionRate => {
+                let (mut cluster, shape) = (fleet.connect()?, &self.workload.shape);
+                let topic = self.create_topic(&mut cluster, shape.partitions)?;
+                single::measure_rate(self, Transactions::connect(&mut cluster, &topic, shape)?, &fleet.pids())
+            }
+            Goal::Settling(protocol) => groups::measure(self, fleet, protocol),
+            Goal::Compaction => compaction::measure(self, fleet),
             Goal::ReplicatedRate => replicated::measure(self, fleet, scratch),
             Goal::Failover => failover::measure(self, fleet),
             Goal::IdleCost => idle::measure(self, fleet),
@@ -67,6 +76,17 @@ impl Trial<'_> {
         Ok(topic)
     }
 
+    /// On a single broker.
+    fn create_served_topic(&self, fleet: &Fleet, partitions: usize) -> Result<Topic> {
+        let mut cluster = fleet.connect()?;
+        let name = self.create_topic(&mut cluster, partitions)?;
+        Ok(cluster.locate_on_one_broker(&name, partitions)?.0)
+    }
+
+    fn bystander(&self, fleet: &Fleet) -> Result<Bystander> {
+        Bystander::connect(fleet.addresses()[0], self.create_served_topic(fleet, 1)?)
+    }
+
     fn connect(&self, fleet: &Fleet) -> Result<Generator> {
         let mut cluster = fleet.connect()?;
         let topic = self.create_topic(&mut cluster, self.workload.shape.partitions)?;
@@ -74,8 +94,12 @@ impl Trial<'_> {
     }
 }
 
-fn audit(generator: Generator) -> Result<()> {
-    let records = generator.finish()?;
+fn slowest_write(time: Duration) -> Figure {
+    Figure { label: "another client's slowest write, ms", value: time.as_secs_f64() * 1000.0 }
+}
+
+fn audit(load: impl Load) -> Result<()> {
+    let records = load.finish()?;
     eprintln!("  records acknowledged, stored and read: {records} each");
     Ok(())
 }
