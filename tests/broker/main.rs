@@ -7,6 +7,7 @@ mod durability;
 mod fetch;
 mod groups;
 mod http;
+mod offsets;
 mod pressure;
 mod produce;
 mod rig;
