@@ -1,31 +1,38 @@
-//! InitProducerId, for idempotent producers. Each request gets a new id at epoch 0, also one that brings its old id.
+//! InitProducerId. Without a transactional id, each request gets a new id at epoch 0, also one that brings its old id.
 
 use std::ops::RangeInclusive;
 
 use kacrab_protocol::generated::{InitProducerIdRequestData, InitProducerIdResponseData};
 
-use super::Context;
-use crate::controller::NewProducerId;
+use super::{Context, transactions};
+use crate::coordinator::transaction::{Init, Producer, Transactions};
 use crate::wire::{ErrorCode, ProducerId};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=5;
 
+const FIRST_WITH_FENCED: i16 = 4;
+
 pub async fn handle(context: &Context, request: InitProducerIdRequestData) -> InitProducerIdResponseData {
-    match new_id(context, &request).await {
-        Ok(id) => InitProducerIdResponseData { producer_id: id.0, producer_epoch: 0, ..Default::default() },
-        Err(code) => InitProducerIdResponseData { error_code: code.code(), producer_epoch: -1, ..Default::default() },
-    }
+    let granted = grant(context, &request).await;
+    let error_code = transactions::error_code(&granted, context.version >= FIRST_WITH_FENCED);
+    let (producer_id, producer_epoch) = transactions::producer_fields(granted.ok());
+    InitProducerIdResponseData { error_code, producer_id, producer_epoch, ..Default::default() }
 }
 
-async fn new_id(context: &Context, request: &InitProducerIdRequestData) -> Result<ProducerId, ErrorCode> {
-    if (request.producer_id == -1) != (request.producer_epoch == -1) {
-        return Err(ErrorCode::InvalidRequest);
-    }
-    match &request.transactional_id {
-        // Whatever went wrong, asking again is safe, and this is the code on which producers do so.
-        None => context.ask_controller(NewProducerId).await.or(Err(ErrorCode::CoordinatorLoadInProgress)),
-        Some(id) if id.is_empty() => Err(ErrorCode::InvalidRequest),
-        // There is no transaction coordinator. This code stops Java's producer and librdkafka's alike.
-        Some(_) => Err(ErrorCode::TransactionalIdAuthorizationFailed),
-    }
+async fn grant(context: &Context, request: &InitProducerIdRequestData) -> Result<Producer, ErrorCode> {
+    let current = match (request.producer_id, request.producer_epoch) {
+        (-1, -1) => None,
+        (-1, _) | (_, -1) => return Err(ErrorCode::InvalidRequest),
+        (id, epoch) => Some(Producer { id: ProducerId(id), epoch }),
+    };
+    let id = match &request.transactional_id {
+        None => return Ok(Producer { id: transactions::new_producer_id(context).await?, epoch: 0 }),
+        Some(id) if id.is_empty() => return Err(ErrorCode::InvalidRequest),
+        Some(id) => id.as_str(),
+    };
+    let handler = |fresh_id| {
+        let init = Init { transactional_id: id.into(), timeout_ms: request.transaction_timeout_ms, current, fresh_id };
+        |all: &mut Transactions, reply, now| all.init_producer(init, reply, now)
+    };
+    transactions::ask_for_epoch(context, id, handler).await
 }

@@ -10,7 +10,9 @@ use kacrab_protocol::generated::{
 use super::mentions::{self, READ_MAX_MENTIONS};
 use super::partition_view::PartitionView;
 use super::{Context, authorized_operations, topic_changes};
-use crate::cluster::{Image, METADATA_TOPIC, OFFSETS_TOPIC, Topic, check_topic_name, is_internal_topic};
+use crate::cluster::{
+    Image, METADATA_TOPIC, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, check_topic_name, is_internal_topic,
+};
 use crate::wire::{ErrorCode, NodeId, PartitionIndex, TopicId};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=13;
@@ -89,9 +91,9 @@ fn names(asked: &[MetadataRequestTopic]) -> impl Iterator<Item = &str> {
 }
 
 async fn create_missing(context: &Context, asked: &[MetadataRequestTopic]) {
-    // The topics of the transaction and share coordinators need those coordinators' settings, not the defaults.
+    // The share coordinator's topic needs that coordinator's settings, not the defaults.
     let is_creatable = |name: &str| match name {
-        OFFSETS_TOPIC => true,
+        OFFSETS_TOPIC | TRANSACTIONS_TOPIC => true,
         METADATA_TOPIC => false,
         _ => !is_internal_topic(name) && check_topic_name(name).is_ok(),
     };

@@ -3,6 +3,8 @@
 //! It may use `shard` and the folders below. An API is served over its whole version range or not advertised, and
 //! `table.rs` drives both dispatch and ApiVersions.
 
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod api_versions;
@@ -21,7 +23,9 @@ mod describe_groups;
 mod describe_log_dirs;
 mod describe_quorum;
 mod describe_topic_partitions;
+mod describe_transactions;
 mod elect_leaders;
+mod end_txn;
 mod fetch;
 mod find_coordinator;
 mod frame;
@@ -34,6 +38,7 @@ mod list_config_resources;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
+mod list_transactions;
 mod mentions;
 mod metadata;
 mod metrics;
@@ -47,6 +52,7 @@ mod routing;
 mod sync_group;
 mod table;
 mod topic_changes;
+mod transactions;
 mod unregister_broker;
 
 pub use client::{Broker, Client};

@@ -67,6 +67,9 @@ apis! {
         DeleteTopics, All => delete_topics(DeleteTopicsRequestData);
         InitProducerId, Broker => init_producer_id(InitProducerIdRequestData);
         OffsetForLeaderEpoch, Broker => offset_for_leader_epoch(OffsetForLeaderEpochRequestData);
+        AddPartitionsToTxn, Broker => add_partitions_to_txn(AddPartitionsToTxnRequestData);
+        AddOffsetsToTxn, Broker => add_offsets_to_txn(AddOffsetsToTxnRequestData);
+        EndTxn, Broker => end_txn(EndTxnRequestData);
         DescribeLogDirs, Broker => describe_log_dirs(DescribeLogDirsRequestData);
         DescribeConfigs, All => describe_configs(DescribeConfigsRequestData);
         AlterConfigs, All => alter_configs(AlterConfigsRequestData);
@@ -81,6 +84,8 @@ apis! {
         DescribeQuorum, All => describe_quorum(DescribeQuorumRequestData);
         DescribeCluster, All => describe_cluster(DescribeClusterRequestData);
         UnregisterBroker, All => unregister_broker(UnregisterBrokerRequestData);
+        DescribeTransactions, Broker => describe_transactions(DescribeTransactionsRequestData);
+        ListTransactions, Broker => list_transactions(ListTransactionsRequestData);
         DescribeTopicPartitions, Broker => describe_topic_partitions(DescribeTopicPartitionsRequestData);
     }
 }

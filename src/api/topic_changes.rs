@@ -5,9 +5,9 @@ use std::time::Duration;
 use kacrab_protocol::KafkaString;
 
 use super::Context;
-use crate::cluster::{Assignment, Image, OFFSETS_TOPIC, Topic};
+use crate::cluster::{Assignment, Image, Topic, key_prefix_of};
 use crate::controller::{
-    Command, CreateTopics, CreatedTopic, NewTopic, REQUEST_MAX_PARTITIONS, Verdicts, check_command_size,
+    Command, CreateTopics, CreatedTopic, Layout, NewTopic, REQUEST_MAX_PARTITIONS, Verdicts, check_command_size,
 };
 use crate::wire::{ErrorCode, Refusal, TopicId};
 
@@ -65,7 +65,8 @@ fn expects_a_leader(image: &Image, topic: &Topic) -> bool {
 /// Gives the first refusal, after logging it: most responses have no place for its cause.
 pub async fn auto_create(context: &Context, names: &[&str]) -> Result<(), Refusal> {
     let config = context.config();
-    let most = REQUEST_MAX_PARTITIONS.saturating_sub(config.groups.offsets_partitions as usize);
+    let reserved = config.groups.offsets_partitions as usize + config.transactions.log_partitions as usize;
+    let most = REQUEST_MAX_PARTITIONS.saturating_sub(reserved);
     let names = &names[..names.len().min((most / config.num_partitions as usize).max(1))];
     let topics = names.iter().map(|&name| Ok(NewTopic::on_first_use(config, name.to_owned())));
     let results = decide(context, topics, |topics| CreateTopics { topics, is_dry_run: false }).await;
@@ -91,11 +92,14 @@ pub async fn auto_create(context: &Context, names: &[&str]) -> Result<(), Refusa
 
 fn log_auto_creation(context: &Context, name: &str, created: &CreatedTopic) {
     tracing::info!("created topic {name:?} with {} partition(s) on its first use", created.partitions);
-    let (wanted, got) = (context.config().groups.offsets_replication_factor, created.replication_factor);
-    if name == OFFSETS_TOPIC && got < wanted {
+    let (layout, got) = (NewTopic::on_first_use(context.config(), name.into()).layout, created.replication_factor);
+    if let Layout::Internal { replication_factor: wanted, .. } = layout
+        && got < wanted
+    {
         tracing::warn!(
-            "topic {name:?} has replication factor {got}, not the {wanted} of \"offsets.topic.replication.factor\": \
-             the cluster is one node"
+            "topic {name:?} has replication factor {got}, not the {wanted} of \"{}.replication.factor\": \
+             the cluster is one node",
+            key_prefix_of(name)
         );
     }
 }

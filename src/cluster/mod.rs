@@ -18,8 +18,8 @@ pub use founding::{FormatLevels, Founding};
 pub use image::{Change, Image, Leadership};
 pub use layout::{open, seal};
 pub use names::{
-    METADATA_TOPIC, OFFSETS_TOPIC, check_topic_name, group_partition, is_internal_topic, unknown_partition,
-    unknown_topic,
+    COORDINATOR_TOPICS, METADATA_TOPIC, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, check_topic_name, group_partition,
+    is_internal_topic, key_prefix_of, unknown_partition, unknown_topic,
 };
 pub use record::{BadMetadataRecord, MetadataRecord, Reassignment, TopicCreation, TopicGrowth, TopicRemoval};
 pub use topic::Topic;

@@ -4,14 +4,22 @@ use super::Topic;
 use crate::wire::{ErrorCode, PartitionIndex, Refusal};
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
 pub const METADATA_TOPIC: &str = "__cluster_metadata";
+/// Those whose partitions each host a coordinator.
+pub const COORDINATOR_TOPICS: [&str; 2] = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC];
 
 /// With a dash and a partition's number, the name must still fit a folder's 255 bytes.
 const NAME_MAX_BYTES: usize = 249;
 
 /// Whether clients are told that this topic is a coordinator's.
 pub fn is_internal_topic(name: &str) -> bool {
-    matches!(name, OFFSETS_TOPIC | "__transaction_state" | "__share_group_state")
+    COORDINATOR_TOPICS.contains(&name) || name == "__share_group_state"
+}
+
+/// What the broker's keys for a coordinator's topic start with.
+pub fn key_prefix_of(coordinator_topic: &str) -> &'static str {
+    if coordinator_topic == TRANSACTIONS_TOPIC { "transaction.state.log" } else { "offsets.topic" }
 }
 
 /// A name that passes is safe as part of a path.
@@ -40,7 +48,8 @@ pub fn unknown_partition(topic: &Topic, partition: PartitionIndex) -> Refusal {
     Refusal::new(ErrorCode::UnknownTopicOrPartition, message)
 }
 
-/// The partition of [`OFFSETS_TOPIC`] that holds a group. Tools repeat this sum, so it is Kafka's: Java's string hash.
+/// The partition of a coordinator's topic that holds a group or a transactional id. Tools repeat this sum, so it is
+/// Kafka's: Java's string hash.
 pub fn group_partition(group_id: &str, partition_count: i32) -> PartitionIndex {
     let hash = group_id.encode_utf16().fold(0_i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
     PartitionIndex(hash.checked_abs().unwrap_or(0) % partition_count.max(1))

@@ -10,7 +10,8 @@ use super::placement::{Placement, bad_assignment};
 use super::state::collision_key;
 use super::{Controller, Decision, Verdicts};
 use crate::cluster::{
-    Image, METADATA_TOPIC, MetadataRecord, OFFSETS_TOPIC, ReplicaSet, TopicCreation, check_topic_name,
+    COORDINATOR_TOPICS, Image, METADATA_TOPIC, MetadataRecord, OFFSETS_TOPIC, ReplicaSet, TRANSACTIONS_TOPIC,
+    TopicCreation, check_topic_name, key_prefix_of,
 };
 use crate::config::{BrokerConfig, Overrides, check_topic_overrides};
 use crate::wire::{ErrorCode, NodeId, PartitionIndex, Refusal, TopicId};
@@ -51,25 +52,36 @@ type Claimed = BTreeMap<String, Arc<str>>;
 impl NewTopic {
     /// The topic that a client's first use of this name creates. `config` is that of the broker which was asked.
     pub fn on_first_use(config: &BrokerConfig, name: String) -> Self {
-        if name != OFFSETS_TOPIC {
-            let partitions = config.is_set("num.partitions").then_some(config.num_partitions);
-            let replication_factor =
-                config.is_set("default.replication.factor").then_some(config.default_replication_factor);
-            return Self {
-                name,
-                layout: Layout::Spread { partitions, replication_factor },
-                overrides: Overrides::new(),
-            };
+        let (groups, transactions) = (&config.groups, &config.transactions);
+        match name.as_str() {
+            OFFSETS_TOPIC => {
+                let (partitions, replication_factor) = (groups.offsets_partitions, groups.offsets_replication_factor);
+                let overrides = coordinator_overrides("producer", groups.offsets_segment_bytes);
+                Self { name, layout: Layout::Internal { partitions, replication_factor }, overrides }
+            }
+            TRANSACTIONS_TOPIC => {
+                let (partitions, replication_factor) =
+                    (transactions.log_partitions, transactions.log_replication_factor);
+                let mut overrides = coordinator_overrides("uncompressed", transactions.log_segment_bytes);
+                overrides.insert("min.insync.replicas".into(), transactions.log_min_isr.to_string());
+                Self { name, layout: Layout::Internal { partitions, replication_factor }, overrides }
+            }
+            _ => {
+                let partitions = config.is_set("num.partitions").then_some(config.num_partitions);
+                let replication_factor =
+                    config.is_set("default.replication.factor").then_some(config.default_replication_factor);
+                Self { name, layout: Layout::Spread { partitions, replication_factor }, overrides: Overrides::new() }
+            }
         }
-        let groups = &config.groups;
-        let overrides = Overrides::from([
-            ("cleanup.policy".into(), "compact".into()),
-            ("compression.type".into(), "producer".into()),
-            ("segment.bytes".into(), groups.offsets_segment_bytes.to_string()),
-        ]);
-        let (partitions, replication_factor) = (groups.offsets_partitions, groups.offsets_replication_factor);
-        Self { name, layout: Layout::Internal { partitions, replication_factor }, overrides }
     }
+}
+
+fn coordinator_overrides(compression: &str, segment_bytes: u64) -> Overrides {
+    Overrides::from([
+        ("cleanup.policy".into(), "compact".into()),
+        ("compression.type".into(), compression.into()),
+        ("segment.bytes".into(), segment_bytes.to_string()),
+    ])
 }
 
 impl Controller {
@@ -118,8 +130,8 @@ impl Controller {
             return Err(Refusal::new(ErrorCode::InvalidRequest, message));
         }
         let key = collision_key(name);
-        // A look-alike of the offsets topic must not be able to keep that topic from being created.
-        let reserved = (key == OFFSETS_TOPIC && name != OFFSETS_TOPIC).then_some(OFFSETS_TOPIC);
+        // A look-alike of a coordinator's topic must not be able to keep that topic from being created.
+        let reserved = COORDINATOR_TOPICS.into_iter().find(|reserved| key == *reserved && name != *reserved);
         match self.names.get(&key).or(claimed.get(&key)).map(Arc::as_ref).or(reserved) {
             None => Ok(()),
             // Scripts and frameworks look for these very words.
@@ -147,8 +159,8 @@ impl Controller {
             return Err(Refusal::new(ErrorCode::InvalidPartitions, message));
         }
         limits::check_folder_names(&topic.name, count)?;
-        // A full cluster must still be able to serve its first consumer group.
-        if topic.name != OFFSETS_TOPIC {
+        // A full cluster must still be able to serve its first consumer group and its first transaction.
+        if !COORDINATOR_TOPICS.contains(&topic.name.as_str()) {
             limits::check_cluster(placement.partition_count(), count)?;
         }
         match &topic.layout {
@@ -181,7 +193,8 @@ fn check_enough_are_live(name: &str, replication_factor: usize, live: usize) -> 
     }
     let message = format!(
         "topic {name:?} needs {replication_factor} live broker(s) and there are {live}; \
-         start more, or lower \"offsets.topic.replication.factor\""
+         start more, or lower \"{}.replication.factor\"",
+        key_prefix_of(name)
     );
     Err(Refusal::new(ErrorCode::InvalidReplicationFactor, message))
 }

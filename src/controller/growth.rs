@@ -7,7 +7,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 use super::limits::{self, REQUEST_MAX_PARTITIONS, REQUEST_MAX_TOPICS};
 use super::placement::{Placement, bad_assignment};
 use super::{Controller, Decision, Verdicts};
-use crate::cluster::{Image, MetadataRecord, OFFSETS_TOPIC, Topic, TopicGrowth};
+use crate::cluster::{COORDINATOR_TOPICS, Image, MetadataRecord, Topic, TopicGrowth, key_prefix_of};
 use crate::wire::{ErrorCode, NodeId, PartitionIndex, Refusal, TopicId};
 
 #[derive(Clone, Debug, Archive, Serialize, Deserialize)]
@@ -64,10 +64,11 @@ fn plan(topic: &Topic, growth: &NewPartitions, placement: &mut Placement) -> Res
         let message = format!("topic {name:?} already has {existing} partition(s) and can only grow; ask for more");
         return Err(Refusal::new(ErrorCode::InvalidPartitions, message));
     }
-    if &**name == OFFSETS_TOPIC {
+    if COORDINATOR_TOPICS.contains(&&**name) {
         let message = format!(
-            "topic {name:?} cannot grow: groups would lose their offsets; \
-             set \"offsets.topic.num.partitions\" before a cluster's first group"
+            "topic {name:?} cannot grow: its coordinators would lose their state; \
+             set \"{}.num.partitions\" before a cluster first uses it",
+            key_prefix_of(name)
         );
         return Err(Refusal::new(ErrorCode::InvalidRequest, message));
     }

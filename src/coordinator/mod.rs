@@ -2,11 +2,14 @@
 //!
 //! It may use `controller` and the folders below. No reply leaves before all that was proposed ahead of it has committed.
 
+mod driven;
 pub mod group;
 mod load;
 mod machine;
 mod metadata;
 mod runtime;
+pub mod transaction;
 
+pub use driven::Driven;
 pub use machine::{Outcome, StateMachine, UnreadableRecord};
 pub use runtime::{Backing, Coordinator, Handler};

@@ -4,8 +4,10 @@ use bytes::Bytes;
 use rkyv::{Archive, Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::{Call, CallId};
 use crate::cluster::{FormatLevels, Founding, Leadership};
-use crate::storage::{EntryId, ShardKey};
+use crate::runtime::mesh::ShardId;
+use crate::storage::{EntryId, ShardKey, Sharding};
 use crate::wire::{DirectoryId, LeaderEpoch, NodeId, Offset, PartitionIndex, RaftIndex, ReplicaId, Term, TopicId};
 
 /// Which connection a message takes.
@@ -13,7 +15,7 @@ use crate::wire::{DirectoryId, LeaderEpoch, NodeId, Offset, PartitionIndex, Raft
 pub enum Lane {
     /// Between the first shards of two nodes, both ways. Heartbeats never wait behind records.
     Control,
-    /// From one shard to a node, one way: the partitions' Raft traffic.
+    /// From one shard to a node, one way: the partitions' Raft traffic, and calls.
     Data,
 }
 
@@ -60,12 +62,15 @@ impl PeerMessage {
         if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat().into() }
     }
 
-    /// What picks the receiving shard. Without one, it is the first.
-    pub fn shard_key(&self) -> Option<ShardKey> {
+    /// The shard that it is for, on a node with this sharding.
+    pub fn shard(&self, sharding: Sharding) -> ShardId {
         match &self.header {
-            Header::Group(message) => Some(message.key),
-            Header::Prefer { key, .. } => Some(*key),
-            _ => None,
+            Header::Group(message) => sharding.owner_of(message.key),
+            Header::Prefer { key, .. } => sharding.owner_of(*key),
+            Header::Call(call) => sharding.owner_of(call.key),
+            // An earlier run of this node may have had more shards.
+            Header::Return { id, .. } if id.shard < sharding.shard_count => ShardId(id.shard),
+            _ => ShardId::FIRST,
         }
     }
 }
@@ -96,6 +101,12 @@ pub enum Header {
     /// The command was not carried out.
     NotController {
         id: CommandId,
+    },
+    Call(Box<Call>),
+    /// The answer to a call, in Kafka's error codes.
+    Return {
+        id: CallId,
+        codes: Vec<i16>,
     },
 }
 

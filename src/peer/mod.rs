@@ -4,6 +4,7 @@
 //! bounded queue: what does not fit is dropped, and the sender's timers send it again.
 
 mod admission;
+mod call;
 mod codec;
 mod complaints;
 mod control;
@@ -19,6 +20,7 @@ mod stream;
 mod tests;
 mod transport;
 
+pub use call::{Call, CallId, Enlistment, Question};
 pub use codec::{Nonsense, decode, encode, max_frame_bytes};
 pub use directory::KnownBroker;
 pub use handshake::{Hello, Opening, Verdict};

@@ -1,16 +1,17 @@
-//! The coordinators on one shard: the controller, and the groups of each partition of `__consumer_offsets` led here.
+//! The coordinators on one shard: the controller, and one for each partition of a coordinator's topic that is led here.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use rand_chacha::rand_core::RngCore;
 
 use super::reads::{Reader, log_read};
 use super::{Shard, ShardError};
-use crate::cluster::OFFSETS_TOPIC;
+use crate::cluster::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::controller::Controller;
 use crate::coordinator::group::Groups;
-use crate::coordinator::{Backing, Coordinator, Handler, StateMachine};
+use crate::coordinator::transaction::{Effect, Transactions};
+use crate::coordinator::{Backing, Coordinator, Driven, Handler};
 use crate::runtime::clock::{Moment, Now};
 use crate::storage::{Read, Records, StorageError};
 use crate::wire::{LeaderEpoch, Offset, ProducerId, ReplicaId};
@@ -21,44 +22,76 @@ const METADATA_SEGMENT_BYTES: u64 = 1 << 30;
 pub(super) struct Coordinators {
     pub controller: Option<(ReplicaId, Coordinator<Controller>)>,
     groups: BTreeMap<ReplicaId, Coordinator<Groups>>,
+    transactions: BTreeMap<ReplicaId, Coordinator<Transactions>>,
     /// Those that have more to load. One read a turn keeps the shard serving meanwhile.
-    pub loading: VecDeque<ReplicaId>,
+    loading: VecDeque<ReplicaId>,
+    with_effects: BTreeSet<ReplicaId>,
     /// No coordinator's timeout is earlier.
     next_timeout: Option<Moment>,
 }
 
 /// Picks one coordinator out of a shard's.
-type Pick<M> = fn(&mut Coordinators, ReplicaId) -> Option<&mut Coordinator<M>>;
-pub(super) const CONTROLLER: Pick<Controller> = |coordinators, replica| {
+type Pick<C> = fn(&mut Coordinators, ReplicaId) -> Option<&mut C>;
+pub(super) const CONTROLLER: Pick<Coordinator<Controller>> = |coordinators, replica| {
     coordinators.controller.as_mut().filter(|(on, _)| *on == replica).map(|(_, controller)| controller)
 };
-const GROUPS: Pick<Groups> = |coordinators, replica| coordinators.groups.get_mut(&replica);
+const GROUPS: Pick<Coordinator<Groups>> = |coordinators, replica| coordinators.groups.get_mut(&replica);
+const TRANSACTIONS: Pick<Coordinator<Transactions>> =
+    |coordinators, replica| coordinators.transactions.get_mut(&replica);
+const ANY: Pick<dyn Driven> = |coordinators, replica| match &mut coordinators.controller {
+    Some((on, controller)) if *on == replica => Some(controller),
+    _ => match coordinators.groups.get_mut(&replica) {
+        Some(groups) => Some(groups),
+        None => Some(coordinators.transactions.get_mut(&replica)?),
+    },
+};
 
 impl Coordinators {
     pub fn handle_committed(&mut self, replica: ReplicaId, high_watermark: Offset) {
-        CONTROLLER(self, replica).into_iter().for_each(|controller| controller.handle_committed(high_watermark));
-        if let Some(groups) = GROUPS(self, replica) {
-            groups.handle_committed(high_watermark);
-            let timeout = groups.poll_timeout();
-            self.note_timeout(timeout);
-        }
-        if self.loading_at(replica).is_some() {
+        let Some(coordinator) = ANY(self, replica) else { return };
+        coordinator.handle_committed(high_watermark);
+        if coordinator.loading_at().is_some() {
             self.loading.push_back(replica);
         }
+        self.note_needs_of(replica);
+    }
+
+    pub fn has_transactions(&self, replica: ReplicaId) -> bool {
+        self.transactions.contains_key(&replica)
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.loading.is_empty() || !self.with_effects.is_empty()
     }
 
     pub fn poll_timeout(&self) -> Option<Moment> {
         self.next_timeout
     }
 
-    fn note_timeout(&mut self, timeout: Option<Moment>) {
+    pub fn poll_effect(&mut self) -> Option<(ReplicaId, Effect)> {
+        while let Some(&replica) = self.with_effects.first() {
+            match TRANSACTIONS(self, replica).and_then(Coordinator::poll_effect) {
+                Some(effect) => return Some((replica, effect)),
+                None => self.with_effects.remove(&replica),
+            };
+        }
+        None
+    }
+
+    /// All but the controller.
+    fn replicas(&self) -> Vec<ReplicaId> {
+        self.groups.keys().chain(self.transactions.keys()).copied().collect()
+    }
+
+    fn note_needs_of(&mut self, replica: ReplicaId) {
+        let Some(coordinator) = ANY(self, replica) else { return };
+        let (timeout, has_effects) = (coordinator.poll_timeout(), coordinator.has_effects());
         self.next_timeout = self.next_timeout.into_iter().chain(timeout).min();
+        self.with_effects.extend(has_effects.then_some(replica));
     }
 
     fn loading_at(&mut self, replica: ReplicaId) -> Option<Offset> {
-        CONTROLLER(self, replica)
-            .and_then(|controller| controller.loading_at())
-            .or_else(|| GROUPS(self, replica)?.loading_at())
+        ANY(self, replica)?.loading_at()
     }
 }
 
@@ -68,40 +101,45 @@ impl Shard {
         self.with_coordinator(GROUPS, replica, |groups, backing| groups.run(handler, backing, now));
     }
 
+    /// The same for transactions.
+    pub fn coordinate_transactions(&mut self, replica: ReplicaId, handler: Handler<Transactions>, now: Now) {
+        self.with_coordinator(TRANSACTIONS, replica, |transactions, backing| transactions.run(handler, backing, now));
+    }
+
     /// A marker has just been appended to this replica.
     pub fn handle_marker(&mut self, replica: ReplicaId, producer: ProducerId, is_commit: bool) {
         self.with_coordinator(GROUPS, replica, |groups, _| groups.handle_marker(producer, is_commit));
     }
 
     pub(super) fn show_image_to_coordinators(&mut self, now: Now) {
-        for replica in self.coordinators.groups.keys().copied().collect::<Vec<_>>() {
-            self.show_image(GROUPS, replica, now);
-        }
+        self.coordinators.replicas().into_iter().for_each(|replica| self.show_image(replica, now));
     }
 
-    fn show_image<M: StateMachine>(&mut self, pick: Pick<M>, replica: ReplicaId, now: Now) {
+    fn show_image(&mut self, replica: ReplicaId, now: Now) {
         if let Some(image) = self.image.clone() {
-            self.with_coordinator(pick, replica, |coordinator, backing| coordinator.handle_image(&image, backing, now));
+            self.with_coordinator(ANY, replica, |coordinator, backing| coordinator.handle_image(&image, backing, now));
         }
     }
 
-    pub(super) fn with_coordinator<M: StateMachine, T>(
+    pub(super) fn with_coordinator<C: ?Sized, T>(
         &mut self,
-        pick: Pick<M>,
+        pick: Pick<C>,
         replica: ReplicaId,
-        act: impl FnOnce(&mut Coordinator<M>, &mut Backing<'_>) -> T,
+        act: impl FnOnce(&mut C, &mut Backing<'_>) -> T,
     ) -> Option<T> {
         let coordinator = pick(&mut self.coordinators, replica).filter(|_| !self.is_sealed)?;
         let partition = &mut self.replicas.for_append(replica)?.partition;
         let result = act(coordinator, &mut Backing { partition, store: &mut self.store });
-        let timeout = coordinator.poll_timeout();
-        self.coordinators.note_timeout(timeout);
+        self.coordinators.note_needs_of(replica);
         Some(result)
     }
 
     /// A coordinator lives for one stretch in which its replica takes writes. Its state is dropped, never rolled back.
     pub(super) fn restart_coordinator(&mut self, replica: ReplicaId, epoch: Option<LeaderEpoch>, now: Now) {
         self.coordinators.groups.remove(&replica);
+        if self.coordinators.transactions.remove(&replica).is_some() {
+            self.cancel_markers_of(replica);
+        }
         if Some(replica) == self.metadata_replica {
             self.coordinators.controller = epoch.map(|_| {
                 let controller = Controller::new(Arc::clone(&self.config), self.new_seed());
@@ -111,29 +149,33 @@ impl Shard {
             return self.handle_controller_epoch(epoch, now);
         }
         let topic = self.replicas.get(replica).and_then(|hosted| hosted.topic.as_ref());
-        if let Some(topic) = topic.filter(|topic| epoch.is_some() && &*topic.name == OFFSETS_TOPIC) {
-            let groups = Groups::new(self.config.groups.clone(), self.random.next_u64());
-            self.coordinators.groups.insert(
-                replica,
-                Coordinator::new(groups, self.store.log(replica).start_offset(), topic.config.segment_bytes),
-            );
-            self.coordinators.loading.push_back(replica);
-            self.show_image(GROUPS, replica, now);
+        let Some((topic, epoch)) = topic.zip(epoch) else { return };
+        let (start, segment_bytes) = (self.store.log(replica).start_offset(), topic.config.segment_bytes);
+        match &*topic.name {
+            OFFSETS_TOPIC => {
+                let groups = Groups::new(self.config.groups.clone(), self.random.next_u64());
+                self.coordinators.groups.insert(replica, Coordinator::new(groups, start, segment_bytes));
+            }
+            TRANSACTIONS_TOPIC => {
+                let transactions = Transactions::new(self.config.transactions, epoch, now);
+                self.coordinators.transactions.insert(replica, Coordinator::new(transactions, start, segment_bytes));
+            }
+            _ => return,
         }
+        self.coordinators.loading.push_back(replica);
+        self.show_image(replica, now);
     }
 
     pub(super) fn advance_coordinators(&mut self, now: Now) -> Result<(), ShardError> {
-        if self.coordinators.next_timeout.take_if(|timeout| *timeout <= now.moment).is_some() && !self.is_sealed {
-            let timeouts = self
-                .coordinators
-                .groups
-                .iter()
-                .filter_map(|(replica, groups)| Some((*replica, groups.poll_timeout()?)));
-            for (replica, timeout) in timeouts.collect::<Vec<_>>() {
-                if timeout <= now.moment {
-                    self.with_coordinator(GROUPS, replica, |groups, backing| groups.handle_timeout(backing, now));
+        let is_due = |timeout: Moment| timeout <= now.moment;
+        if self.coordinators.next_timeout.take_if(|timeout| is_due(*timeout)).is_some() && !self.is_sealed {
+            for replica in self.coordinators.replicas() {
+                if ANY(&mut self.coordinators, replica).and_then(|it| it.poll_timeout()).is_some_and(is_due) {
+                    self.with_coordinator(ANY, replica, |coordinator, backing| {
+                        coordinator.handle_timeout(backing, now)
+                    });
                 } else {
-                    self.coordinators.note_timeout(Some(timeout));
+                    self.coordinators.note_needs_of(replica);
                 }
             }
         }
@@ -159,13 +201,12 @@ impl Shard {
         if self.coordinators.loading_at(replica) != Some(from) {
             return Ok(());
         }
-        let loaded = if Some(replica) == self.metadata_replica {
-            let batches = self.batches_to_replay(replica, from, read)?;
-            self.with_coordinator(CONTROLLER, replica, |controller, backing| controller.load(batches, backing, now))
-        } else {
-            let batches = read?.into_bytes();
-            self.with_coordinator(GROUPS, replica, |groups, backing| groups.load(batches, backing, now))
+        let batches = match self.metadata_replica == Some(replica) {
+            true => self.batches_to_replay(replica, from, read)?,
+            false => read?.into_bytes(),
         };
+        let loaded =
+            self.with_coordinator(ANY, replica, |coordinator, backing| coordinator.load(batches, backing, now));
         loaded.transpose().map_err(|error| self.unreadable_log(replica, &error))?;
         // One that has read all that is committed goes on at the next commit.
         if self.coordinators.loading_at(replica).is_some_and(|next| next < self.store.log(replica).high_watermark()) {

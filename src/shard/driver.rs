@@ -119,8 +119,7 @@ impl LocalShard {
 
     /// Takes another node's messages to the shards that they are for, in one hop to each.
     pub async fn deliver(&self, from: NodeId, mut messages: Vec<PeerMessage>) {
-        let owner =
-            |message: &PeerMessage| message.shard_key().map_or(ShardId::FIRST, |key| self.sharding.owner_of(key));
+        let owner = |message: &PeerMessage| message.shard(self.sharding);
         while let Some(shard) = messages.first().map(owner) {
             let share: Vec<_> = messages.extract_if(.., |message| owner(message) == shard).collect();
             self.tell(shard, move |shard, now| {
@@ -283,7 +282,12 @@ impl LocalShard {
             let message = self.shard.borrow_mut().poll_message();
             match message {
                 None => self.messages_due.wait().await,
-                Some(Message::Publish(image)) => self.published.replace(image),
+                Some(Message::Publish(image)) => {
+                    let shown = Arc::clone(&image);
+                    self.tell_all(|shard, now| shard.handle_published(shown, now)).await;
+                    self.published.replace(image);
+                }
+                Some(Message::Calls(to, headers)) => self.tell(to, |shard, now| shard.handle_calls(headers, now)).await,
                 Some(Message::Then(answer)) => answer(),
                 Some(Message::Announce(leaders)) => {
                     self.tell(ShardId::FIRST, |shard, _| shard.handle_announcements(leaders)).await

@@ -9,6 +9,7 @@ use rand_chacha::rand_core::{RngCore, SeedableRng};
 use rustc_hash::FxHashMap;
 
 use super::agent::Agent;
+use super::calls::Calls;
 use super::catch_up::Shipper;
 use super::confirm::Confirmations;
 use super::coordinators::Coordinators;
@@ -72,8 +73,9 @@ pub struct Shard {
     pub(super) produces: Produces,
     pub(super) confirmations: Confirmations,
     pub(super) coordinators: Coordinators,
+    pub(super) calls: Calls,
     pub(super) readers: FxHashMap<LookupId, Reader>,
-    /// The metadata by which its replicas were last placed.
+    /// The newest metadata, from when its replicas were first placed.
     pub(super) image: Option<Arc<Image>>,
     /// Folders of replicas that the metadata log does not know, which no new replica may take.
     pub(super) unclaimed_folders: BTreeSet<String>,
@@ -131,6 +133,7 @@ impl Shard {
             produces: Produces::default(),
             confirmations: Confirmations::default(),
             coordinators: Coordinators::default(),
+            calls: Calls::new(setup.incarnation),
             readers: FxHashMap::default(),
             image: None,
             unclaimed_folders: BTreeSet::new(),
@@ -160,6 +163,7 @@ impl Shard {
         self.advance_groups(now);
         self.advance_controller(now)?;
         std::mem::take(&mut self.confirmations.due).into_iter().for_each(|read| read(self, now));
+        self.advance_calls(now);
         self.advance_catch_up(now);
         self.has_more_lookups = self.advance_lookups(now)?;
         if self.is_sealed && self.schedule.is_flushed() && !self.replicas.any_proposing() {
@@ -186,7 +190,8 @@ impl Shard {
         (self.replicas.any_proposing() && self.store.can_start_round())
             || self.has_more_lookups
             || !self.confirmations.due.is_empty()
-            || !self.coordinators.loading.is_empty()
+            || self.coordinators.has_work()
+            || self.calls.has_work()
             || self.agent.as_ref().is_some_and(|agent| agent.has_work() && !self.is_sealed)
     }
 
@@ -195,6 +200,7 @@ impl Shard {
         let timeouts = [
             self.store.poll_timeout(),
             self.coordinators.poll_timeout(),
+            self.calls.poll_timeout(),
             self.group_timeout(),
             self.shipper.poll_timeout(),
             agent,
@@ -214,17 +220,23 @@ impl Shard {
     pub fn poll_peer(&mut self) -> Option<(NodeId, Lane, PeerMessage)> {
         let (node, message) =
             self.agent.as_mut().and_then(|agent| agent.poll_peer()).or_else(|| self.around.outbox.pop_front())?;
-        let is_control = !matches!(&message.header, Header::Group(group) if group.key != ShardKey::METADATA);
-        Some((node, if is_control { Lane::Control } else { Lane::Data }, message))
+        let lane = match &message.header {
+            Header::Group(group) if group.key != ShardKey::METADATA => Lane::Data,
+            Header::Call(_) | Header::Return { .. } => Lane::Data,
+            _ => Lane::Control,
+        };
+        Some((node, lane, message))
     }
 
-    /// Give it to the shard that the message's key picks.
+    /// Give it to [`PeerMessage::shard`].
     pub fn handle_peer(&mut self, node: NodeId, mut message: PeerMessage, now: Now) {
         let payload = message.take_payload();
         match message.header {
             _ if self.is_sealed => {}
             Header::Group(message) => self.handle_group_message(node, message, payload, now),
             Header::Prefer { leader, .. } => drop(self.run(leader, now, |partition, env| partition.group.prefer(env))),
+            Header::Call(call) => self.handle_call(node, *call, now),
+            Header::Return { id, codes } => self.handle_return(id, codes, now),
             header => self.handle_agent_message(node, header, payload, now),
         }
     }

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::cluster::{Change, Founding, Image, Leadership};
+use crate::peer::Header;
 use crate::replication::Liveness;
+use crate::runtime::mesh::ShardId;
 use crate::wire::{PartitionIndex, ReplicaId, TopicId};
 
 pub type Announcement = (TopicId, PartitionIndex, Leadership);
@@ -17,7 +19,9 @@ pub enum Message {
     Liveness(Arc<Liveness>),
     /// For [`super::Shard::handle_announcements`] on the first shard.
     Announce(Vec<Announcement>),
-    /// For requests to read.
+    /// For [`super::Shard::handle_calls`] on that shard.
+    Calls(ShardId, Vec<Header>),
+    /// For [`super::Shard::handle_published`] on every shard, and then for requests to read.
     Publish(Arc<Image>),
     /// To be stored in the manifest, and then given to [`super::Shard::handle_founding_stored`].
     StoreFounding(Founding),

@@ -4,6 +4,7 @@
 //! [`LocalShard`] on a reactor, and the simulator. Only its own shard ever touches a replica.
 
 mod agent;
+mod calls;
 mod catch_up;
 mod confirm;
 mod controlling;

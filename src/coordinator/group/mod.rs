@@ -28,6 +28,7 @@ pub use classic::{
     Protocol, State, SyncRequest, SyncResult, Synced,
 };
 pub use commits::{Commit, CommitKind, CommitRequest, PartitionCodes};
+pub(crate) use deadlines::Deadlines;
 pub use fetches::{FetchedTopic, WantedTopic};
 pub use groups::Groups;
 pub use ids::{Generation, GroupId, InstanceId, MemberId, TopicName};

@@ -54,7 +54,7 @@ pub struct Space {
 
 pub struct Disk {
     host: HostDisk,
-    workers: Workers,
+    pub workers: Workers,
     ring: Rc<Ring>,
     descriptors: RefCell<Descriptors>,
     cold_reads: Semaphore,

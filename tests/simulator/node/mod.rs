@@ -185,7 +185,7 @@ impl Node {
     }
 
     pub fn deliver(&mut self, from: NodeId, message: PeerMessage, now: Now) {
-        let owner = message.shard_key().map_or(ShardId::FIRST, |key| self.sharding().owner_of(key));
+        let owner = message.shard(self.sharding());
         self.tell(self.life, owner, Box::new(move |shard, now| shard.handle_peer(from, message, now)), now);
     }
 

@@ -179,8 +179,10 @@ impl Process {
         match message {
             Message::Publish(image) => {
                 check_no_epoch_falls(&self.published, &image);
-                self.published = image;
+                self.published = Arc::clone(&image);
+                self.tell_all(|shard, now| shard.handle_published(image, now), now);
             }
+            Message::Calls(to, headers) => self.tell(to, Box::new(|shard, now| shard.handle_calls(headers, now)), now),
             Message::Announce(leaders) => {
                 self.outputs.extend(leaders.iter().map(|(topic, index, it)| Output::Leads(*topic, *index, it.epoch)));
                 self.tell(ShardId::FIRST, Box::new(|shard, _| shard.handle_announcements(leaders)), now);

@@ -1,0 +1,7 @@
+mod admin;
+mod ending;
+mod enlisting;
+mod epochs;
+mod formats;
+mod rig;
+mod timeouts;
