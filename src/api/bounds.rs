@@ -64,6 +64,7 @@ impl Shape {
             ApiKey::Fetch => (17 + since(7, 8) - since(15, 4), 16 + since(5, 8) + since(9, 4) + since(12, 4)),
             ApiKey::ListOffsets => (4 + since(2, 1), 12 + since(4, 4)),
             ApiKey::OffsetForLeaderEpoch => (since(3, 4), 12),
+            ApiKey::DeleteRecords => (0, 12),
             _ => return None,
         };
         Some(Self {

@@ -65,6 +65,7 @@ apis! {
         ListGroups, Broker => list_groups(ListGroupsRequestData);
         CreateTopics, All => create_topics(CreateTopicsRequestData);
         DeleteTopics, All => delete_topics(DeleteTopicsRequestData);
+        DeleteRecords, Broker => delete_records(DeleteRecordsRequestData);
         InitProducerId, Broker => init_producer_id(InitProducerIdRequestData);
         OffsetForLeaderEpoch, Broker => offset_for_leader_epoch(OffsetForLeaderEpochRequestData);
         AddPartitionsToTxn, Broker => add_partitions_to_txn(AddPartitionsToTxnRequestData);

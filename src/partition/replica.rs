@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::epochs::Epochs;
 use super::producers::{Producers, Verdict};
-use super::state::State;
-use crate::replication::{Env, Group, GroupState, LogEvent, Members};
+use super::state::{Ledger, State};
+use crate::replication::{Env, Group, GroupState, LogEvent, Members, Wanted};
 use crate::runtime::clock::Now;
 use crate::storage::{EntryId, LogName, RecoveredLog, Span, Store, Vote};
 use crate::wire::{ErrorCode, LeaderEpoch, Offset, Refusal, ReplicaId, Term, ValidBatch};
@@ -48,7 +49,7 @@ pub struct Partition {
 impl Partition {
     /// `founders` is set if the replica is one of the partition's first.
     pub fn create(store: &mut Store, replica: ReplicaId, name: LogName, founders: Option<Members>) -> Self {
-        let state = State { group: GroupState::first(founders), epochs: Epochs::default(), producers: Vec::new() };
+        let state = State { group: GroupState::first(founders), ledger: Ledger::default() };
         store.create(replica, name, &state.encode());
         Self::at_checkpoint(store, replica, state, Vote::default(), EntryId::default())
             .expect("the controller's replicas make a valid group")
@@ -75,14 +76,19 @@ impl Partition {
         let group = Group::new(store, replica, state.group, vote, applied)?;
         Some(Self {
             group,
-            producers: Producers::restore(state.producers),
-            epochs: state.epochs,
+            producers: Producers::restore(state.ledger.producers),
+            epochs: state.ledger.epochs,
             unproposed: SmallVec::new(),
         })
     }
 
     pub fn replica(&self) -> ReplicaId {
         self.group.replica()
+    }
+
+    /// Where the first open transaction begins, or else the high watermark.
+    pub fn last_stable_offset(&self, store: &Store) -> Offset {
+        store.log(self.replica()).high_watermark()
     }
 
     /// The epoch in which this replica leads and serves.
@@ -153,7 +159,7 @@ impl Partition {
                 _ => {}
             }
         }
-        let span = store.append(self.replica(), batch, epoch, rules.segment_bytes, now.moment);
+        let span = store.append(self.replica(), batch, epoch, rules.segment_bytes, now);
         if !self.unproposed.last_mut().is_some_and(|last| last.absorb(span)) {
             self.unproposed.push(span);
         }
@@ -181,7 +187,7 @@ impl Partition {
         size_bytes
     }
 
-    /// Producers and epochs come from the batches alone, so they are the same however the batches arrived.
+    /// Producers and epochs come from the batches, or from a leader that has had them all.
     fn follow_log(&mut self, events: &mut Vec<LogEvent>, store: &Store) {
         for event in events.drain(..) {
             match event {
@@ -193,19 +199,44 @@ impl Partition {
                     self.producers.truncate(end);
                     self.epochs.truncate(end);
                 }
+                LogEvent::Reset => self.install(Ledger::default()),
+                LogEvent::Installed(ledger) => match Ledger::decode(&ledger) {
+                    Some(ledger) => self.install(ledger),
+                    None => {
+                        tracing::error!("replica {} cannot read the producers that its leader sent", self.replica())
+                    }
+                },
             }
         }
         self.producers.commit(store.log(self.replica()).high_watermark());
     }
 
+    fn install(&mut self, ledger: Ledger) {
+        (self.producers, self.epochs) = (Producers::restore(ledger.producers), ledger.epochs);
+    }
+
+    /// Sends a follower the batches that were read for it, and with the last of them the ledger.
+    pub fn ship(&mut self, wanted: Wanted, batches: Option<Bytes>, env: &mut Env<'_>) {
+        let high_watermark = env.store.log(self.replica()).high_watermark();
+        let ledger = || ledger(&mut self.producers, &self.epochs, high_watermark, i64::MIN).encode();
+        self.group.ship(wanted, batches, ledger, env);
+    }
+
     /// Hands the store this replica's state as of its last applied entry.
     pub fn checkpoint(&mut self, producer_expiration: Duration, env: &mut Env<'_>) {
-        let (producers, mut epochs) =
-            (self.producers.checkpoint(expired_ms(env.now, producer_expiration)), self.epochs.clone());
-        epochs.truncate(env.store.log(self.replica()).high_watermark());
+        let high_watermark = env.store.log(self.replica()).high_watermark();
+        let ledger =
+            ledger(&mut self.producers, &self.epochs, high_watermark, expired_ms(env.now, producer_expiration));
         let (group, needed) = self.group.checkpoint(env);
-        env.store.checkpoint(self.replica(), self.group.applied(), State { group, epochs, producers }.encode(), needed);
+        env.store.checkpoint(self.replica(), self.group.applied(), State { group, ledger }.encode(), needed);
     }
+}
+
+/// Forgets the producers that last wrote at or before `expired_ms`.
+fn ledger(producers: &mut Producers, epochs: &Epochs, high_watermark: Offset, expired_ms: i64) -> Ledger {
+    let mut epochs = epochs.clone();
+    epochs.truncate(high_watermark);
+    Ledger { epochs, producers: producers.checkpoint(expired_ms) }
 }
 
 pub fn epoch_of(term: Term) -> LeaderEpoch {

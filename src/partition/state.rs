@@ -13,8 +13,24 @@ const VERSION: u8 = 1;
 #[derive(Archive, Serialize, Deserialize)]
 pub(super) struct State {
     pub group: GroupState,
+    pub ledger: Ledger,
+}
+
+/// What the committed batches add up to. It outlives them, so it is sent to a replica at the end of its catch-up.
+#[derive(Default, Archive, Serialize, Deserialize)]
+pub(super) struct Ledger {
     pub epochs: Epochs,
     pub producers: Vec<(ProducerId, Producer)>,
+}
+
+impl Ledger {
+    pub fn encode(&self) -> Vec<u8> {
+        rkyv::to_bytes::<Error>(self).expect("writing to memory cannot fail").to_vec()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        rkyv::from_bytes::<Self, Error>(bytes).ok()
+    }
 }
 
 impl State {

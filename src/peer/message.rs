@@ -199,22 +199,40 @@ pub enum Say {
     /// The sender no longer leads.
     Resign,
     /// For a replica that the leader's entries no longer reach. The payload is committed batches from `from` on; with
-    /// no `from` it only asks where to start. `members` is set once they reach the leader's `applied` entry.
+    /// no `from` it only asks where to start. `arrival` is set once they reach the leader's `applied` entry, and holds
+    /// all else that is as of that entry.
     Ship {
         from: Option<Offset>,
         applied: EntryId,
-        members: Option<Vec<u8>>,
+        arrival: Option<Vec<u8>>,
+    },
+    /// The leader cannot continue a log that ends at `from`. The receiver is to empty it, and begin again at `start`.
+    StartOver {
+        from: Offset,
+        applied: EntryId,
+        start: Offset,
     },
     /// The sender needs committed batches from this offset on.
     Want {
         from: Offset,
+        /// It holds no record.
+        is_empty: bool,
+        applied: RaftIndex,
     },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct EntryHeader {
     pub term: Term,
-    /// The body is the group's new members, and not batches.
-    pub is_membership: bool,
+    pub kind: EntryKind,
     pub size_bytes: u32,
+}
+
+/// What an entry's body is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub enum EntryKind {
+    /// There may be none.
+    Batches,
+    Members,
+    Command,
 }

@@ -25,8 +25,8 @@ pub use codec::{Nonsense, decode, encode, max_frame_bytes};
 pub use directory::KnownBroker;
 pub use handshake::{Hello, Opening, Verdict};
 pub use message::{
-    Announcements, CommandId, EntryHeader, Greeting, GroupMessage, Header, Heartbeat, Incarnation, Lane, PeerMessage,
-    Say,
+    Announcements, CommandId, EntryHeader, EntryKind, Greeting, GroupMessage, Header, Heartbeat, Incarnation, Lane,
+    PeerMessage, Say,
 };
 pub use metrics::PeerMetrics;
 pub use transport::{Errand, Host, Network, Pending, Transport};

@@ -2,24 +2,28 @@
 //!
 //! It gives up the entries that it has not applied, although it may have acknowledged them. That is safe because it
 //! lacks the leader's applied entry: a majority without this replica holds that entry, and so all before it.
+//! For the same reason it may give up its whole log, when the leader no longer has the batches that would continue it.
 
-use std::sync::Arc;
+use std::ops::ControlFlow::{self, Break, Continue};
 
 use bytes::Bytes;
 
-use super::group::{Env, Group};
-use super::members::Members;
+use super::arrival::Arrival;
+use super::group::{Env, Group, LogEvent};
 use super::messages;
 use crate::peer::Say;
 use crate::storage::{EntryId, FileNumber, RoundNumber, Span, Store};
 use crate::wire::{Offset, RaftIndex, ReplicaId, StoredBatches, Term};
+
+/// Far beyond any log, and far from overflow.
+const MAX_START: i64 = 1 << 62;
 
 /// A shipment that is journaled and not yet durable.
 pub(super) struct Shipment {
     pub round: RoundNumber,
     pub file: FileNumber,
     span: Option<Span>,
-    reaches: Option<(EntryId, Arc<Members>)>,
+    reaches: Option<(EntryId, Arrival)>,
     leader: (ReplicaId, Term),
     /// The leader's applied entry.
     leaders_entry: EntryId,
@@ -36,8 +40,10 @@ impl Group {
 
     /// A full store asks at a later ping. What was asked for is always taken, since the leader is slow to send it again.
     fn want_more(&self, leader: ReplicaId, env: &mut Env<'_>) {
-        if self.shipment.is_none() && !(self.is_adrift && env.store.is_full()) {
-            self.send(leader, Say::Want { from: env.store.log(self.replica()).high_watermark() }, env.around);
+        let log = env.store.log(self.replica());
+        if self.shipment.is_none() && !log.is_resetting() && !(self.is_adrift && env.store.is_full()) {
+            let (from, applied) = (log.high_watermark(), self.applied().index);
+            self.send(leader, Say::Want { from, is_empty: from == log.start_offset(), applied }, env.around);
         }
     }
 
@@ -56,24 +62,72 @@ impl Group {
         leader: (ReplicaId, Term),
         from: Option<Offset>,
         leaders_entry: EntryId,
-        members: Option<Vec<u8>>,
+        arrival: Option<Vec<u8>>,
         payload: &[u8],
         env: &mut Env<'_>,
     ) -> bool {
-        let members = members.map(|bytes| Members::decode(&bytes));
-        let batches = StoredBatches::parse(payload)
-            .filter(|batches| Some(batches.base_offset()) == from && batches.checksums_match());
-        if matches!(members, Some(None))
+        let arrival = arrival.map(|bytes| Arrival::decode(&bytes).zip(Some(bytes)));
+        let batches = StoredBatches::parse(payload).filter(|batches| batches.checksums_match());
+        if matches!(arrival, Some(None))
             || batches.is_none() != payload.is_empty()
             || !messages::is_possible(leaders_entry, leader.1)
         {
             return false;
         }
+        // A new leader may know of fewer commits than we do. It learns of them from our next request.
+        let arrival = arrival.flatten().filter(|_| leaders_entry.index >= self.applied().index);
+        let from = from.filter(|_| batches.is_some() || arrival.is_some());
+        if let Break(is_sound) = self.admit_catch_up(leader, from, leaders_entry, env) {
+            return is_sound;
+        }
+        let (log, first) = (env.store.log(self.replica()), batches.and_then(|batches| batches.iter().next()));
+        if first.is_some_and(|(first, _)| !log.is_continued_by(first.base_offset, first.next_offset())) {
+            return false;
+        }
+        self.go_adrift(env);
+        let span = batches.map(|batches| self.append_stored(batches, env));
+        let (reaches, stored) =
+            arrival.map(|(arrival, bytes)| ((leaders_entry, arrival), (leaders_entry, bytes))).unzip();
+        let file = env.store.journal_shipment(self.replica(), self.applied().index, span, stored, env.now);
+        self.shipment =
+            Some(Box::new(Shipment { round: env.store.pending_round(), file, span, reaches, leader, leaders_entry }));
+        true
+    }
+
+    /// Empties the log. Once that is durable, the leader's next ping is answered with a request for a full copy.
+    pub(super) fn start_over(
+        &mut self,
+        leader: (ReplicaId, Term),
+        from: Offset,
+        leaders_entry: EntryId,
+        start: Offset,
+        env: &mut Env<'_>,
+    ) -> bool {
+        if !messages::is_possible(leaders_entry, leader.1) || !(0..MAX_START).contains(&start.0) {
+            return false;
+        }
+        if let Break(is_sound) = self.admit_catch_up(leader, Some(from), leaders_entry, env) {
+            return is_sound;
+        }
+        self.go_adrift(env);
+        env.store.reset(self.replica(), start);
+        env.around.events.push(LogEvent::Reset);
+        true
+    }
+
+    /// Goes on if this replica needs catching up, ends at `from`, and is ready for it. Otherwise it answers the leader.
+    fn admit_catch_up(
+        &mut self,
+        leader: (ReplicaId, Term),
+        from: Option<Offset>,
+        leaders_entry: EntryId,
+        env: &mut Env<'_>,
+    ) -> ControlFlow<bool> {
         let log = &self.node.raft.raft_log;
         let has_entry =
             log.committed >= leaders_entry.index.0 || log.match_term(leaders_entry.index.0, leaders_entry.term.0);
         if leader.1 < self.term() || (has_entry && !self.is_adrift) {
-            return self.acknowledge(leader, leaders_entry, env);
+            return Break(self.acknowledge(leader, leaders_entry, env));
         }
         self.take_raft_message(leader, Say::Ping { commit: RaftIndex(0), round: None }, Bytes::new(), env);
         // The term must be journaled ahead of an entry of that term, and nothing may be on its way to be applied.
@@ -82,42 +136,23 @@ impl Group {
             && self.shipment.is_none()
             && !self.is_leader()
             && self.node.raft.raft_log.committed == self.applied().index.0;
+        let log = env.store.log(self.replica());
+        if is_quiet && !log.is_resetting() && from == Some(log.high_watermark()) {
+            return Continue(());
+        }
         if !is_quiet && self.shipment.is_none() {
             self.owes_want = Some(leader.0);
-        } else if !is_quiet
-            || from != Some(env.store.log(self.replica()).high_watermark())
-            || (batches.is_none() && members.is_none())
-        {
-            self.want_more(leader.0, env);
         } else {
-            self.journal_shipment(leader, leaders_entry, batches, members.flatten(), env);
+            self.want_more(leader.0, env);
         }
-        true
+        Break(true)
     }
 
-    fn journal_shipment(
-        &mut self,
-        leader: (ReplicaId, Term),
-        leaders_entry: EntryId,
-        batches: Option<StoredBatches<'_>>,
-        members: Option<Members>,
-        env: &mut Env<'_>,
-    ) {
-        let applied = self.applied();
-        self.cut_after(applied.index, env);
-        self.move_library_to(applied.index);
+    fn go_adrift(&mut self, env: &mut Env<'_>) {
+        let applied = self.applied().index;
+        self.cut_after(applied, env);
+        self.move_library_to(applied);
         self.is_adrift = true;
-        let span = batches.map(|batches| self.append_stored(batches, env));
-        // A new leader may know of fewer commits than we do. Our batches end where its do, so we are at our own entry.
-        let reaches = members.map(|members| match leaders_entry.index > applied.index {
-            true => (leaders_entry, Arc::new(members)),
-            false => (applied, Arc::clone(self.members())),
-        });
-        let reaches = reaches.filter(|(_, members)| !members.list.is_empty());
-        let stored = reaches.as_ref().map(|(entry, members)| (*entry, members.encode()));
-        let file = env.store.journal_shipment(self.replica(), applied.index, span, stored, env.now);
-        self.shipment =
-            Some(Box::new(Shipment { round: env.store.pending_round(), file, span, reaches, leader, leaders_entry }));
     }
 
     /// Asks for the shipment that came at a busy moment.
@@ -133,7 +168,7 @@ impl Group {
             return 0;
         };
         let Shipment { span, reaches, leader, leaders_entry, .. } = *shipment;
-        self.apply_shipment(span, reaches, env.store);
+        self.apply_shipment(span, reaches, env.store, &mut env.around.events);
         if leader.1 == self.term() && self.node.raft.leader_id == leader.0.0 {
             self.correspondent = self.election.leader_node.map(|node| (leader.0, node));
             if self.is_adrift {
@@ -148,16 +183,19 @@ impl Group {
     pub(super) fn apply_shipment(
         &mut self,
         span: Option<Span>,
-        reaches: Option<(EntryId, Arc<Members>)>,
+        reaches: Option<(EntryId, Arrival)>,
         store: &mut Store,
+        events: &mut Vec<LogEvent>,
     ) {
         span.into_iter().for_each(|span| store.commit(self.replica(), span));
         self.is_adrift = reaches.is_none();
-        if let Some((entry, members)) = reaches {
+        if let Some((entry, arrival)) = reaches {
             let end = store.log(self.replica()).high_watermark();
             self.node.mut_store().reset(entry, end);
             self.move_library_to(entry.index);
-            self.set_members(members);
+            self.set_members(arrival.members.into());
+            store.raise_marks(self.replica(), arrival.marks);
+            events.extend(arrival.state.map(LogEvent::Installed));
         }
     }
 

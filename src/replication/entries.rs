@@ -10,7 +10,8 @@ use raft::eraftpb::{ConfState, Entry, EntryType, HardState, Snapshot};
 use raft::{GetEntriesContext, RaftState, StorageError};
 
 use super::members::{Members, Role};
-use crate::storage::{EntryBody, EntryId, FileNumber, Span, Store, Vote};
+use crate::peer::EntryKind;
+use crate::storage::{Command, EntryBody, EntryId, FileNumber, Span, Store, Vote};
 use crate::wire::{Offset, RaftIndex, ReplicaId};
 
 /// What one append carries, unless its first entry is larger.
@@ -22,19 +23,53 @@ pub(super) enum Body {
     Empty,
     Batches(Span),
     Members(Arc<Members>),
+    Command(Command),
 }
 
+/// In the journal, these bytes come before the body.
+const MEMBERS_TAG: u8 = 1;
+const COMMAND_TAG: u8 = 2;
+
 impl Body {
+    pub fn kind(&self) -> EntryKind {
+        match self {
+            Self::Empty | Self::Batches(_) => EntryKind::Batches,
+            Self::Members(_) => EntryKind::Members,
+            Self::Command(_) => EntryKind::Command,
+        }
+    }
+
+    /// A body that is not batches, as it is sent.
+    pub fn decode(kind: EntryKind, bytes: &[u8]) -> Option<Self> {
+        match kind {
+            EntryKind::Batches => bytes.is_empty().then_some(Self::Empty),
+            EntryKind::Members => Some(Self::Members(Members::decode(bytes)?.into())),
+            EntryKind::Command => Command::decode(bytes).map(Self::Command),
+        }
+    }
+
+    /// The same, as it is journaled.
+    pub fn recover(bytes: &[u8]) -> Option<Self> {
+        match bytes {
+            [] => Some(Self::Empty),
+            [MEMBERS_TAG, rest @ ..] => Self::decode(EntryKind::Members, rest),
+            [COMMAND_TAG, rest @ ..] => Self::decode(EntryKind::Command, rest),
+            _ => None,
+        }
+    }
+
     pub fn span(&self) -> Option<Span> {
         if let Self::Batches(span) = self { Some(*span) } else { None }
     }
 
     pub fn journal(&self, store: &mut Store, replica: ReplicaId, id: EntryId, time_ms: i64) -> FileNumber {
-        match self {
-            Self::Empty => store.journal_entry(replica, id, time_ms, EntryBody::Own(&[])),
-            Self::Batches(span) => store.journal_entry(replica, id, time_ms, EntryBody::Batches(*span)),
-            Self::Members(members) => store.journal_entry(replica, id, time_ms, EntryBody::Own(&members.encode())),
-        }
+        let own = match self {
+            Self::Batches(span) => return store.journal_entry(replica, id, time_ms, EntryBody::Batches(*span)),
+            Self::Empty => Vec::new(),
+            Self::Members(members) => [vec![MEMBERS_TAG], members.encode()].concat(),
+            Self::Command(command) => [vec![COMMAND_TAG], command.encode()].concat(),
+        };
+        store.journal_entry(replica, id, time_ms, EntryBody::Own(&own))
     }
 }
 

@@ -21,6 +21,8 @@ pub(super) struct Follower {
     /// The entry that it must reach to count as keeping up, and since when.
     mark: (RaftIndex, Moment),
     pub shipping: Option<Shipping>,
+    /// All that it holds was shipped by this leader, in one go.
+    pub is_copying: bool,
 }
 
 #[derive(Default)]
@@ -46,6 +48,7 @@ impl Followers {
         for follower in self.0.iter_mut().filter(|follower| has_changed(follower.member.replica.node)) {
             any_in_sync |= follower.is_in_sync;
             (follower.has_answered, follower.is_in_sync, follower.shipping) = (false, false, None);
+            follower.is_copying = false;
         }
         any_in_sync
     }
@@ -79,6 +82,7 @@ impl Group {
                     is_lagging: false,
                     mark,
                     shipping: None,
+                    is_copying: false,
                 }),
             }
         }
@@ -95,6 +99,7 @@ impl Group {
             .take_if(|shipping| index.is_some_and(|index| index >= base.min(shipping.install().unwrap_or(base))))
             .is_some()
         {
+            follower.is_copying = false;
             self.node.raft.send_append(from.0);
         }
         // A late rejection can move the library's next entry to one that the follower has.

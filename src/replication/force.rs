@@ -1,5 +1,6 @@
 //! An operator's last resort: a stopped replica becomes its group's only member, with whatever it holds.
 
+use super::arrival::Arrival;
 use super::group::Group;
 use super::members::{Member, Members, Role};
 use crate::cluster::Replica;
@@ -38,7 +39,9 @@ impl Group {
         let step = (self.term().0 / TERMS_PER_STEP + 2).max((now.wall_ms / HOUR_MS).unsigned_abs());
         let term = Term(step * TERMS_PER_STEP + u64::from(own.node.0.unsigned_abs()) % TERMS_PER_STEP);
         let last = self.entries().last().0.index;
-        let reaches = (EntryId { index: last.next(), term }, Members::sole_survivor(own, term).encode());
+        let arrival =
+            Arrival { members: Members::sole_survivor(own, term), marks: store.log(own.id).marks(), state: None };
+        let reaches = (EntryId { index: last.next(), term }, arrival.encode());
         store.journal_vote(own.id, Vote { term, voted_for: None });
         store.journal_shipment(own.id, last, None, Some(reaches), now);
         term

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use raft::eraftpb::{Entry, EntryType, Message, MessageType};
+use raft::eraftpb::{Message, MessageType};
 use raft::{RawNode, StateRole};
 
 use super::catch_up::Shipment;
 use super::election::Election;
-use super::entries::{Body, Entries};
+use super::entries::{Body, Entries, Held};
 use super::lead::Lead;
 use super::members::{Member, Members};
 use super::{Liveness, Presence, messages};
-use crate::peer::{GroupMessage, Header, PeerMessage, Say};
+use crate::peer::{EntryKind, GroupMessage, Header, PeerMessage, Say};
 use crate::runtime::clock::Now;
-use crate::storage::{EntryId, RoundNumber, ShardKey, Span, Store};
+use crate::storage::{Command, EntryId, RoundNumber, ShardKey, Span, Store};
 use crate::wire::{BatchHeader, NodeId, Offset, RaftIndex, ReplicaId, StoredBatches, Term};
 
 /// Twice what forcing a group adds to its term. A term near the limit would leave no room for another election.
@@ -43,10 +43,18 @@ pub struct Env<'a> {
     pub now: Now,
 }
 
-/// A change to the log's end that its owner did not make.
+/// A change to the log that its owner did not make.
 pub enum LogEvent {
-    Appended { batch: BatchHeader, time_ms: i64 },
+    Appended {
+        batch: BatchHeader,
+        time_ms: i64,
+    },
     Truncated(Offset),
+    /// The log is emptied for a full copy.
+    Reset,
+    /// The state of the leader's owner as of the log's end, all of which is committed. Batches that were deleted or
+    /// compacted away are part of it, so it replaces what was derived from those that came.
+    Installed(Vec<u8>),
 }
 
 pub struct Group {
@@ -133,12 +141,20 @@ impl Group {
         self.propose_body(Body::Batches(span));
     }
 
+    /// Returns false unless it leads and takes writes. One that is on its way already is not proposed again.
+    pub fn propose_command(&mut self, command: Command) -> bool {
+        let takes_writes = self.leading_term().is_some() && !self.is_handing_over() && !self.awaits_controller();
+        let is_covered = |held: &Held| matches!(held.body, Body::Command(earlier) if earlier.covers(command));
+        if takes_writes && !self.entries().unapplied().any(is_covered) {
+            self.propose_body(Body::Command(command));
+        }
+        takes_writes
+    }
+
     pub(super) fn propose_body(&mut self, body: Body) {
         assert_eq!(self.node.raft.state, StateRole::Leader);
-        // The type alone makes the library allow one change of members at a time. Its parser gets no bytes.
-        let entry_type =
-            if matches!(body, Body::Members(_)) { EntryType::EntryConfChange } else { EntryType::EntryNormal };
-        let entries = vec![Entry { entry_type, ..Entry::default() }].into();
+        // The library's parser gets no bytes.
+        let entries = vec![messages::entry_of(body.kind())].into();
         let proposal =
             Message { msg_type: MessageType::MsgPropose, from: self.node.raft.id, entries, ..Message::default() };
         self.node.raft.step(proposal).expect("a leader that has not told another to take over takes every proposal");
@@ -181,10 +197,15 @@ impl Group {
         self.correspondent = Some((from, node));
         let is_current = term >= self.term();
         let is_sound = match say {
-            Say::Ship { from: offset, applied, members } => {
-                self.take_shipment((from, term), offset, applied, members, &payload, env)
+            Say::Ship { from: offset, applied, arrival } => {
+                self.take_shipment((from, term), offset, applied, arrival, &payload, env)
             }
-            Say::Want { from: offset } if term == self.term() => self.handle_want(from, offset, env.now.moment),
+            Say::StartOver { from: offset, applied, start } => {
+                self.start_over((from, term), offset, applied, start, env)
+            }
+            Say::Want { from: offset, is_empty, applied } if term == self.term() => {
+                self.handle_want(from, (offset, is_empty), applied, env.now.moment)
+            }
             Say::Resign if term == self.term() && from.0 == self.node.raft.leader_id => {
                 self.forget_leader();
                 true
@@ -252,7 +273,7 @@ impl Group {
         let Some(end) = new.peek().and_then(|first| self.entries().end_at(RaftIndex(first.index - 1))) else {
             return true;
         };
-        new.filter(|entry| entry.entry_type == EntryType::EntryNormal)
+        new.filter(|entry| messages::kind_of(entry) == EntryKind::Batches)
             .filter_map(|entry| StoredBatches::parse(&entry.data))
             .try_fold(end, |end, batches| (batches.base_offset() == end).then(|| batches.next_offset()))
             .is_some()

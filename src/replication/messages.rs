@@ -5,8 +5,7 @@ use raft::eraftpb::{Entry, EntryType, Message, MessageType};
 use smallvec::SmallVec;
 
 use super::entries::{Body, Entries};
-use super::members::Members;
-use crate::peer::{EntryHeader, Say};
+use crate::peer::{EntryHeader, EntryKind, Say};
 use crate::storage::{EntryId, Store};
 use crate::wire::{RaftIndex, ReplicaId, StoredBatches, Term};
 
@@ -78,8 +77,25 @@ pub(super) fn to_raft((from, term): (ReplicaId, Term), to: ReplicaId, say: Say, 
             ..of(if is_trial { MessageType::MsgRequestPreVoteResponse } else { MessageType::MsgRequestVoteResponse })
         },
         Say::TakeOver => of(MessageType::MsgTimeoutNow),
-        Say::Resign | Say::Ship { .. } | Say::Want { .. } => return None,
+        Say::Resign | Say::Ship { .. } | Say::StartOver { .. } | Say::Want { .. } => return None,
     })
+}
+
+/// The library allows one change of members at a time, which it knows by its type. It leaves the context alone.
+pub(super) fn entry_of(kind: EntryKind) -> Entry {
+    match kind {
+        EntryKind::Batches => Entry::default(),
+        EntryKind::Members => Entry { entry_type: EntryType::EntryConfChange, ..Entry::default() },
+        EntryKind::Command => Entry { context: Bytes::from_static(b"command"), ..Entry::default() },
+    }
+}
+
+pub(super) fn kind_of(entry: &Entry) -> EntryKind {
+    match entry.entry_type {
+        EntryType::EntryNormal if entry.context.is_empty() => EntryKind::Batches,
+        EntryType::EntryNormal => EntryKind::Command,
+        _ => EntryKind::Members,
+    }
 }
 
 fn to_raft_entries(
@@ -93,15 +109,11 @@ fn to_raft_entries(
     for header in headers {
         let size_bytes = Some(header.size_bytes as usize).filter(|size_bytes| *size_bytes <= payload.len())?;
         let data = payload.split_to(size_bytes);
-        let is_whole = if header.is_membership {
-            Members::decode(&data).is_some()
-        } else {
-            data.is_empty() || StoredBatches::parse(&data).is_some()
-        };
+        let is_whole = Body::decode(header.kind, &data).is_some()
+            || (header.kind == EntryKind::Batches && StoredBatches::parse(&data).is_some());
         previous = Some(EntryId { index: previous.index.next(), term: header.term })
             .filter(|entry| is_whole && entry.term >= previous.term && is_possible(*entry, term))?;
-        let entry_type = if header.is_membership { EntryType::EntryConfChange } else { EntryType::EntryNormal };
-        entries.push(Entry { index: previous.index.0, term: previous.term.0, entry_type, data, ..Entry::default() });
+        entries.push(Entry { index: previous.index.0, term: previous.term.0, data, ..entry_of(header.kind) });
     }
     Some(entries)
 }
@@ -146,24 +158,21 @@ pub(super) fn append_from_raft(
     for entry in &message.entries {
         let index = RaftIndex(entry.index);
         let held = entries.get(index).ok_or(index)?;
+        let mut push = |encoded: Vec<u8>| {
+            let size_bytes = encoded.len() as u32;
+            payload.push(encoded.into());
+            size_bytes
+        };
         let size_bytes = match &held.body {
             Body::Batches(span) if with_batches => {
                 payload.extend(store.share(ReplicaId(message.from), *span).ok_or(index)?);
                 span.size_bytes() as u32
             }
-            Body::Members(members) => {
-                let encoded = members.encode();
-                let size_bytes = encoded.len() as u32;
-                payload.push(encoded.into());
-                size_bytes
-            }
+            Body::Members(members) => push(members.encode()),
+            Body::Command(command) => push(command.encode()),
             Body::Batches(_) | Body::Empty => 0,
         };
-        headers.push(EntryHeader {
-            term: held.id.term,
-            is_membership: matches!(held.body, Body::Members(_)),
-            size_bytes,
-        });
+        headers.push(EntryHeader { term: held.id.term, kind: held.body.kind(), size_bytes });
     }
     Ok((
         Say::Append {

@@ -3,6 +3,7 @@
 //! It may use `peer` and the folders below, and is the only one that names the `raft` crate. Groups are never ticked,
 //! and no safety rests on a clock. An entry is applied only once it is committed and durable here.
 
+mod arrival;
 mod catch_up;
 mod detector;
 mod election;

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use raft::eraftpb::{ConfChange, ConfChangeType, Entry, EntryType, Message, MessageType};
+use raft::eraftpb::{ConfChange, ConfChangeType, Entry, Message, MessageType};
 
 use super::entries::Body;
 use super::group::{Env, Group, LogEvent};
 use super::members::{Members, Role};
 use super::messages;
-use crate::peer::PeerMessage;
+use crate::peer::{EntryKind, PeerMessage};
 use crate::storage::{EntryId, Span, Store, Vote};
 use crate::wire::{NodeId, RaftIndex, ReplicaId, StoredBatches, Term};
 
@@ -91,11 +91,12 @@ impl Group {
         }
         let body = if let Some((_, body)) = self.proposed.pop_front_if(|(index, _)| *index == id.index) {
             body
-        } else if entry.entry_type == EntryType::EntryConfChange {
-            Body::Members(Members::decode(&entry.data).expect("checked on receipt").into())
+        } else if let (EntryKind::Batches, Some(batches)) =
+            (messages::kind_of(entry), StoredBatches::parse(&entry.data))
+        {
+            Body::Batches(self.append_stored(batches, env))
         } else {
-            StoredBatches::parse(&entry.data)
-                .map_or(Body::Empty, |batches| Body::Batches(self.append_stored(batches, env)))
+            Body::decode(messages::kind_of(entry), &entry.data).expect("checked on receipt")
         };
         let file = body.journal(env.store, self.replica(), id, env.now.wall_ms);
         self.node.mut_store().push(id, body, file);
@@ -105,7 +106,7 @@ impl Group {
         env.around
             .events
             .extend(batches.iter().map(|(batch, _)| LogEvent::Appended { batch, time_ms: env.now.wall_ms }));
-        env.store.append_stored(self.replica(), batches, self.segment_bytes, env.now.moment)
+        env.store.append_stored(self.replica(), batches, self.segment_bytes, env.now)
     }
 
     /// Drops the entries after one, and every batch after it, proposed or not.
@@ -150,6 +151,10 @@ impl Group {
                     size_bytes += span.size_bytes();
                 }
                 Body::Members(members) => self.set_members(members),
+                Body::Command(command) => {
+                    store.apply(self.replica(), command);
+                    self.has_news = true;
+                }
             }
         }
         self.node.advance_apply_to(self.applied().index.0);

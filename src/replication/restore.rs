@@ -6,6 +6,7 @@ use std::sync::Arc;
 use raft::{Config, RawNode};
 use rkyv::{Archive, Deserialize, Serialize};
 
+use super::arrival::Arrival;
 use super::election::Election;
 use super::entries::{Body, Entries};
 use super::group::{Env, Group, LogEvent};
@@ -73,18 +74,13 @@ impl Group {
         events.extend(step.batches.into_iter().map(|batch| LogEvent::Appended { batch, time_ms: step.time_ms }));
         match step.what {
             Recovered::Entry(id, own) => {
-                let body = match step.span {
-                    Some(span) => Body::Batches(span),
-                    None if own.is_empty() => Body::Empty,
-                    None => {
-                        // The commit index is not stored, and a replica two changes behind could win with a majority
-                        // that shares no member with the present one. A change is proposed only after the last was applied.
-                        let earlier =
-                            self.entries().unapplied().rev().find(|held| matches!(held.body, Body::Members(_)));
-                        earlier.map(|held| held.id).into_iter().for_each(|earlier| self.restore_commit(earlier, store));
-                        Body::Members(Members::decode(&own)?.into())
-                    }
-                };
+                let body = step.span.map(Body::Batches).or_else(|| Body::recover(&own))?;
+                if matches!(body, Body::Members(_)) {
+                    // The commit index is not stored, and a replica two changes behind could win with a majority that
+                    // shares no member with the present one. A change is proposed only after the last was applied.
+                    let earlier = self.entries().unapplied().rev().find(|held| matches!(held.body, Body::Members(_)));
+                    earlier.map(|held| held.id).into_iter().for_each(|earlier| self.restore_commit(earlier, store));
+                }
                 self.node.mut_store().push(id, body, step.file);
                 let log = &mut self.node.raft.raft_log;
                 (log.unstable.offset, log.persisted) = (id.index.0 + 1, id.index.0);
@@ -92,13 +88,13 @@ impl Group {
             Recovered::Shipment { reaches } => {
                 self.restore_commit(self.entries().last().0, store);
                 let reaches = match reaches {
-                    Some((entry, members)) if entry.index >= self.applied().index => {
-                        Some((entry, Members::decode(&members)?.into()))
+                    Some((entry, arrival)) if entry.index >= self.applied().index => {
+                        Some((entry, Arrival::decode(&arrival)?))
                     }
                     Some(_) => return None,
                     None => None,
                 };
-                self.apply_shipment(step.span, reaches, store);
+                self.apply_shipment(step.span, reaches, store, events);
             }
         }
         Some(())

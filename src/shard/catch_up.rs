@@ -8,7 +8,7 @@ use super::reads::Reader;
 use crate::replication::Wanted;
 use crate::runtime::clock::{Moment, Now};
 use crate::storage::{Query, Read, Records, Seek, StorageError};
-use crate::wire::{NodeId, ReplicaId, StoredBatches};
+use crate::wire::{NodeId, Offset, ReplicaId, StoredBatches};
 
 /// A shipment that is not answered by then no longer counts against the window.
 const LOST_AFTER: Duration = Duration::from_secs(2);
@@ -103,8 +103,9 @@ impl Shard {
         now: Now,
     ) {
         let batches = read.map_err(|error| self.read_failed(&error)).ok().map(Records::into_bytes).filter(|bytes| {
-            let is_sound =
-                |batches: StoredBatches<'_>| batches.base_offset() == wanted.from && batches.checksums_match();
+            let is_sound = |batches: StoredBatches<'_>| {
+                self.starts_soundly(replica, wanted.from, batches) && batches.checksums_match()
+            };
             let is_whole = bytes.is_empty() || StoredBatches::parse(bytes).is_some_and(is_sound);
             if !is_whole && self.replicas.get(replica).is_some() {
                 self.read_failed(
@@ -118,7 +119,16 @@ impl Shard {
         self.shipper.in_flight.insert((replica, wanted.follower), (counted_bytes, now.moment + LOST_AFTER));
         self.shipper.charge(self.throttle_rates(replica, wanted), size_bytes as f64, now.moment);
         self.metrics.catch_up_bytes.inc_by(size_bytes as u64);
-        self.run(replica, now, |partition, env| partition.group.ship(wanted, batches, env));
+        self.run(replica, now, |partition, env| partition.ship(wanted, batches, env));
+    }
+
+    /// No checksum covers a batch's offset. Only a log's first batch may begin before where it is asked for.
+    fn starts_soundly(&self, replica: ReplicaId, from: Offset, batches: StoredBatches<'_>) -> bool {
+        self.replicas.get(replica).is_some_and(|_| {
+            let log = self.store.log(replica);
+            batches.next_offset() <= log.high_watermark()
+                && (batches.base_offset() >= from || from <= log.start_offset())
+        })
     }
 
     /// As in Kafka, a replica that is in sync is never throttled. Nor is one that the majority needs.

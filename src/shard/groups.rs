@@ -73,6 +73,7 @@ impl Shard {
             self.confirmations.review(hosted);
         }
         if has_news {
+            self.review_deletions(replica);
             self.take_news(replica, now);
         }
         Some(result)

@@ -13,12 +13,14 @@ use super::calls::Calls;
 use super::catch_up::Shipper;
 use super::confirm::Confirmations;
 use super::coordinators::Coordinators;
+use super::delete_records::Deletions;
 use super::groups::Schedule;
 use super::hosted::Replicas;
 use super::message::{Announcement, Message};
 use super::metrics::ShardMetrics;
 use super::produce::Produces;
 use super::reads::Reader;
+use super::retention::Retention;
 use crate::cluster::Image;
 use crate::config::BrokerConfig;
 use crate::partition::{Partition, UnreadableState};
@@ -71,6 +73,8 @@ pub struct Shard {
     pub(super) schedule: Schedule,
     pub(super) shipper: Shipper,
     pub(super) produces: Produces,
+    pub(super) retention: Retention,
+    pub(super) deletions: Deletions,
     pub(super) confirmations: Confirmations,
     pub(super) coordinators: Coordinators,
     pub(super) calls: Calls,
@@ -131,6 +135,8 @@ impl Shard {
             schedule: Schedule::default(),
             shipper: Shipper::default(),
             produces: Produces::default(),
+            retention: Retention::default(),
+            deletions: Deletions::default(),
             confirmations: Confirmations::default(),
             coordinators: Coordinators::default(),
             calls: Calls::new(setup.incarnation),
@@ -164,6 +170,7 @@ impl Shard {
         self.advance_controller(now)?;
         std::mem::take(&mut self.confirmations.due).into_iter().for_each(|read| read(self, now));
         self.advance_calls(now);
+        self.advance_retention(now);
         self.advance_catch_up(now);
         self.has_more_lookups = self.advance_lookups(now)?;
         if self.is_sealed && self.schedule.is_flushed() && !self.replicas.any_proposing() {
@@ -189,6 +196,7 @@ impl Shard {
     pub fn has_work(&self) -> bool {
         (self.replicas.any_proposing() && self.store.can_start_round())
             || self.has_more_lookups
+            || self.retention.has_work()
             || !self.confirmations.due.is_empty()
             || self.coordinators.has_work()
             || self.calls.has_work()
@@ -203,6 +211,7 @@ impl Shard {
             self.calls.poll_timeout(),
             self.group_timeout(),
             self.shipper.poll_timeout(),
+            self.retention.poll_timeout(),
             agent,
         ];
         timeouts.into_iter().flatten().min()

@@ -1,11 +1,14 @@
 //! Questions about offsets: by time, at a log's ends, and at the end of a leader epoch.
 
+use std::ops::ControlFlow::{Break, Continue};
+
 use super::Shard;
 use super::reads::Reader;
+use super::time_search::TimeSearch;
 use crate::runtime::clock::Now;
 use crate::runtime::reply::Reply;
-use crate::storage::{Query, Read, Records, Seek, StorageError};
-use crate::wire::{self, ErrorCode, LeaderEpoch, Offset, ReplicaId};
+use crate::storage::{Read, Records, StorageError};
+use crate::wire::{ErrorCode, LeaderEpoch, Offset, ReplicaId};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Sought {
@@ -52,7 +55,7 @@ pub(super) struct Listing {
 
 enum Answer {
     Known(Option<Listed>),
-    AtTime(i64),
+    Search(TimeSearch),
 }
 
 impl Shard {
@@ -71,31 +74,28 @@ impl Shard {
     pub fn list_offsets(&mut self, queries: Vec<OffsetQuery>, reply: Reply<Outcomes>, now: Now) {
         let replicas: Vec<_> = queries.iter().map(|query| query.replica).collect();
         let listing = Listing { outcomes: Vec::with_capacity(queries.len()), queries, reply };
-        self.when_confirmed(replicas, now, |shard, _| shard.continue_listing(listing));
+        self.when_confirmed(replicas, now, |shard, _| shard.continue_listing(listing, None));
     }
 
-    fn continue_listing(&mut self, mut listing: Listing) {
+    /// `answer` is how far the next query has come.
+    fn continue_listing(&mut self, mut listing: Listing, mut answer: Option<Result<Answer, ErrorCode>>) {
         while let Some(&query) = listing.queries.get(listing.outcomes.len()) {
-            listing.outcomes.push(match self.answer(query) {
-                Err(code) => Err(code),
-                Ok(Answer::Known(listed)) => Ok(listed),
-                Ok(Answer::AtTime(time_ms)) => {
-                    let one_batch =
-                        Query { seek: Seek::Time(time_ms), max_bytes: 0, at_least_one: true, in_memory: true };
-                    match self.store.read(query.replica, one_batch) {
-                        Read::Done(records) => self.find_in_batch(query, time_ms, Ok(records)),
-                        Read::Pending(id) => return self.await_lookup(id, Reader::Listing(listing, time_ms)),
-                    }
-                }
-            });
+            match answer.take().unwrap_or_else(|| self.answer(query)) {
+                Err(code) => listing.outcomes.push(Err(code)),
+                Ok(Answer::Known(listed)) => listing.outcomes.push(Ok(listed)),
+                Ok(Answer::Search(search)) => match self.store.read(query.replica, search.query()) {
+                    Read::Done(records) => answer = Some(self.find_in_batch(query, search, Ok(records))),
+                    Read::Pending(id) => return self.await_lookup(id, Reader::Listing(listing, search)),
+                },
+            }
         }
         listing.reply.send(listing.outcomes);
     }
 
-    pub(super) fn resume_listing(&mut self, mut listing: Listing, time_ms: i64, read: Result<Records, StorageError>) {
-        listing.outcomes.push(self.find_in_batch(listing.queries[listing.outcomes.len()], time_ms, read));
+    pub(super) fn resume_listing(&mut self, listing: Listing, search: TimeSearch, read: Result<Records, StorageError>) {
+        let answer = self.find_in_batch(listing.queries[listing.outcomes.len()], search, read);
         if !listing.reply.is_abandoned() {
-            self.continue_listing(listing);
+            self.continue_listing(listing, Some(answer));
         }
     }
 
@@ -106,8 +106,8 @@ impl Shard {
         Ok(match query.sought {
             Sought::Earliest => known(log.start_offset(), partition.epoch_at(log.start_offset())),
             Sought::Latest => known(log.high_watermark(), Some(epoch)),
-            Sought::MaxTimestamp => log.max_timestamp_ms().map_or(Answer::Known(None), Answer::AtTime),
-            Sought::Time(time_ms) => Answer::AtTime(time_ms),
+            Sought::MaxTimestamp => Answer::Search(TimeSearch::new(None, log.start_offset())),
+            Sought::Time(time_ms) => Answer::Search(TimeSearch::new(Some(time_ms), log.start_offset())),
             Sought::Tiered => Answer::Known(None),
         })
     }
@@ -115,19 +115,20 @@ impl Shard {
     fn find_in_batch(
         &self,
         query: OffsetQuery,
-        time_ms: i64,
+        search: TimeSearch,
         read: Result<Records, StorageError>,
-    ) -> Result<Option<Listed>, ErrorCode> {
+    ) -> Result<Answer, ErrorCode> {
         let (partition, _) = self.replicas.leader(query.replica, query.leader_epoch)?;
         let batch = read.map_err(|error| self.read_failed(&error))?.into_bytes();
-        if batch.is_empty() {
-            return Ok(None);
-        }
-        let found = wire::find_timestamp(&batch, time_ms).map_err(|refusal| refusal.code)?;
-        Ok(found.map(|(offset, timestamp_ms)| Listed {
+        let found = match search.take(&batch, self.store.log(query.replica).start_offset()) {
+            Ok(Break(found)) => found,
+            Ok(Continue(search)) => return Ok(Answer::Search(search)),
+            Err(refusal) => return Err(refusal.code),
+        };
+        Ok(Answer::Known(found.map(|(offset, timestamp_ms)| Listed {
             offset,
             timestamp_ms: Some(timestamp_ms),
             leader_epoch: partition.epoch_at(offset),
-        }))
+        })))
     }
 }

@@ -87,6 +87,7 @@ impl Shard {
                 self.create_replica(replica.id, name, founders);
             }
             self.replicas.get_mut(replica.id).into_iter().for_each(|hosted| hosted.topic = Some(Arc::clone(topic)));
+            self.limit_segment_age(replica.id, &topic.config.cleanup);
             let target = Members::of(assignment);
             self.run(replica.id, now, |partition, env| {
                 partition.group.configure(target, topic.config.segment_bytes);
@@ -121,6 +122,7 @@ impl Shard {
         let Some(hosted) = self.replicas.remove(replica) else { return };
         self.restart_coordinator(replica, None, now);
         self.metadata_replica.take_if(|metadata| *metadata == replica);
+        self.review_deletions(replica);
         self.produces.handle_removed(hosted.waiters);
         hosted.confirmations.iter().for_each(|(_, read)| self.confirmations.count_down(*read));
         hosted.watchers.finish();

@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::fetch::Fetching;
 use super::offsets::Listing;
+use super::time_search::TimeSearch;
 use super::{Shard, ShardError};
 use crate::replication::Wanted;
 use crate::runtime::clock::Now;
@@ -19,7 +20,7 @@ const LOOKUPS_PER_TURN: usize = 16;
 /// Who awaits a look-up.
 pub(super) enum Reader {
     Fetch(Fetching),
-    Listing(Listing, i64),
+    Listing(Listing, TimeSearch),
     /// A coordinator, which is loading from this offset.
     Load(ReplicaId, Offset),
     /// A node that follows the metadata log.
@@ -38,7 +39,7 @@ impl Shard {
             let Some((id, read)) = self.store.poll_lookup() else { return Ok(false) };
             match self.readers.remove(&id).expect("every look-up has its reader") {
                 Reader::Fetch(fetching) => self.resume_fetch(fetching, read),
-                Reader::Listing(listing, time_ms) => self.resume_listing(listing, time_ms, read),
+                Reader::Listing(listing, search) => self.resume_listing(listing, search, read),
                 Reader::Load(replica, from) => self.resume_load(replica, from, read, now)?,
                 Reader::Metadata(replica, node, from) => self.resume_metadata(replica, node, from, read)?,
                 Reader::Shipment(replica, wanted) => self.resume_shipment(replica, wanted, read, now),

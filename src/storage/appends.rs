@@ -8,7 +8,7 @@ use super::Store;
 use super::journal::FileNumber;
 use super::journal::record::{Entry, EntryId, Record, Shipment, Vote};
 use super::log::{Log, Logs, Span};
-use crate::runtime::clock::{Moment, Now};
+use crate::runtime::clock::Now;
 use crate::wire::{LeaderEpoch, Offset, RaftIndex, ReplicaId, StoredBatches, ValidBatch};
 
 #[derive(Clone, Copy)]
@@ -18,7 +18,7 @@ pub enum EntryBody<'a> {
     Own(&'a [u8]),
 }
 
-fn log_of(logs: &mut Logs, replica: ReplicaId) -> &mut Log {
+pub(super) fn log_of(logs: &mut Logs, replica: ReplicaId) -> &mut Log {
     logs.get_mut(&replica).expect("the replica has a log")
 }
 
@@ -30,11 +30,12 @@ impl Store {
         batch: &ValidBatch,
         epoch: LeaderEpoch,
         segment_bytes: u64,
-        now: Moment,
+        now: Now,
     ) -> Span {
         let log = log_of(&mut self.logs, replica);
         let header = batch.header().at(log.end_offset());
-        if log.must_roll(header.size_bytes, header.next_offset(), segment_bytes.min(self.limits.segment_max_bytes)) {
+        let segment_bytes = segment_bytes.min(self.limits.segment_max_bytes);
+        if log.must_roll(&header, (header.size_bytes, header.next_offset()), segment_bytes, now.wall_ms) {
             log.roll(&self.root, header.base_offset);
         }
         let segment = log.segments.last_mut().expect("a log rolls to its first segment");
@@ -50,12 +51,16 @@ impl Store {
         replica: ReplicaId,
         batches: StoredBatches<'_>,
         segment_bytes: u64,
-        now: Moment,
+        now: Now,
     ) -> Span {
         let log = log_of(&mut self.logs, replica);
-        assert_eq!(batches.base_offset(), log.end_offset(), "replica {replica} and its leader agree on their entries");
-        if log.must_roll(batches.size_bytes(), batches.next_offset(), segment_bytes.min(self.limits.segment_max_bytes))
-        {
+        let (first, _) = batches.iter().next().expect("there is at least one batch");
+        assert!(
+            log.is_continued_by(first.base_offset, first.next_offset()) && !log.is_resetting(),
+            "replica {replica} and its leader agree on their entries"
+        );
+        let segment_bytes = segment_bytes.min(self.limits.segment_max_bytes);
+        if log.must_roll(&first, (batches.size_bytes(), batches.next_offset()), segment_bytes, now.wall_ms) {
             log.roll(&self.root, batches.base_offset());
         }
         let segment = log.segments.last_mut().expect("a log rolls to its first segment");
@@ -76,6 +81,7 @@ impl Store {
             let end = last.map_or(segment.committed, |last| last.end);
             self.cache.truncate(segment, end);
         }
+        self.expiry.review(replica, log);
         log.end_offset()
     }
 

@@ -6,7 +6,7 @@ use super::Limits;
 use super::flusher::Flusher;
 use super::log::{Logs, Span};
 use super::segment::{Cursor, Segment};
-use crate::runtime::clock::Moment;
+use crate::runtime::clock::{Moment, Now};
 use crate::wire::{BatchHeader, Offset, ReplicaId, StoredBatches};
 
 /// The most unwritten chunks that one pass steps over. Their checkpoints bring the next pass.
@@ -36,14 +36,18 @@ impl TailCache {
         batch: &BatchHeader,
         pieces: [&[u8]; 2],
         limits: &Limits,
-        now: Moment,
+        now: Now,
     ) {
         let (bytes_before, chunks_before) = segment.tail_size();
-        segment.append(batch, pieces, limits.index_interval_bytes);
+        segment.append(batch, pieces, limits.index_interval_bytes, now.wall_ms);
         let (bytes, chunks) = segment.tail_size();
         self.held_bytes += bytes - bytes_before;
         for _ in chunks_before..chunks {
-            self.tokens.push_back(Token { replica, segment: segment.base_offset, expiry: now + limits.tail_age });
+            self.tokens.push_back(Token {
+                replica,
+                segment: segment.base_offset,
+                expiry: now.moment + limits.tail_age,
+            });
         }
     }
 
@@ -52,7 +56,7 @@ impl TailCache {
         (replica, segment): (ReplicaId, &mut Segment),
         batches: StoredBatches<'_>,
         limits: &Limits,
-        now: Moment,
+        now: Now,
     ) -> Span {
         let start = segment.end.position;
         for (header, batch) in batches.iter() {

@@ -4,18 +4,20 @@
 //! and the checkpoint that counts on it.
 
 use std::collections::VecDeque;
+use std::io::ErrorKind;
 use std::iter;
 use std::ops::Range;
 use std::path::Path;
 
 use bytes::Bytes;
 
-use super::StorageError;
+use super::expiry::Reset;
 use super::io::DiskResult;
 use super::journal::record::{Checkpoint, EntryId, Place, Record, SegmentState};
 use super::journal::{FileNumber, Journal};
 use super::log::Log;
-use super::segment::{Cursor, Segment};
+use super::segment::{self, Cursor, Segment};
+use super::{Marks, StorageError};
 use crate::runtime::chunk::{BLOCK_BYTES, Chunk, block_start};
 use crate::runtime::disk::DiskOp;
 use crate::wire::{Offset, ReplicaId};
@@ -38,10 +40,13 @@ struct Target {
 }
 
 /// What a checkpoint will record.
-struct Snapshot {
+pub(super) struct Snapshot {
     applied: EntryId,
     state: Vec<u8>,
+    marks: Marks,
     ends: Vec<Cursor>,
+    doomed: Vec<Offset>,
+    is_reset: bool,
     /// The oldest journal file that holds anything after `applied`, or may come to.
     pin: FileNumber,
     /// Batches that are not committed, and have moved on in the journal along with it.
@@ -52,14 +57,24 @@ struct Snapshot {
 
 /// What the operation in flight was for, where its result matters.
 enum Awaited {
+    /// An earlier run may have done it, or the file was never made.
+    Removal,
     LastBlock,
-    Write { end: u64 },
-    IndexFile { count: usize },
-    IndexEntries { count: usize },
+    Write {
+        end: u64,
+    },
+    IndexFile {
+        count: usize,
+    },
+    IndexEntries {
+        count: usize,
+    },
 }
 
 pub(super) struct Flush {
     replica: ReplicaId,
+    /// How many of the operations that remove the log's doomed files are done.
+    removal_steps: usize,
     targets: VecDeque<Target>,
     snapshot: Option<Snapshot>,
     /// The written part of the file's last block, when the tail no longer holds it.
@@ -79,35 +94,25 @@ impl Flush {
         Self::new(replica, log.segments.last().map(target).into_iter().collect(), None)
     }
 
-    /// `state` is the owner's as of `applied`, which is the last committed entry. `closing` also closes the last segment.
-    pub fn checkpoint(
-        replica: ReplicaId,
-        log: &Log,
-        applied: EntryId,
-        state: Vec<u8>,
-        pin: FileNumber,
-        closing: bool,
-    ) -> Self {
-        let ends: Vec<_> = log.committed_segments().map(|segment| segment.committed).collect();
-        let carried_bytes = if pin > log.pin { log.uncommitted_bytes() } else { 0 };
+    /// `closing` also closes the last segment.
+    pub fn checkpoint(replica: ReplicaId, log: &Log, snapshot: Snapshot, closing: bool) -> Self {
         let targets = log.committed_segments().enumerate().filter_map(|(number, segment)| {
-            let (end, close) = (segment.committed.position, closing || number + 1 < ends.len());
+            let (end, close) = (segment.committed.position, closing || number + 1 < snapshot.ends.len());
             let settled =
                 segment.on_disk.written == end && segment.on_disk.flushed && (segment.on_disk.exact || !close);
             (!settled).then_some(Target { segment: segment.base_offset, end, close })
         });
-        Self::new(
-            replica,
-            targets.collect(),
-            Some(Snapshot { applied, state, ends, pin, carried_bytes, journaled_bytes: None }),
-        )
+        Self::new(replica, targets.collect(), Some(snapshot))
     }
 
     fn new(replica: ReplicaId, targets: VecDeque<Target>, snapshot: Option<Snapshot>) -> Self {
-        Self { replica, targets, snapshot, last_block: None, index_file_exists: false, awaited: None }
+        Self { replica, removal_steps: 0, targets, snapshot, last_block: None, index_file_exists: false, awaited: None }
     }
 
     pub fn step(&mut self, log: &mut Log, journal: &mut Journal, root: &Path, write_bytes: u64) -> Step {
+        if let Some(op) = self.removal_step(log, root) {
+            return Step::Disk(op);
+        }
         while let Some(&Target { segment, end, close }) = self.targets.front() {
             let segment = log.segment_mut(segment).expect("a committed segment stays in its log");
             if let Some(step) = self.write_step(segment, journal, end, close, write_bytes) {
@@ -122,6 +127,21 @@ impl Flush {
             (self.last_block, self.index_file_exists) = (None, false);
         }
         self.checkpoint_step(log, journal, root)
+    }
+
+    /// The next of the steps that remove the files which the last checkpoint doomed.
+    fn removal_step(&mut self, log: &mut Log, root: &Path) -> Option<DiskOp> {
+        if log.leaving.doomed.is_empty() {
+            return None;
+        }
+        let (folder, per_segment) = (log.folder(root), segment::SUFFIXES.len());
+        let doomed = log.leaving.doomed.get(self.removal_steps / per_segment);
+        let path = doomed.and_then(|doomed| segment::paths(&folder, *doomed).nth(self.removal_steps % per_segment));
+        (self.removal_steps, self.awaited) = (self.removal_steps + 1, Some(Awaited::Removal));
+        Some(path.map(DiskOp::RemoveFile).unwrap_or_else(|| {
+            log.leaving.doomed = Vec::new();
+            DiskOp::SyncFolder(folder)
+        }))
     }
 
     /// The next of the steps that change the file.
@@ -189,20 +209,25 @@ impl Flush {
             journal.unpin(self.replica, log.pin);
             (log.pin, log.checkpoint_bytes) = (snapshot.pin, size_bytes + snapshot.carried_bytes);
             journal.pin(self.replica, log.pin);
+            log.leaving.doomed = std::mem::take(&mut snapshot.doomed);
+            log.leaving.reset.take_if(|_| snapshot.is_reset);
             return Step::Done;
         }
         if !snapshot.ends.is_empty() && !std::mem::replace(&mut log.named, true) {
             return Step::Disk(DiskOp::SyncFolder(root.to_owned()));
         }
-        let size_bytes =
-            journal_checkpoint(self.replica, log, snapshot.applied, &snapshot.ends, &snapshot.state, journal);
-        snapshot.journaled_bytes = Some(size_bytes);
+        snapshot.journaled_bytes = Some(snapshot.journal(self.replica, log, journal));
         Step::AwaitRound
     }
 
     pub fn handle_result(&mut self, log: &mut Log, result: DiskResult) -> Result<(), StorageError> {
-        let segment = self.targets.front().and_then(|target| log.segment_mut(target.segment));
-        let (Some(awaited), Some(segment)) = (self.awaited.take(), segment) else {
+        let (awaited, segment) =
+            (self.awaited.take(), self.targets.front().and_then(|target| log.segment_mut(target.segment)));
+        let is_gone = result.as_ref().is_err_and(|error| error.cause.kind() == ErrorKind::NotFound);
+        if is_gone && matches!(awaited, Some(Awaited::Removal)) {
+            return Ok(());
+        }
+        let (Some(awaited), Some(segment)) = (awaited, segment) else {
             return Ok(result.map(drop)?);
         };
         match (awaited, result) {
@@ -213,6 +238,7 @@ impl Flush {
                 segment.index.finish_filing(count, false);
             }
             (_, Err(error)) => return Err(error.into()),
+            (Awaited::Removal, Ok(_)) => {}
             (Awaited::Write { end }, Ok(_)) => (segment.on_disk.written, self.last_block) = (end, None),
             (Awaited::LastBlock, Ok(reply)) => {
                 let end = block_start(segment.on_disk.written) + reply.bytes.len() as u64;
@@ -226,26 +252,48 @@ impl Flush {
     }
 }
 
-/// Journals a log's state, whose segments are durable up to `ends`. Returns how many bytes that took.
-pub(super) fn journal_checkpoint(
-    replica: ReplicaId,
-    log: &mut Log,
-    applied: EntryId,
-    ends: &[Cursor],
-    state: &[u8],
-    journal: &mut Journal,
-) -> usize {
-    let segments = log.segments.iter_mut().zip(ends).map(|(segment, end)| {
-        segment.on_disk.journaled_from = end.position;
-        let (exact, filed_index_entries) = (segment.on_disk.exact, segment.index.filed_count());
-        SegmentState { base_offset: segment.base_offset, end: *end, exact, filed_index_entries }
-    });
-    let checkpoint =
-        Checkpoint { segments: segments.collect(), name: log.name.clone(), applied, start_offset: log.start_offset };
-    let before = journal.pending_bytes();
-    journal.push(replica, &Record::Checkpoint(checkpoint), iter::once(state));
-    journal.push(replica, &Record::Vote(log.vote), iter::empty());
-    journal.pending_bytes() - before
+impl Snapshot {
+    /// `state` is the owner's as of `applied`, which is the last committed entry.
+    pub fn new(log: &Log, applied: EntryId, state: Vec<u8>, pin: FileNumber, doomed: Vec<Offset>) -> Self {
+        Self {
+            applied,
+            state,
+            marks: log.marks,
+            ends: log.committed_segments().map(|segment| segment.committed).collect(),
+            doomed,
+            is_reset: log.leaving.reset == Some(Reset::Begun),
+            pin,
+            carried_bytes: if pin > log.pin { log.uncommitted_bytes() } else { 0 },
+            journaled_bytes: None,
+        }
+    }
+
+    /// The log's segments must be durable up to `ends`. Returns how many bytes the records took.
+    pub fn journal(&self, replica: ReplicaId, log: &mut Log, journal: &mut Journal) -> usize {
+        let segments = log.segments.iter_mut().zip(&self.ends).map(|(segment, end)| {
+            segment.on_disk.journaled_from = end.position;
+            let (exact, filed_index_entries) = (segment.on_disk.exact, segment.index.filed_count());
+            SegmentState {
+                base_offset: segment.base_offset,
+                end: *end,
+                times: segment.times,
+                exact,
+                filed_index_entries,
+            }
+        });
+        let checkpoint = Checkpoint {
+            segments: segments.collect(),
+            name: log.name.clone(),
+            applied: self.applied,
+            marks: self.marks,
+            doomed: self.doomed.clone(),
+            is_reset: self.is_reset,
+        };
+        let before = journal.pending_bytes();
+        journal.push(replica, &Record::Checkpoint(checkpoint), iter::once(&self.state[..]));
+        journal.push(replica, &Record::Vote(log.vote), iter::empty());
+        journal.pending_bytes() - before
+    }
 }
 
 /// Whole blocks for a direct write of `new`, which follows `last_block`. Only a partial first or last block is copied.

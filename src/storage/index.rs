@@ -5,7 +5,7 @@
 
 use bytes::{Buf, BufMut, Bytes};
 
-use super::lookup::Seek;
+use super::lookup::Sought;
 use super::segment::Cursor;
 use crate::wire::Offset;
 
@@ -66,11 +66,8 @@ impl Index {
     }
 
     /// The last entry from which a scan finds what is sought.
-    pub fn floor(&self, seek: Seek) -> Option<Cursor> {
-        self.last(|entry| match seek {
-            Seek::Offset(offset) => entry.next_offset <= offset,
-            Seek::Time(timestamp_ms) => entry.max_timestamp_ms < timestamp_ms,
-        })
+    pub fn floor(&self, sought: Sought) -> Option<Cursor> {
+        self.last(|entry| entry.next_offset <= sought.from || entry.max_timestamp_ms < sought.timestamp_ms)
     }
 
     /// The last known batch boundary at or before a position.
@@ -158,17 +155,17 @@ mod tests {
         let (mut contents, mut index) = (filed(), Index::recovered(4));
         contents[HEADER.len() + 2 * ENTRY_BYTES + 9] ^= 1;
         index.load(&contents, 7, 1000);
-        assert_eq!(index.floor(Seek::Offset(Offset(35))), Some(cursor(2)));
-        assert_eq!(index.floor(Seek::Time(4001)), Some(cursor(4)));
+        assert_eq!(index.floor(Sought::offset(Offset(35))), Some(cursor(2)));
+        assert_eq!(index.floor(Sought { from: Offset(0), timestamp_ms: 4001 }), Some(cursor(4)));
         index.note_scanned(cursor(3), 100);
-        assert_eq!(index.floor(Seek::Offset(Offset(35))), Some(cursor(3)));
-        assert_eq!(index.floor(Seek::Time(3000)), Some(cursor(2)));
+        assert_eq!(index.floor(Sought::offset(Offset(35))), Some(cursor(3)));
+        assert_eq!(index.floor(Sought { from: Offset(0), timestamp_ms: 3000 }), Some(cursor(2)));
     }
 
     #[test]
     fn another_segments_file_gives_no_entries() {
         let mut index = Index::recovered(4);
         index.load(&filed(), 8, 1000);
-        assert_eq!(index.floor(Seek::Offset(Offset(35))), None);
+        assert_eq!(index.floor(Sought::offset(Offset(35))), None);
     }
 }

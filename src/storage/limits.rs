@@ -20,6 +20,8 @@ pub struct Limits {
     /// The distance between index entries, and so the most that a look-up scans.
     pub index_interval_bytes: u64,
     pub index_cache_bytes: usize,
+    /// How long a segment stays once it is below its log's start, for the responses that are being sent from it.
+    pub removal_delay: Duration,
 }
 
 impl Limits {
@@ -36,6 +38,7 @@ impl Limits {
             tail_age: Duration::from_secs(60),
             index_interval_bytes: 64 << 10,
             index_cache_bytes: memory_bytes / 32,
+            removal_delay: Duration::from_secs(5),
         }
     }
 }

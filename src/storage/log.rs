@@ -4,12 +4,15 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
+use super::Marks;
+use super::expiry::Leaving;
 use super::journal::FileNumber;
 use super::journal::record::{LogName, Place, Vote};
-use super::lookup::Seek;
+use super::lookup::Sought;
+use super::retention::SegmentAge;
 use super::segment::{Cursor, Segment};
 use super::tail::Tail;
-use crate::wire::{Offset, ReplicaId};
+use crate::wire::{BatchHeader, Offset, ReplicaId};
 
 /// Replica ids are the controller's choice, so no client can steer this map.
 pub(super) type Logs = FxHashMap<ReplicaId, Box<Log>>;
@@ -47,9 +50,11 @@ impl Span {
 
 pub struct Log {
     pub(super) name: LogName,
-    pub(super) start_offset: Offset,
-    /// None until the first batch.
+    pub(super) marks: Marks,
+    /// There may be none. The first few may lie below the start, and be on their way out.
     pub(super) segments: Vec<Segment>,
+    pub(super) leaving: Leaving,
+    pub(super) segment_age: SegmentAge,
     pub(super) high_watermark: Offset,
     pub(super) vote: Vote,
     /// The folder's name is durable.
@@ -60,12 +65,14 @@ pub struct Log {
 }
 
 impl Log {
-    pub(super) fn new(name: LogName, start_offset: Offset, pin: FileNumber) -> Self {
+    pub(super) fn new(name: LogName, marks: Marks, pin: FileNumber) -> Self {
         Self {
             name,
-            start_offset,
+            marks,
             segments: Vec::new(),
-            high_watermark: start_offset,
+            leaving: Leaving::default(),
+            segment_age: SegmentAge::UNLIMITED,
+            high_watermark: marks.start,
             vote: Vote::default(),
             named: false,
             pin,
@@ -78,7 +85,22 @@ impl Log {
     }
 
     pub fn start_offset(&self) -> Offset {
-        self.start_offset
+        self.marks.start
+    }
+
+    pub fn marks(&self) -> Marks {
+        self.marks
+    }
+
+    /// Whether [`super::Store::reset`] is yet to become durable.
+    pub fn is_resetting(&self) -> bool {
+        self.leaving.reset.is_some()
+    }
+
+    /// Whether shipped batches that start and end so may come next. Compaction leaves gaps, and the first batch of a
+    /// full copy may begin below the start.
+    pub fn is_continued_by(&self, base_offset: Offset, next_offset: Offset) -> bool {
+        base_offset >= self.end_offset() || (self.segments.is_empty() && next_offset > self.marks.start)
     }
 
     /// The end of the committed batches.
@@ -88,17 +110,32 @@ impl Log {
 
     /// The offset that the next batch will get.
     pub fn end_offset(&self) -> Offset {
-        self.segments.last().map_or(self.start_offset, |segment| segment.end.next_offset)
+        self.segments.last().map_or(self.marks.start, |segment| segment.end.next_offset)
     }
 
     /// Of all its batches, those that have not reached their segment's file too.
     pub fn size_bytes(&self) -> u64 {
-        self.segments.iter().map(|segment| segment.end.position).sum()
+        self.live_segments().iter().map(|segment| segment.end.position).sum()
     }
 
-    /// The greatest timestamp that is committed.
-    pub fn max_timestamp_ms(&self) -> Option<i64> {
-        self.committed_segments().map(|segment| segment.committed.max_timestamp_ms).max()
+    /// How many segments lie wholly below the start.
+    pub(super) fn expired_count(&self) -> usize {
+        self.segments.partition_point(|segment| segment.end.next_offset <= self.marks.start)
+    }
+
+    pub(super) fn live_segments(&self) -> &[Segment] {
+        &self.segments[self.expired_count()..]
+    }
+
+    /// The segments with committed batches that end after an offset.
+    fn committed_from(&self, from: Offset) -> impl Iterator<Item = &Segment> {
+        let later = &self.segments[self.segments.partition_point(|segment| segment.end.next_offset <= from)..];
+        later.iter().take_while(move |segment| segment.committed.position > 0 && segment.committed.next_offset > from)
+    }
+
+    /// The greatest timestamp in those segments.
+    pub(super) fn max_timestamp_ms(&self, from: Offset) -> Option<i64> {
+        self.committed_from(from).map(|segment| segment.committed.max_timestamp_ms).max()
     }
 
     pub(super) fn uncommitted_bytes(&self) -> usize {
@@ -134,24 +171,25 @@ impl Log {
         self.segment(span.segment)?.tail.as_deref().filter(|tail| tail.start() <= span.start)
     }
 
-    /// The segment with the first committed batch that answers a search.
-    pub(super) fn find(&self, seek: Seek) -> Option<&Segment> {
-        match seek {
-            Seek::Offset(offset) if offset >= self.high_watermark => None,
-            Seek::Offset(offset) => {
-                self.segments.get(self.segments.partition_point(|segment| segment.end.next_offset <= offset))
-            }
-            Seek::Time(timestamp_ms) => {
-                self.committed_segments().find(|segment| segment.committed.max_timestamp_ms >= timestamp_ms)
-            }
-        }
+    /// The first segment that may hold the committed batch that is sought.
+    pub(super) fn find(&self, sought: Sought) -> Option<&Segment> {
+        self.committed_from(sought.from).find(|segment| segment.committed.max_timestamp_ms >= sought.timestamp_ms)
     }
 
-    /// Whether a batch must begin a new segment. Kafka's tools keep offsets within a segment in 32 bits.
-    pub(super) fn must_roll(&self, size_bytes: usize, next_offset: Offset, segment_bytes: u64) -> bool {
+    /// Whether batches that begin with `first` must begin a new segment. One that is below the start is on its way out,
+    /// and Kafka's tools keep offsets within a segment in 32 bits.
+    pub(super) fn must_roll(
+        &self,
+        first: &BatchHeader,
+        (size_bytes, next_offset): (usize, Offset),
+        segment_bytes: u64,
+        wall_ms: i64,
+    ) -> bool {
         self.segments.last().is_none_or(|last| {
             last.end.position + size_bytes as u64 > segment_bytes
                 || next_offset - last.base_offset > i64::from(i32::MAX)
+                || last.end.next_offset <= self.marks.start
+                || self.is_too_old_for(last, first, wall_ms)
         })
     }
 

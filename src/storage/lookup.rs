@@ -6,17 +6,41 @@ use bytes::Bytes;
 use smallvec::{SmallVec, smallvec};
 
 use super::io::DiskResult;
+use super::log::Log;
 use super::segment::{Cursor, Segment};
 use super::{Limits, StorageError};
-use crate::runtime::disk::{DiskOp, FileRange};
+use crate::runtime::disk::{DiskOp, FileRange, FileRef};
 use crate::wire::{BATCH_HEADER_BYTES, BatchHeader, Offset, ReplicaId};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Seek {
     /// The batch that holds this offset, or the first after it.
     Offset(Offset),
-    /// The first batch with a timestamp at or after this one.
-    Time(i64),
+    /// The first batch with a timestamp at or after this one, among those that end after `from`.
+    Time { timestamp_ms: i64, from: Offset },
+    /// The first batch with the greatest timestamp, among those that end after `from`.
+    Newest { from: Offset },
+}
+
+/// The first batch that ends after `from` and has a timestamp of at least `timestamp_ms`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sought {
+    pub from: Offset,
+    pub timestamp_ms: i64,
+}
+
+impl Sought {
+    pub fn offset(from: Offset) -> Self {
+        Self { from, timestamp_ms: i64::MIN }
+    }
+
+    pub fn of(seek: Seek, log: &Log) -> Option<Self> {
+        Some(match seek {
+            Seek::Offset(offset) => Self::offset(offset),
+            Seek::Time { timestamp_ms, from } => Self { from, timestamp_ms },
+            Seek::Newest { from } => Self { from, timestamp_ms: log.max_timestamp_ms(from)? },
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +81,8 @@ impl Records {
 pub(super) enum Progress {
     Found(Records),
     Needs(DiskOp),
+    /// The segment's greatest timestamp belongs to a batch before `from`. Its committed batches end here.
+    Exhausted(Offset),
 }
 
 /// What the read in flight is of.
@@ -70,16 +96,52 @@ enum Stage {
 pub(super) struct Lookup {
     pub replica: ReplicaId,
     pub segment: Offset,
+    /// Set once it waits for the disk, since the segment may be removed or replaced meanwhile.
+    pub file: Option<FileRef>,
     query: Query,
+    sought: Sought,
+    /// The greatest timestamp of the batches that a scan has passed over for their time alone.
+    passed_ms: Option<i64>,
     stage: Stage,
     /// Later segments hold committed batches.
     more_segments: bool,
 }
 
 impl Lookup {
-    pub fn new(replica: ReplicaId, segment: &Segment, high_watermark: Offset, query: Query) -> Self {
-        let more_segments = segment.committed.next_offset < high_watermark;
-        Self { replica, segment: segment.base_offset, query, stage: Stage::Start, more_segments }
+    /// With the segment to look in. `None` if the log has no such batch.
+    pub fn new(replica: ReplicaId, log: &Log, query: Query) -> Option<(Self, &Segment)> {
+        Self::seeking(replica, log, query, Sought::of(query.seek, log)?)
+    }
+
+    fn seeking(replica: ReplicaId, log: &Log, query: Query, sought: Sought) -> Option<(Self, &Segment)> {
+        let segment = log.find(sought)?;
+        let lookup = Self {
+            replica,
+            segment: segment.base_offset,
+            file: None,
+            query,
+            sought,
+            passed_ms: None,
+            stage: Stage::Start,
+            more_segments: segment.committed.next_offset < log.high_watermark,
+        };
+        Some((lookup, segment))
+    }
+
+    /// The same search from its beginning.
+    pub fn again<'a>(&self, log: &'a Log) -> Option<(Self, &'a Segment)> {
+        Self::new(self.replica, log, self.query)
+    }
+
+    /// The search that follows [`Progress::Exhausted`].
+    pub fn onward<'a>(&self, log: &'a Log, end: Offset) -> Option<(Self, &'a Segment)> {
+        let sought = match self.query.seek {
+            Seek::Newest { from } => Sought { from, timestamp_ms: self.passed_ms.max(log.max_timestamp_ms(end))? },
+            _ => Sought { from: end, ..self.sought },
+        };
+        // The newest batch is in this segment only if the scan has seen it.
+        let from = if self.passed_ms >= Some(sought.timestamp_ms) { sought.from } else { end };
+        Self::seeking(self.replica, log, self.query, Sought { from, ..sought })
     }
 
     /// The answer, if the tail has it.
@@ -126,7 +188,7 @@ impl Lookup {
     }
 
     fn seek(&mut self, segment: &Segment, limits: &Limits) -> Result<Progress, StorageError> {
-        let cursor = segment.index.floor(self.query.seek).unwrap_or(Cursor::start(segment.base_offset));
+        let cursor = segment.index.floor(self.sought).unwrap_or(Cursor::start(segment.base_offset));
         // Ranges end on index entries, so a consumer's next fetch starts on one and needs no scan.
         if matches!(self.query.seek, Seek::Offset(offset) if offset == cursor.next_offset)
             && let Some(range) = self.indexed_range(segment, cursor.position, limits)
@@ -161,6 +223,9 @@ impl Lookup {
             }
             cursor = cursor.past(&batch);
         }
+        if cursor == segment.committed && self.sought.from > segment.base_offset {
+            return Ok(Progress::Exhausted(cursor.next_offset));
+        }
         Err(damaged(segment, cursor.position))
     }
 
@@ -192,11 +257,12 @@ impl Lookup {
         self.continue_at(segment, cursor, limits)
     }
 
-    fn is_sought(&self, batch: &BatchHeader) -> bool {
-        match self.query.seek {
-            Seek::Offset(offset) => batch.next_offset() > offset,
-            Seek::Time(timestamp_ms) => batch.max_timestamp_ms >= timestamp_ms,
+    fn is_sought(&mut self, batch: &BatchHeader) -> bool {
+        if batch.next_offset() <= self.sought.from {
+            return false;
         }
+        self.passed_ms = self.passed_ms.max(Some(batch.max_timestamp_ms));
+        batch.max_timestamp_ms >= self.sought.timestamp_ms
     }
 
     /// The longest range from `start` that fits and ends on a known boundary, unless it is small enough to copy.

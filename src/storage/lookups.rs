@@ -7,7 +7,9 @@ use rustc_hash::FxHashMap;
 use super::io::{DiskResult, Outbox, Requester};
 use super::log::Logs;
 use super::lookup::{Lookup, Progress, Query, Records};
+use super::segment::Segment;
 use super::{Limits, StorageError};
+use crate::runtime::disk::FileRef;
 use crate::wire::{Offset, ReplicaId};
 
 const READS_IN_FLIGHT: usize = 8;
@@ -34,14 +36,13 @@ pub(super) struct Lookups {
 
 impl Lookups {
     pub fn begin(&mut self, logs: &Logs, replica: ReplicaId, query: Query) -> Read {
-        let Some((log, segment)) = logs.get(&replica).and_then(|log| Some((log, log.find(query.seek)?))) else {
+        let Some((mut lookup, segment)) = logs.get(&replica).and_then(|log| Lookup::new(replica, log, query)) else {
             return Read::Done(Records::default());
         };
-        let lookup = Lookup::new(replica, segment, log.high_watermark, query);
         if let Some(records) = lookup.try_tail(segment) {
             return Read::Done(records);
         }
-        self.last_id += 1;
+        (self.last_id, lookup.file) = (self.last_id + 1, Some(segment.file.clone()));
         self.waiting.push_back((LookupId(self.last_id), lookup));
         Read::Pending(LookupId(self.last_id))
     }
@@ -83,10 +84,10 @@ impl Lookups {
         limits: &Limits,
         outbox: &mut Outbox,
     ) {
-        let Some(segment) = logs.get_mut(&lookup.replica).and_then(|log| log.segment_mut(lookup.segment)) else {
-            // The log was removed meanwhile, which the asker will see.
-            self.finished.push_back((id, Ok(Records::default())));
-            return;
+        let is_retired = lookup.file.as_ref().is_some_and(FileRef::is_retired);
+        let segment = logs.get_mut(&lookup.replica).and_then(|log| log.segment_mut(lookup.segment));
+        let Some(segment) = segment.filter(|_| !is_retired) else {
+            return self.go_on(id, logs.get(&lookup.replica).and_then(|log| lookup.again(log)));
         };
         let was_loaded = segment.index.is_loaded();
         let progress = lookup.step(segment, result, limits);
@@ -103,7 +104,19 @@ impl Lookups {
                 self.in_flight.insert(id, lookup);
             }
             Ok(Progress::Found(records)) => self.finished.push_back((id, Ok(records))),
+            Ok(Progress::Exhausted(end)) => self.go_on(id, lookup.onward(&logs[&lookup.replica], end)),
             Err(error) => self.finished.push_back((id, Err(error))),
+        }
+    }
+
+    /// If what was asked for has been deleted meanwhile, the asker will see that in the log's start.
+    fn go_on(&mut self, id: LookupId, next: Option<(Lookup, &Segment)>) {
+        match next {
+            Some((mut lookup, segment)) => {
+                lookup.file = Some(segment.file.clone());
+                self.waiting.push_front((id, lookup));
+            }
+            None => self.finished.push_back((id, Ok(Records::default()))),
         }
     }
 

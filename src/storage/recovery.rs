@@ -10,10 +10,10 @@ use super::journal::{FileNumber, Journal, JournalHome};
 use super::log::{Log, Span};
 use super::removal::Removal;
 use super::replay::{Held, History, Step, replay};
-use super::segment::Segment;
+use super::segment::{self, Segment};
 use super::{DataFolder, Limits, StorageError, Store};
 use crate::runtime::chunk::{Chunk, block_start};
-use crate::runtime::clock::Moment;
+use crate::runtime::clock::{Moment, Now};
 use crate::runtime::disk::{BlockingDisk, DiskError, DiskOp};
 use crate::runtime::mesh::ShardId;
 use crate::wire::{BatchHeader, ReplicaId, StoredBatches};
@@ -79,8 +79,9 @@ impl Store {
         history: History,
         now: Moment,
     ) -> Result<Option<RecoveredLog>, StorageError> {
-        let Checkpoint { name, applied, start_offset, segments } = checkpoint.fields;
-        let mut log = Log::new(name, start_offset, checkpoint.file);
+        let Checkpoint { name, applied, marks, segments, doomed, .. } = checkpoint.fields;
+        let mut log = Log::new(name, marks, checkpoint.file);
+        log.leaving.doomed = doomed;
         let folder = log.folder(&self.root);
         log.segments = segments.iter().map(|state| Segment::recovered(&folder, state)).collect();
         (log.high_watermark, log.vote, log.named) = (log.end_offset(), history.vote, !segments.is_empty());
@@ -128,14 +129,15 @@ impl Store {
         };
         let mut recovered = RecoveredStep { what, file: step.file, time_ms, span: None, batches: Vec::new() };
         if let Some(place) = place {
-            let batches =
-                StoredBatches::parse(&step.payload).filter(|batches| batches.base_offset() >= log.end_offset())?;
-            if place.position == 0 && place.segment >= log.end_offset() {
+            let batches = StoredBatches::parse(&step.payload)
+                .filter(|batches| log.is_continued_by(batches.base_offset(), batches.next_offset()))?;
+            if place.position == 0 && place.segment == batches.base_offset() {
                 log.roll(&self.root, place.segment);
             }
             let is_there =
                 |last: &&mut Segment| (last.base_offset, last.end.position) == (place.segment, place.position);
             let segment = log.segments.last_mut().filter(is_there)?;
+            let now = Now { moment: now, wall_ms: time_ms };
             recovered.span = Some(self.cache.append_all((replica, segment), batches, &self.limits, now));
             recovered.batches = batches.iter().map(|(header, _)| header).collect();
         }
@@ -158,9 +160,9 @@ fn remove_past_checkpoint(disk: &mut dyn BlockingDisk, log: &Log, folder: &Path)
         Err(error) if error.cause.kind() == ErrorKind::NotFound => return Ok(()),
         listed => listed?.names,
     };
-    for file in replayed.iter().flat_map(|segment| [segment.file.clone(), segment.index_file()]) {
-        if names.binary_search_by(|name| Some(name.as_ref()).cmp(&file.path().file_name())).is_ok() {
-            disk.run(DiskOp::RemoveFile(file.path().to_owned()))?;
+    for path in replayed.iter().flat_map(|replayed| segment::paths(folder, replayed.base_offset)) {
+        if names.binary_search_by(|name| Some(name.as_ref()).cmp(&path.file_name())).is_ok() {
+            disk.run(DiskOp::RemoveFile(path))?;
         }
     }
     // Even if none was there: a start that was killed may have removed them, and not made that durable.

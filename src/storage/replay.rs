@@ -30,7 +30,7 @@ impl Step {
     /// A checkpoint may be journaled after steps that it does not hold, so their order in the journal cannot tell.
     fn is_within(&self, checkpoint: &Checkpoint) -> bool {
         let applied = checkpoint.applied.index;
-        let end = checkpoint.segments.last().map_or(checkpoint.start_offset, |segment| segment.end.next_offset);
+        let end = checkpoint.segments.last().map_or(checkpoint.marks.start, |segment| segment.end.next_offset);
         match self {
             Self::Entry(entry) => entry.id.index <= applied,
             Self::Shipment(Shipment { after, next_offset, reaches, .. }) => {
@@ -81,7 +81,7 @@ impl History {
             }
             Record::Vote(vote) => self.vote = vote,
             Record::Checkpoint(fields) => {
-                self.steps.retain(|step| !step.fields.is_within(&fields));
+                self.steps.retain(|step| !fields.is_reset && !step.fields.is_within(&fields));
                 (self.checkpoint, self.last_block) = (Some(Held { file, fields, payload }), None);
             }
             Record::LastBlock(fields) => self.last_block = Some(Held { file, fields, payload }),

@@ -1,12 +1,29 @@
 //! One file of a log, and how far its bytes have come: appended, committed, written, flushed.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::index::Index;
 use super::journal::record::SegmentState;
+use super::retention::time_of;
 use super::tail::Tail;
 use crate::runtime::disk::{Access, FileRef};
 use crate::wire::{BatchHeader, Offset, ReplicaId};
+
+/// The endings of a segment's files: its batches, and its index.
+pub(super) const SUFFIXES: &[&str] = &["log", "marks"];
+
+/// The names of all the files that a segment may have.
+pub(super) fn paths(folder: &Path, base_offset: Offset) -> impl Iterator<Item = PathBuf> {
+    SUFFIXES.iter().map(move |suffix| folder.join(format!("{:020}.{suffix}", base_offset.0)))
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
+pub struct Times {
+    /// Of the first batch, from which the segment's age counts.
+    pub first_ms: i64,
+    /// When the last batch was appended.
+    pub appended_ms: i64,
+}
 
 /// A batch boundary in a segment, with what lies before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
@@ -51,6 +68,7 @@ pub(super) struct Segment {
     pub file: FileRef,
     pub end: Cursor,
     pub committed: Cursor,
+    pub times: Times,
     pub on_disk: FileState,
     pub index: Index,
     /// Holds at least every byte that is not written.
@@ -66,6 +84,7 @@ impl Segment {
             file,
             end: start,
             committed: start,
+            times: Times::default(),
             on_disk: FileState::default(),
             index: Index::default(),
             tail: None,
@@ -77,6 +96,7 @@ impl Segment {
         Self {
             end: state.end,
             committed: state.end,
+            times: state.times,
             on_disk: FileState {
                 exists: true,
                 named: true,
@@ -90,7 +110,11 @@ impl Segment {
         }
     }
 
-    pub fn append(&mut self, batch: &BatchHeader, pieces: [&[u8]; 2], index_interval_bytes: u64) {
+    pub fn append(&mut self, batch: &BatchHeader, pieces: [&[u8]; 2], index_interval_bytes: u64, wall_ms: i64) {
+        if self.end.position == 0 {
+            self.times.first_ms = time_of(batch, wall_ms);
+        }
+        self.times.appended_ms = wall_ms;
         self.index.note_appended(self.end, index_interval_bytes);
         self.tail.get_or_insert_with(|| Box::new(Tail::new(self.end.position))).append(batch.base_offset, pieces);
         self.end = self.end.past(batch);
@@ -102,6 +126,11 @@ impl Segment {
         self.tail.iter_mut().for_each(|tail| tail.truncate(end.position));
         self.tail.take_if(|tail| tail.chunk_count() == 0);
         self.end = end;
+    }
+
+    /// What retention goes by: the greatest timestamp, or with none the time of the last append.
+    pub fn newest_ms(&self) -> i64 {
+        if self.end.max_timestamp_ms < 0 { self.times.appended_ms } else { self.end.max_timestamp_ms }
     }
 
     /// Batches before this position are wholly in the file, and are read from there.

@@ -4,7 +4,8 @@ use std::iter;
 use std::path::PathBuf;
 
 use super::cache::TailCache;
-use super::flush::{Flush, journal_checkpoint};
+use super::expiry::Expiry;
+use super::flush::{Flush, Snapshot};
 use super::flusher::{Flusher, Surroundings};
 use super::io::{Outbox, Requester, Ticket};
 use super::journal::record::{EntryId, LogName, Record};
@@ -12,10 +13,10 @@ use super::journal::{FileNumber, Journal, RoundNumber};
 use super::log::{Log, Logs};
 use super::lookups::{LookupId, Lookups, Read};
 use super::removal::{Removal, Removals};
-use super::{Limits, Query, Records, StorageError};
+use super::{Limits, Marks, Query, Records, StorageError};
 use crate::runtime::clock::Moment;
 use crate::runtime::disk::{BlockingDisk, DiskError, DiskOp, DiskReply};
-use crate::wire::{Offset, ReplicaId};
+use crate::wire::ReplicaId;
 
 pub struct Store {
     pub(super) root: PathBuf,
@@ -25,6 +26,7 @@ pub struct Store {
     pub(super) cache: TailCache,
     pub(super) flusher: Flusher,
     pub(super) removals: Removals,
+    pub(super) expiry: Expiry,
     lookups: Lookups,
     outbox: Outbox,
     /// What leaders have appended since the last round could start, and will put in the next.
@@ -44,6 +46,7 @@ impl Store {
             cache: TailCache::default(),
             flusher: Flusher::default(),
             removals: Removals::default(),
+            expiry: Expiry::default(),
             lookups: Lookups::default(),
             outbox: Outbox::default(),
             gathered_bytes: 0,
@@ -60,12 +63,17 @@ impl Store {
 
     /// An empty log, with its owner's first state. It has no folder until a segment is written.
     pub fn create(&mut self, replica: ReplicaId, name: LogName, state: &[u8]) {
-        let mut log = Log::new(name, Offset(0), self.journal.current_file());
-        log.checkpoint_bytes = journal_checkpoint(replica, &mut log, EntryId::default(), &[], state, &mut self.journal);
+        let mut log = Log::new(name, Marks::default(), self.journal.current_file());
+        let snapshot = Snapshot::new(&log, EntryId::default(), state.to_vec(), log.pin, Vec::new());
+        log.checkpoint_bytes = snapshot.journal(replica, &mut log, &mut self.journal);
         self.adopt(replica, log);
     }
 
-    pub(super) fn adopt(&mut self, replica: ReplicaId, log: Log) {
+    pub(super) fn adopt(&mut self, replica: ReplicaId, mut log: Log) {
+        self.expiry.review(replica, &mut log);
+        if !log.leaving.doomed.is_empty() {
+            self.flusher.request_checkpoint(replica);
+        }
         self.journal.pin(replica, log.pin);
         self.flusher.note_checkpoint_size(0, log.checkpoint_bytes);
         self.logs.insert(replica, Box::new(log));
@@ -149,6 +157,7 @@ impl Store {
             self.journal.pinning_before(horizon).for_each(|replica| self.flusher.request_checkpoint(replica));
         }
         if !self.closing {
+            self.expiry.advance(&mut self.logs, &mut self.flusher, &self.limits, now);
             self.cache.evict(&mut self.logs, &mut self.flusher, &self.limits, now);
         }
         let Self { logs, journal, removals, outbox, root, limits, .. } = self;
@@ -159,8 +168,13 @@ impl Store {
     /// journal file with something of this log that is not committed.
     pub fn checkpoint(&mut self, replica: ReplicaId, applied: EntryId, state: Vec<u8>, needed: Option<FileNumber>) {
         let pin = needed.unwrap_or(self.journal.current_file());
-        self.flusher
-            .begin(replica, Flush::checkpoint(replica, &self.logs[&replica], applied, state, pin, self.closing));
+        let (doomed, has_more) = self.shed_segments(replica);
+        let (log, is_followed) = (&self.logs[&replica], has_more || !doomed.is_empty());
+        let snapshot = Snapshot::new(log, applied, state, pin, doomed);
+        self.flusher.begin(replica, Flush::checkpoint(replica, log, snapshot, self.closing));
+        if is_followed {
+            self.flusher.request_checkpoint(replica);
+        }
     }
 
     /// Whether the journal is waiting to release this file, so that entries in it must be journaled again.
@@ -195,7 +209,8 @@ impl Store {
     }
 
     pub fn poll_timeout(&self) -> Option<Moment> {
-        self.journal.poll_timeout().into_iter().chain(self.cache.poll_timeout().filter(|_| !self.closing)).min()
+        let background = [self.cache.poll_timeout(), self.expiry.poll_timeout()].into_iter().flatten();
+        background.filter(|_| !self.closing).chain(self.journal.poll_timeout()).min()
     }
 
     /// After an error the store must be dropped. A flush that failed may have lost anything that it covered, and

@@ -11,7 +11,7 @@ mod rules;
 
 pub use batch::{
     BATCH_HEADER_BYTES, BatchBuilder, BatchHeader, BatchRefusal, Marker, MarkerWrite, ProducerStamp, Record,
-    StoredBatches, ValidBatch, find_timestamp, read_records, validate,
+    StoredBatches, ValidBatch, find_newest, find_timestamp, read_records, validate,
 };
 pub use error::{ErrorCode, Refusal};
 pub use fetch_response::{FetchEncoder, FetchedPartition};

@@ -4,7 +4,8 @@ use bytes::{Buf, Bytes};
 use rkyv::rancor::Error;
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::storage::segment::Cursor;
+use crate::storage::Marks;
+use crate::storage::segment::{Cursor, Times};
 use crate::wire::{Offset, PartitionIndex, RaftIndex, ReplicaId, Term, TopicId};
 
 /// Kind, replica id, and the lengths of the fields and of the payload.
@@ -84,14 +85,19 @@ pub struct Shipment {
 pub struct Checkpoint {
     pub name: LogName,
     pub applied: EntryId,
-    pub start_offset: Offset,
+    pub marks: Marks,
     pub segments: Vec<SegmentState>,
+    /// Base offsets of segments that have left the log, and whose files are to be removed.
+    pub doomed: Vec<Offset>,
+    /// The log was emptied for a full copy. That cancels every entry and shipment before this record.
+    pub is_reset: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct SegmentState {
     pub base_offset: Offset,
     pub end: Cursor,
+    pub times: Times,
     /// The file has been cut to `end`.
     pub exact: bool,
     pub filed_index_entries: u32,
@@ -202,8 +208,13 @@ mod tests {
             partition: PartitionIndex(4),
             is_witness: false,
         };
-        let segment =
-            SegmentState { base_offset: Offset(0), end: Cursor::start(Offset(3)), exact: true, filed_index_entries: 1 };
+        let segment = SegmentState {
+            base_offset: Offset(0),
+            end: Cursor::start(Offset(3)),
+            times: Times::default(),
+            exact: true,
+            filed_index_entries: 1,
+        };
         vec![
             Record::Entry(Entry { id, time_ms: 1, place: Some(place) }),
             Record::DirectEntry(DirectEntry { id, time_ms: 1, place, size_bytes: 1 << 20, crc: 77 }),
@@ -211,7 +222,9 @@ mod tests {
             Record::Checkpoint(Checkpoint {
                 name: name.clone(),
                 applied: id,
-                start_offset: Offset(0),
+                marks: Marks::default(),
+                doomed: vec![Offset(0)],
+                is_reset: false,
                 segments: vec![segment],
             }),
             Record::LastBlock(place),

@@ -19,7 +19,7 @@ mod tests;
 pub use builder::BatchBuilder;
 pub use header::{BATCH_HEADER_BYTES, BatchHeader, ProducerStamp};
 pub use marker::{Marker, MarkerWrite};
-pub use read::{Record, find_timestamp, read_records};
+pub use read::{Record, find_newest, find_timestamp, read_records};
 pub use stored::StoredBatches;
 pub use valid::{BatchRefusal, ValidBatch};
 pub use validate::validate;

@@ -38,8 +38,8 @@ pub fn read_records(mut batches: Bytes) -> Result<Vec<Record>, Refusal> {
     Ok(records)
 }
 
-/// The offset and timestamp of the first record in one stored batch that is at or after `timestamp_ms`.
-pub fn find_timestamp(batch: &Bytes, timestamp_ms: i64) -> Result<Option<(Offset, i64)>, Refusal> {
+/// The offset and timestamp of the first record in one stored batch that is at or after both `timestamp_ms` and `from`.
+pub fn find_timestamp(batch: &Bytes, timestamp_ms: i64, from: Offset) -> Result<Option<(Offset, i64)>, Refusal> {
     let header = intact_header(batch)?;
     if header.max_timestamp_ms < timestamp_ms {
         return Ok(None);
@@ -48,11 +48,25 @@ pub fn find_timestamp(batch: &Bytes, timestamp_ms: i64) -> Result<Option<(Offset
     let mut rest = &payload[..];
     for _ in 0..header.record_count {
         let (offset, found_ms, _) = take_record(&mut rest, &header)?;
-        if found_ms >= timestamp_ms {
+        if found_ms >= timestamp_ms && offset >= from {
             return Ok(Some((offset, found_ms)));
         }
     }
     Ok(None)
+}
+
+/// The same of the first record with the greatest timestamp, among those at or after `from`.
+pub fn find_newest(batch: &Bytes, from: Offset) -> Result<Option<(Offset, i64)>, Refusal> {
+    let header = intact_header(batch)?;
+    let (payload, mut newest) = (expanded_payload(batch, &header)?, None);
+    let mut rest = &payload[..];
+    for _ in 0..header.record_count {
+        let (offset, found_ms, _) = take_record(&mut rest, &header)?;
+        if offset >= from && newest.is_none_or(|(_, newest_ms)| found_ms > newest_ms) {
+            newest = Some((offset, found_ms));
+        }
+    }
+    Ok(newest)
 }
 
 fn intact_header(bytes: &[u8]) -> Result<BatchHeader, Refusal> {

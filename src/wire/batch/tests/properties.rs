@@ -17,7 +17,7 @@ fn damage(bytes: &mut [u8], edits: &[(Index, u8)]) {
 
 /// Whatever is accepted must be readable, and as its header describes it.
 fn exercise(bytes: Bytes, rules: &BatchRules) {
-    let codes = [read_records(bytes.clone()).err(), find_timestamp(&bytes, 0).err()];
+    let codes = [read_records(bytes.clone()).err(), find_timestamp(&bytes, 0, Offset(0)).err()];
     assert!(codes.into_iter().flatten().all(|refusal| refusal.code == ErrorCode::CorruptMessage));
     let Ok(batch) = offer(bytes, rules) else { return };
     let (header, records) = (batch.header(), read_records(stored(&batch, 0)).unwrap());

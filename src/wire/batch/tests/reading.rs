@@ -43,7 +43,7 @@ fn damaged_or_cut_batch_is_reported_with_its_offset() {
     let mut flipped = batch.to_vec();
     flipped[70] ^= 1;
     for damaged in [flipped.into(), batch.slice(..batch.len() - 1)] {
-        for refusal in [find_timestamp(&damaged, 0).unwrap_err(), read_records(damaged).unwrap_err()] {
+        for refusal in [find_timestamp(&damaged, 0, Offset(0)).unwrap_err(), read_records(damaged).unwrap_err()] {
             assert_eq!(refusal.code, ErrorCode::CorruptMessage);
             assert!(refusal.message.contains("offset 42"), "{refusal}");
         }
@@ -53,7 +53,7 @@ fn damaged_or_cut_batch_is_reported_with_its_offset() {
 #[test]
 fn lookup_by_time_gives_the_lowest_offset_at_or_after_it() {
     for codec in Codec::ALL {
-        let find = |delta_ms| find_timestamp(&stored_good(codec, 100), NOW_MS + delta_ms).unwrap();
+        let find = |delta_ms| find_timestamp(&stored_good(codec, 100), NOW_MS + delta_ms, Offset(0)).unwrap();
         assert_eq!(find(10), Some((Offset(100), NOW_MS + 10)));
         assert_eq!(find(20), Some((Offset(101), NOW_MS + 30)));
         assert_eq!(find(31), None);

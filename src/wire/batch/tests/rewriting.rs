@@ -59,6 +59,6 @@ fn log_append_time_replaces_every_timestamp() {
         assert_eq!(batch.log_append_time_ms(), Some(NOW_MS));
         let records = read_records(stored(&batch, 0)).unwrap();
         assert_eq!(records.iter().map(|record| record.timestamp_ms).collect::<Vec<_>>(), [NOW_MS; 2]);
-        assert_eq!(find_timestamp(&stored(&batch, 9), NOW_MS - 1), Ok(Some((Offset(9), NOW_MS))));
+        assert_eq!(find_timestamp(&stored(&batch, 9), NOW_MS - 1, Offset(0)), Ok(Some((Offset(9), NOW_MS))));
     }
 }
