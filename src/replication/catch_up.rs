@@ -80,11 +80,11 @@ impl Group {
         if let Break(is_sound) = self.admit_catch_up(leader, from, leaders_entry, env) {
             return is_sound;
         }
+        self.go_adrift(env);
         let (log, first) = (env.store.log(self.replica()), batches.and_then(|batches| batches.iter().next()));
         if first.is_some_and(|(first, _)| !log.is_continued_by(first.base_offset, first.next_offset())) {
             return false;
         }
-        self.go_adrift(env);
         let span = batches.map(|batches| self.append_stored(batches, env));
         let (reaches, stored) =
             arrival.map(|(arrival, bytes)| ((leaders_entry, arrival), (leaders_entry, bytes))).unzip();

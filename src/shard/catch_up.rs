@@ -8,7 +8,7 @@ use super::reads::Reader;
 use crate::replication::Wanted;
 use crate::runtime::clock::{Moment, Now};
 use crate::storage::{Query, Read, Records, Seek, StorageError};
-use crate::wire::{NodeId, Offset, ReplicaId, StoredBatches};
+use crate::wire::{BatchHeader, NodeId, Offset, ReplicaId, StoredBatches};
 
 /// A shipment that is not answered by then no longer counts against the window.
 const LOST_AFTER: Duration = Duration::from_secs(2);
@@ -122,13 +122,12 @@ impl Shard {
         self.run(replica, now, |partition, env| partition.ship(wanted, batches, env));
     }
 
-    /// No checksum covers a batch's offset. Only a log's first batch may begin before where it is asked for.
+    /// No checksum covers a batch's offset. The first batch of a full copy may begin below the log's start.
     fn starts_soundly(&self, replica: ReplicaId, from: Offset, batches: StoredBatches<'_>) -> bool {
-        self.replicas.get(replica).is_some_and(|_| {
-            let log = self.store.log(replica);
-            batches.next_offset() <= log.high_watermark()
-                && (batches.base_offset() >= from || from <= log.start_offset())
-        })
+        let holds_from = |(first, _): (BatchHeader, _)| (first.base_offset..first.next_offset()).contains(&from);
+        self.replicas.get(replica).is_some()
+            && batches.iter().next().is_some_and(holds_from)
+            && batches.next_offset() <= self.store.log(replica).high_watermark()
     }
 
     /// As in Kafka, a replica that is in sync is never throttled. Nor is one that the majority needs.

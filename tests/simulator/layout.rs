@@ -24,7 +24,13 @@ const CLUSTERS: &[&[&str]] = &[
 ];
 
 pub fn one_node() -> Vec<Arc<BrokerConfig>> {
-    let pairs = [("node.id", "1"), ("offsets.topic.num.partitions", "2"), ("offsets.topic.replication.factor", "1")];
+    let pairs = [
+        ("node.id", "1"),
+        ("log.initial.task.delay.ms", "0"),
+        ("log.retention.check.interval.ms", "10"),
+        ("offsets.topic.num.partitions", "2"),
+        ("offsets.topic.replication.factor", "1"),
+    ];
     vec![BrokerConfig::from_pairs(&pairs).unwrap().into()]
 }
 
@@ -37,6 +43,8 @@ pub fn cluster(random: &mut Rng) -> Vec<Arc<BrokerConfig>> {
     let shared = [
         ("controller.quorum.voters", voters.as_str()),
         ("controller.listener.names", "CONTROLLER"),
+        ("log.initial.task.delay.ms", "0"),
+        ("log.retention.check.interval.ms", "300"),
         ("offsets.topic.num.partitions", "2"),
         ("offsets.topic.replication.factor", &offsets_factor),
         ("leader.imbalance.check.interval.seconds", random.pick(&["2", "300"])),

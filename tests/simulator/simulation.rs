@@ -167,6 +167,9 @@ impl Simulation {
         });
         assert!(is_quiet, "an idle node's background work goes on for ever");
         self.node().check_idle_bounds();
+        if !self.is_damaged {
+            audit::check_nothing_expired_is_kept(&self.world, NodeId(1));
+        }
         self.world.is_paused.set(false);
         self.tally.count("rests");
     }
@@ -182,7 +185,8 @@ impl Simulation {
             self.node().cut_power();
         }
         if has_served {
-            audit::check_lone_folder(&mut self.node().disk, &mut self.world.history.borrow_mut(), &deleted);
+            let history = &mut self.world.history.borrow_mut();
+            audit::check_lone_folder(&mut self.node().disk, history, &deleted, self.world.now().wall_ms);
         }
         self.tally.count("orderly closes");
     }

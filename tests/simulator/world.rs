@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::time::Duration;
 
 use fastrand::Rng;
+use penstock::peer::{Header, Say};
 use penstock::runtime::clock::{Moment, Now};
 use penstock::runtime::reply::Reply;
 use penstock::shard::{ConnectionId, ShardError};
@@ -134,7 +135,12 @@ impl World {
             match output {
                 Output::Started => network.handle_start(life, &self.nodes, now),
                 Output::Ended { is_silent } => network.handle_exit(life, is_silent, now),
-                Output::Sent(shard, to, lane, message) => network.send((life, shard), to, lane, message, now),
+                Output::Sent(shard, to, lane, message) => {
+                    if matches!(&message.header, Header::Group(group) if matches!(group.say, Say::StartOver { .. })) {
+                        self.tally.count("full copies");
+                    }
+                    network.send((life, shard), to, lane, message, now)
+                }
                 Output::Leads(topic, index, epoch) => history.note_leader((topic, index), epoch, id),
             }
         }

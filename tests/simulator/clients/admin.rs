@@ -2,12 +2,11 @@
 
 use std::fmt::Debug;
 
-use penstock::config::Overrides;
 use penstock::controller::{CreateTopics, GrowTopics, Layout, NewPartitions, NewTopic, RemoveTopics, TopicRef};
 use penstock::wire::TopicId;
 
-use super::Habits;
 use super::connection::Connection;
+use super::{Habits, trimmer};
 use crate::chance::Chance;
 use crate::history::Fate;
 
@@ -43,7 +42,7 @@ pub async fn run(mut habits: Habits, name: &'static str) {
         settle_fates(&connection, known, found);
         (known, in_doubt) = (found, choose(&mut habits, found));
         if let Some(change) = in_doubt
-            && let Some(changed) = ask(&connection, name, change).await
+            && let Some(changed) = ask(&mut habits, &connection, name, change).await
         {
             settle_fates(&connection, known, changed);
             (known, in_doubt) = (changed, None);
@@ -74,12 +73,12 @@ fn settle_fates(connection: &Connection, before: State, after: State) {
 }
 
 /// The state that was acknowledged.
-async fn ask(connection: &Connection, name: &str, change: Change) -> Option<State> {
+async fn ask(habits: &mut Habits, connection: &Connection, name: &str, change: Change) -> Option<State> {
     let (name, world) = (name.to_owned(), &connection.world);
     match change {
         Change::Create(partitions) => {
             let layout = Layout::Spread { partitions: Some(partitions), replication_factor: None };
-            let topics = vec![NewTopic { name, layout, overrides: Overrides::new() }];
+            let topics = vec![NewTopic { name, layout, overrides: trimmer::retention(world, &mut habits.random) }];
             let created = granted(connection.ask_controller(CreateTopics { topics, is_dry_run: false }).await?);
             world.tally.count("topics created");
             Some(Some((created.id, partitions)))

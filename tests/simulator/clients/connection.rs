@@ -64,6 +64,7 @@ impl Connection {
     /// The history takes note of the leader's epoch, so call it only on a connection that has just opened.
     pub fn route(&self, topic: &Topic, index: PartitionIndex) -> Option<Route> {
         let (leader, epoch) = self.image.live_leader(topic.id, index)?;
+        self.world.history.borrow_mut().log((topic.id, index)).start.config = Some(topic.config.cleanup);
         if !self.world.is_cluster() {
             self.world.history.borrow_mut().log((topic.id, index)).note_newest_epoch(epoch);
         }
@@ -92,6 +93,14 @@ impl Connection {
     /// How far a fetch that leaves now must find the log committed. In a cluster it may meet a replica that is behind.
     pub fn visible_end(&self, partition: PartitionId) -> Offset {
         if self.world.is_cluster() { Offset(0) } else { self.world.history.borrow_mut().log(partition).committed_end() }
+    }
+
+    pub fn known_start(&self, route: &Route) -> Offset {
+        self.world.history.borrow_mut().log(route.partition).start.known
+    }
+
+    pub fn may_start_at(&self, route: &Route, start: Offset) -> bool {
+        self.world.history.borrow_mut().log(route.partition).may_start_at(start, self.world.now().wall_ms)
     }
 
     /// The work is queued at once, so requests may be pipelined. The future gives `None` if no answer comes.
@@ -128,12 +137,13 @@ impl Connection {
     }
 
     /// The bytes that the socket would be sent. `None` if the connection would break.
-    pub fn read_range(&self, route: &Route, range: FileRange) -> Option<Vec<u8>> {
+    pub fn read_range(&self, route: &Route, offset: Offset, range: FileRange) -> Option<Vec<u8>> {
         if !self.is_open(route.place) {
             return None;
         }
         let (position, size_bytes) = (range.bytes.start, (range.bytes.end - range.bytes.start) as usize);
-        let is_removed = range.file.is_retired() && (self.is_condemned(route) || self.world.is_cluster());
+        let is_removed = range.file.is_retired()
+            && (self.is_condemned(route) || self.world.is_cluster() || self.may_start_at(route, offset + 1));
         let read =
             self.world.node(route.place.0.node).disk.run(DiskOp::Read { file: range.file, position, size_bytes });
         let Ok(reply) = read else {

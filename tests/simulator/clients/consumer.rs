@@ -10,6 +10,7 @@ use penstock::wire::{BatchHeader, Offset};
 use super::Habits;
 use super::connection::{Connection, Route};
 use super::fetching::{Got, Wish, fetch, fetch_one};
+use super::trimmer::list_start;
 use crate::chance::Chance;
 use crate::world::World;
 
@@ -47,7 +48,8 @@ fn any_replica(habits: &mut Habits, connection: &Connection, leader: Route) -> O
 /// For an offset that is at most `most_lag` behind the end.
 fn wish(habits: &mut Habits, route: Route, most_lag: usize) -> Wish {
     let end = habits.world.history.borrow_mut().log(route.partition).committed_end();
-    let (random, most_lag) = (&mut habits.random, most_lag.min(end.0 as usize));
+    let start = habits.world.history.borrow_mut().log(route.partition).start.known;
+    let (random, most_lag) = (&mut habits.random, most_lag.min((end - start + 1).clamp(0, end.0) as usize));
     let lag = if random.bool() { random.usize(..=most_lag) } else { random.magnitude(most_lag) };
     Wish { route, offset: end + -(lag as i64), max_bytes: random.magnitude(MAX_BYTES) }
 }
@@ -78,7 +80,8 @@ async fn long_poll(habits: &mut Habits, connection: &Connection, routes: &[Route
 pub async fn read_everything(world: Rc<World>) {
     let connection = Connection::open(&world).await;
     for route in &connection.routes {
-        let (mut offset, mut goal) = (Offset(0), None);
+        let Some(mut offset) = list_start(&connection, *route).await else { continue };
+        let mut goal = None;
         while let Some(got) = fetch_one(&connection, *route, offset, MAX_BYTES).await {
             offset = end_of(offset, &got);
             if offset >= *goal.get_or_insert(got.high_watermark) {

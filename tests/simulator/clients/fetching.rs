@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use penstock::shard::{Fetch, Fetched, Want, Watch};
-use penstock::wire::{BatchHeader, Offset};
+use penstock::wire::{BatchHeader, ErrorCode, Offset};
 
 use super::connection::{Connection, Route};
 
@@ -47,7 +47,14 @@ pub async fn fetch(
     assert_eq!(outcomes.len(), wishes.len());
     let mut all = Vec::<Got>::new();
     for ((wish, known_end), outcome) in wishes.iter().zip(known_ends).zip(outcomes) {
+        if matches!(outcome, Err(ErrorCode::OffsetOutOfRange)) && connection.may_start_at(&wish.route, wish.offset + 1)
+        {
+            connection.world.tally.count("fetches below the start");
+            return None;
+        }
         let fetched = outcome.map_err(|code| connection.check_refusal(&wish.route, code)).ok()?;
+        let start = fetched.log_start_offset;
+        assert!(start <= wish.offset && connection.may_start_at(&wish.route, start), "{wish:?} starts at {start}");
         let got = receive(connection, wish, &fetched).await?;
         check_position(wish, known_end, &fetched, &got);
         check_size(wish, known_end, max_bytes, all.iter().map(Got::size_bytes).sum(), &got);
@@ -71,7 +78,7 @@ async fn receive(connection: &Connection, wish: &Wish, fetched: &Fetched) -> Opt
     let mut bytes = Vec::new();
     if let Some(range) = &fetched.records.file {
         world.sleep(SOCKET_DELAY).await;
-        bytes = connection.read_range(&wish.route, range.clone())?;
+        bytes = connection.read_range(&wish.route, wish.offset, range.clone())?;
     }
     world.tally.add("bytes read from files", bytes.len() as u64);
     world.tally.add("bytes read from memory", fetched.records.memory_bytes() as u64);
@@ -87,7 +94,7 @@ async fn receive(connection: &Connection, wish: &Wish, fetched: &Fetched) -> Opt
 fn check_position(wish: &Wish, known_end: Offset, fetched: &Fetched, got: &Got) {
     let (high_watermark, end) = (got.high_watermark, got.batches.last().map_or(wish.offset, BatchHeader::next_offset));
     assert!(high_watermark >= known_end, "{wish:?}: the high watermark fell from {known_end} to {high_watermark}");
-    assert_eq!((fetched.log_start_offset, fetched.diverging_epoch), (Offset(0), None), "{wish:?}");
+    assert_eq!(fetched.diverging_epoch, None, "{wish:?}");
     assert!(
         got.batches.is_empty() || end <= high_watermark,
         "{wish:?} read up to {end}, past the high watermark {high_watermark}"

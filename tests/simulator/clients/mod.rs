@@ -12,6 +12,7 @@ mod operator;
 mod probe;
 mod producer;
 mod seeker;
+mod trimmer;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -22,6 +23,7 @@ use self::batches::Sizes;
 pub use self::consumer::read_everything;
 pub use self::probe::probe;
 pub use self::producer::write_everywhere;
+pub use self::trimmer::list_every_start;
 use crate::chance::Chance;
 use crate::tasks::Tasks;
 use crate::world::World;
@@ -75,4 +77,7 @@ pub fn spawn_all(world: &Rc<World>, tasks: &mut Tasks, random: &mut Rng) {
         tasks.spawn(committer::run(habits(&[5, 30]), group));
     }
     tasks.spawn(seeker::run(habits(&[4, 20])));
+    if mix.bool() {
+        tasks.spawn(trimmer::run(habits(&[10, 40])));
+    }
 }

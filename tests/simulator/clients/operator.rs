@@ -5,7 +5,6 @@
 use std::sync::Arc;
 
 use penstock::cluster::Topic;
-use penstock::config::Overrides;
 use penstock::controller::{CreateTopics, Layout, Move, NewTopic, Reassign, RemoveTopics, TopicRef};
 use penstock::peer::Header;
 use penstock::runtime::mesh::ShardId;
@@ -13,8 +12,8 @@ use penstock::shard::Shard;
 use penstock::storage::ShardKey;
 use penstock::wire::{NodeId, PartitionIndex};
 
-use super::Habits;
 use super::connection::Connection;
+use super::{Habits, trimmer};
 use crate::chance::Chance;
 use crate::history::Fate;
 
@@ -62,7 +61,8 @@ async fn create(habits: &mut Habits, connection: &Connection, name: &str) -> Opt
     let (random, world) = (&mut habits.random, &connection.world);
     let factor = random.pick(FACTORS).min(world.nodes.ids().filter(|id| world.node(*id).config.is_broker).count());
     let layout = Layout::Spread { partitions: Some(random.i32(1..=2)), replication_factor: Some(factor as i16) };
-    let overrides = Overrides::from([("min.insync.replicas".into(), random.pick(&["1", "2", "2", "3"]).into())]);
+    let mut overrides = trimmer::retention(world, random);
+    overrides.insert("min.insync.replicas".into(), random.pick(&["1", "2", "2", "3"]).into());
     let topics = vec![NewTopic { name: name.into(), layout, overrides }];
     let created = connection.ask_controller(CreateTopics { topics, is_dry_run: false }).await?.remove(0).ok()?;
     let is_shown = world.node(connection.life.node).published(connection.life)?.topic_by_id(created.id).is_some();

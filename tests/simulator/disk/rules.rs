@@ -21,7 +21,7 @@ impl UsedFiles {
             DiskOp::Write { file, .. } | DiskOp::Read { file, .. } if file.access() != Access::Buffered => {
                 self.0.insert(file.path().to_owned(), file.clone());
             }
-            DiskOp::RemoveFolder(gone) | DiskOp::Rename { from: gone, .. } => {
+            DiskOp::RemoveFolder(gone) | DiskOp::RemoveFile(gone) | DiskOp::Rename { from: gone, .. } => {
                 for (path, file) in self.0.extract_if(gone.clone().., |path, _| path.starts_with(gone)) {
                     assert!(file.is_retired(), "{path:?} loses its name before it is retired");
                 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use penstock::wire::{BatchHeader, LeaderEpoch, Offset};
 
+use super::start::Start;
 use super::{BatchId, WriterId};
 
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +16,7 @@ pub struct Placed {
 
 #[derive(Default)]
 pub struct LogHistory {
+    pub start: Start,
     batches: BTreeMap<Offset, Placed>,
     offsets: BTreeMap<(WriterId, BatchId), Offset>,
     committed_end: Offset,

@@ -3,6 +3,7 @@
 //! It sees only what a client could, never a node or its disk, and so holds for any number of nodes.
 
 mod log;
+mod start;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
@@ -64,6 +65,7 @@ impl History {
     pub fn note_sent(&mut self, sent: Sent) -> BatchId {
         let id = self.next_batch_id();
         assert!(self.by_contents.insert(sent.batch.bytes().slice(STAMP_BYTES..), id).is_none());
+        self.log(sent.partition).start.sent_bytes += sent.batch.bytes().len();
         self.sent.push(sent);
         id
     }

@@ -218,9 +218,11 @@ fn is_vital(op: &DiskOp) -> bool {
         DiskOp::Create(file) | DiskOp::Write { file, .. } | DiskOp::SetLength { file, .. } | DiskOp::Sync(file) => {
             file.access() != Access::Buffered && !file.is_retired()
         }
-        DiskOp::Rename { .. } | DiskOp::RemoveFolder(_) | DiskOp::RemoveFile(_) => true,
+        DiskOp::Rename { .. } | DiskOp::RemoveFolder(_) => true,
         // From here, a removed log's flush of the data folder looks like any other's.
         DiskOp::SyncFolder(folder) => folder.components().any(|name| name.as_os_str() == "journals"),
+        // It may be gone already, or its log may be.
+        DiskOp::RemoveFile(_) => false,
         DiskOp::Read { .. } | DiskOp::List(_) => false,
     }
 }
@@ -236,6 +238,7 @@ fn kind(ticket: &Ticket, op: &DiskOp) -> &'static str {
         DiskOp::Read { .. } => "index reads",
         DiskOp::SetLength { .. } => "segments cut",
         DiskOp::RemoveFolder(_) => "folders removed",
+        DiskOp::RemoveFile(_) => "files removed",
         _ => "other disk operations",
     }
 }

@@ -29,6 +29,7 @@ impl Settings {
             tail_cache_bytes: random.pick(&[16, 64, 256, 4096]) << 10,
             tail_age: Duration::from_millis(random.pick(&[10, 100, 60_000, 60_000])),
             index_interval_bytes: random.pick(&[64, 256, 1024, 8192]),
+            removal_delay: Duration::from_millis(random.pick(&[0, 2, 500])),
             index_cache_bytes: random.pick(&[256, 4096, 1 << 20]),
         };
         Self {

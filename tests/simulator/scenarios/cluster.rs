@@ -30,8 +30,11 @@ const EXPECTED: &[&str] = &[
     "bytes shipped",
     "changes of the shard count",
     "committed offsets read back",
+    "deletions of records",
     "disks wiped",
     "failed disks",
+    "files removed",
+    "full copies",
     "kills",
     "links closed for silence",
     "logs compared",
@@ -52,6 +55,7 @@ const EXPECTED: &[&str] = &[
     "requests sent again",
     "requests timed out",
     "stalled disks",
+    "starts moved by retention",
     "starts on the wrong folder",
     "topics deleted",
     "topics of 1 replica",
@@ -199,8 +203,11 @@ fn finish(simulation: &mut Simulation) {
     simulation.tasks.spawn(clients::write_everywhere(Rc::clone(&world), life, simulation.random.fork()));
     simulation.run_until("the last writes", |simulation| simulation.tasks.unfinished() == waiting);
     assert!((0..MAX_SPELLS).any(|_| simulation.stays_quiet_for(QUIET_SPELL)), "an idle cluster does not go quiet");
+    simulation.tasks.spawn(clients::list_every_start(Rc::clone(&world), life));
+    simulation.run_until("the last look-ups", |simulation| simulation.tasks.unfinished() == waiting);
 
     let image = health::whole_image(&world).unwrap_or_else(|flaw| panic!("an idle cluster is not whole: {flaw}"));
+    world.nodes.ids().for_each(|id| audit::check_nothing_expired_is_kept(&world, id));
     world.nodes.ids().for_each(|id| world.node(id).close(world.now()));
     simulation.run_until("the close", |_| false);
     audit::check_cluster_folders(&world, &image);
