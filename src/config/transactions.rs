@@ -8,9 +8,7 @@ use super::values::Values;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TransactionConfig {
     pub max_timeout: Duration,
-    pub abort_check_interval: Duration,
     pub id_expiration: Duration,
-    pub id_expiration_check_interval: Duration,
     pub verifies_partitions: bool,
     pub log_partitions: i32,
     pub log_replication_factor: i16,
@@ -22,9 +20,7 @@ impl TransactionConfig {
     pub(super) fn build(values: &Values) -> Self {
         Self {
             max_timeout: values.duration("transaction.max.timeout.ms"),
-            abort_check_interval: values.duration("transaction.abort.timed.out.transaction.cleanup.interval.ms"),
             id_expiration: values.duration("transactional.id.expiration.ms"),
-            id_expiration_check_interval: values.duration("transaction.remove.expired.transaction.cleanup.interval.ms"),
             verifies_partitions: values.typed("transaction.partition.verification.enable"),
             log_partitions: values.typed("transaction.state.log.num.partitions"),
             log_replication_factor: values.typed("transaction.state.log.replication.factor"),

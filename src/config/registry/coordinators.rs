@@ -16,7 +16,7 @@ const GROUPS: &[Key] = &[
         .or("3")
         .min(1)
         .help("Replicas of `__consumer_offsets`. The default is 1 when no quorum is configured."),
-    int("offsets.topic.segment.bytes").or("104857600").min(1).help("`segment.bytes` of `__consumer_offsets`."),
+    int("offsets.topic.segment.bytes").or("104857600").min(1_048_576).help("`segment.bytes` of `__consumer_offsets`."),
     int("offset.metadata.max.bytes").or("4096").min(0).help("The longest text that may be committed with an offset."),
     int("group.initial.rebalance.delay.ms")
         .or("3000")
@@ -95,18 +95,10 @@ const TRANSACTIONS: &[Key] = &[
         .or("900000")
         .min(1)
         .help("The longest `transaction.timeout.ms` that a producer may ask for."),
-    int("transaction.abort.timed.out.transaction.cleanup.interval.ms")
-        .or("10000")
-        .min(1)
-        .help("How often transactions that have timed out are aborted."),
     int("transactional.id.expiration.ms")
         .or("604800000")
         .min(1)
         .help("How long an unused transactional id is remembered."),
-    int("transaction.remove.expired.transaction.cleanup.interval.ms")
-        .or("3600000")
-        .min(1)
-        .help("How often expired transactional ids are removed."),
     boolean("transaction.partition.verification.enable")
         .or("true")
         .dynamic()
@@ -123,5 +115,8 @@ const TRANSACTIONS: &[Key] = &[
         .or("2")
         .min(1)
         .help("`min.insync.replicas` of `__transaction_state`. The default is 1 when no quorum is configured."),
-    int("transaction.state.log.segment.bytes").or("104857600").min(1).help("`segment.bytes` of `__transaction_state`."),
+    int("transaction.state.log.segment.bytes")
+        .or("104857600")
+        .min(1_048_576)
+        .help("`segment.bytes` of `__transaction_state`."),
 ];

@@ -147,6 +147,8 @@ const OTHERS: &[Key] = &[
     long("socket.connection.setup.timeout.max.ms").or("30000"),
     long("socket.connection.setup.timeout.ms").or("10000"),
     int("telemetry.max.bytes").or("1048576").min(1),
+    int("transaction.abort.timed.out.transaction.cleanup.interval.ms").or("10000").min(1),
+    int("transaction.remove.expired.transaction.cleanup.interval.ms").or("3600000").min(1),
     boolean("unstable.api.versions.enable").or("false").hidden(),
     boolean("unstable.feature.versions.enable").or("false").hidden(),
 ];

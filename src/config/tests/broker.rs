@@ -81,6 +81,10 @@ fn values_that_cannot_work_together_stop_the_start() {
         &["group.min.session.timeout.ms=\"6000\" (not set)", "\"5\""],
     );
     assert_stops("", &["log.cleaner.min.compaction.lag.ms=2", "log.cleaner.max.compaction.lag.ms=1"], &["above"]);
+    // The internal topics could never be created.
+    for flag in ["offsets.topic.segment.bytes=1000", "transaction.state.log.segment.bytes=1000"] {
+        assert_stops("", &[flag], &["from 1048576"]);
+    }
     assert_stops("", &["log.retention.minutes=0"], &["log.retention.minutes", "-1"]);
 }
 
