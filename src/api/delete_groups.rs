@@ -33,5 +33,5 @@ pub async fn handle(context: &Context, mut request: DeleteGroupsRequestData) -> 
 
 async fn delete(context: &Context, group_id: &KafkaString) -> Result<(), ErrorCode> {
     let target = GroupId::from(group_id);
-    context.ask_group(group_id.as_str(), move |groups, _, reply| groups.delete(&target, reply)).await?
+    context.ask_group(group_id.as_str(), move |groups, now, reply| groups.delete(&target, now, reply)).await?
 }

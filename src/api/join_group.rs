@@ -55,7 +55,7 @@ fn read(request: JoinGroupRequestData, version: i16, client_id: &str, client_hos
 }
 
 /// Tools that show a member's host expect the leading slash, and an IPv6 address with no `::`.
-fn as_java_prints(address: IpAddr) -> String {
+pub(super) fn as_java_prints(address: IpAddr) -> String {
     match address.to_canonical() {
         IpAddr::V4(address) => format!("/{address}"),
         IpAddr::V6(address) => format!("/{}", address.segments().map(|segment| format!("{segment:x}")).join(":")),

@@ -12,6 +12,8 @@ mod authorized_operations;
 mod bounds;
 mod client;
 mod config_changes;
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
 mod context;
 mod create_partitions;
 mod create_topics;

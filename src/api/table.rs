@@ -87,6 +87,8 @@ apis! {
         UnregisterBroker, All => unregister_broker(UnregisterBrokerRequestData);
         DescribeTransactions, Broker => describe_transactions(DescribeTransactionsRequestData);
         ListTransactions, Broker => list_transactions(ListTransactionsRequestData);
+        ConsumerGroupHeartbeat, Broker => consumer_group_heartbeat(ConsumerGroupHeartbeatRequestData);
+        ConsumerGroupDescribe, Broker => consumer_group_describe(ConsumerGroupDescribeRequestData);
         DescribeTopicPartitions, Broker => describe_topic_partitions(DescribeTopicPartitionsRequestData);
     }
 }

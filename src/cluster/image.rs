@@ -223,6 +223,11 @@ impl Image {
         })
     }
 
+    /// True only if no topic has been created, grown or removed between the two. It takes constant time.
+    pub fn has_topics_of(&self, other: &Self) -> bool {
+        self.topic_ids.ptr_eq(&other.topic_ids) && self.partition_count == other.partition_count
+    }
+
     pub fn leadership(&self, topic: TopicId, partition: PartitionIndex) -> Option<&Leadership> {
         self.leaders.get(&(topic, partition))
     }

@@ -1,19 +1,24 @@
 //! Listing, describing and deleting groups.
 
 use super::classic::{ClassicGroup, Description, State};
+use super::consumer::{ConsumerDescription, ConsumerGroup, ConsumerState};
 use super::groups::Groups;
 use super::ids::GroupId;
 use super::record::GroupRecord;
 use crate::coordinator::Outcome;
+use crate::runtime::clock::Now;
 use crate::runtime::reply::Reply;
 use crate::wire::ErrorCode;
 
 const CLASSIC: &str = "classic";
+/// Both the type of a consumer group and its protocol type.
+const CONSUMER: &str = "consumer";
 
 /// Which groups to list.
 #[derive(Clone, Debug)]
 pub struct ListFilter {
     classic_states: Vec<State>,
+    consumer_states: Vec<ConsumerState>,
 }
 
 impl ListFilter {
@@ -22,8 +27,11 @@ impl ListFilter {
         let allows = |names: &[&str], wanted: &str| {
             names.is_empty() || names.iter().any(|name| name.trim().eq_ignore_ascii_case(wanted))
         };
-        let is_wanted = |state: &State| allows(types, CLASSIC) && allows(states, state.name());
-        Self { classic_states: State::ALL.into_iter().filter(is_wanted).collect() }
+        let is_wanted = |group_type, state| allows(types, group_type) && allows(states, state);
+        Self {
+            classic_states: State::ALL.into_iter().filter(|state| is_wanted(CLASSIC, state.name())).collect(),
+            consumer_states: ConsumerState::ALL.into_iter().filter(|state| is_wanted(CONSUMER, state.name())).collect(),
+        }
     }
 }
 
@@ -44,7 +52,15 @@ impl Groups {
             state: group.state().name(),
             group_type: CLASSIC,
         });
-        listings.collect()
+        let consumers = self.consumer.iter().map(|(group_id, group)| (group_id, group.state()));
+        let consumers = consumers.filter(|(_, state)| filter.consumer_states.contains(state));
+        let consumers = consumers.map(|(group_id, state)| Listing {
+            group_id: group_id.clone(),
+            protocol_type: Some(CONSUMER.into()),
+            state: state.name(),
+            group_type: CONSUMER,
+        });
+        listings.chain(consumers).collect()
     }
 
     /// `None` if there is no classic group with this id.
@@ -52,18 +68,31 @@ impl Groups {
         self.classic.get(group_id).map(ClassicGroup::describe)
     }
 
+    /// `None` if there is no consumer group with this id.
+    pub fn describe_consumer(&self, group_id: &GroupId) -> Option<ConsumerDescription> {
+        self.consumer.get(group_id).map(|group| group.describe(&self.config))
+    }
+
     /// Deletes an Empty group, with its offsets.
-    pub fn delete(&mut self, group_id: &GroupId, reply: Reply<Result<(), ErrorCode>>) -> Outcome<GroupRecord> {
-        match self.classic.get(group_id).map(ClassicGroup::state) {
+    pub fn delete(
+        &mut self,
+        group_id: &GroupId,
+        now: Now,
+        reply: Reply<Result<(), ErrorCode>>,
+    ) -> Outcome<GroupRecord> {
+        let is_classic_empty = self.classic.get(group_id).map(|group| group.state() == State::Empty);
+        match is_classic_empty.or(self.consumer.get(group_id).map(ConsumerGroup::is_empty)) {
             None => Outcome::answer(reply, Err(ErrorCode::GroupIdNotFound)),
-            Some(State::Empty) => {
+            Some(false) => Outcome::answer(reply, Err(ErrorCode::NonEmptyGroup)),
+            Some(true) => {
                 let mut outcome = Outcome::answer(reply, Ok(()));
                 outcome.records.extend(self.offsets.tombstones_of(group_id));
                 outcome.divide();
-                outcome.record(GroupRecord::ClassicGroup(group_id.clone(), None));
+                if self.change_consumer(group_id, now, &mut outcome, ConsumerGroup::erase).is_none() {
+                    outcome.record(GroupRecord::ClassicGroup(group_id.clone(), None));
+                }
                 outcome
             }
-            Some(_) => Outcome::answer(reply, Err(ErrorCode::NonEmptyGroup)),
         }
     }
 }

@@ -14,6 +14,7 @@ use kacrab_protocol::string::{
 use kacrab_protocol::tagged::{RawTaggedField, read_tagged_fields, write_tagged_fields};
 use kacrab_protocol::uuid::read_uuid;
 
+use super::consumer;
 use super::ids::{Generation, GroupId, InstanceId, MemberId};
 use super::record::{CommittedOffset, GroupRecord, OffsetKey, StoredGroup, StoredMember};
 use crate::wire::{LeaderEpoch, Offset, PartitionIndex, TopicId};
@@ -27,7 +28,7 @@ const CLASSIC_GROUP_VERSION: i16 = 3;
 
 const TOPIC_ID_TAG: u32 = 0;
 
-type Coded<T> = Result<T, Box<dyn Error>>;
+pub type Coded<T> = Result<T, Box<dyn Error>>;
 
 /// Fails only for a text or a byte string that is too long for its length field.
 pub fn encode(record: &GroupRecord) -> Coded<(Vec<u8>, Option<Vec<u8>>)> {
@@ -45,6 +46,7 @@ pub fn encode(record: &GroupRecord) -> Coded<(Vec<u8>, Option<Vec<u8>>)> {
             write_text(&mut key, Some(group_id.as_str()))?;
             value.as_ref().map(encode_group)
         }
+        GroupRecord::Consumer(group_id, record) => consumer::codec::encode(&mut key, group_id, record).transpose(),
     };
     Ok((key.into(), value.transpose()?.map(Vec::from)))
 }
@@ -64,7 +66,7 @@ pub fn decode(mut key: Bytes, value: Option<Bytes>) -> Coded<Option<GroupRecord>
             let group_id = GroupId::from(&read_string(&mut key)?);
             Some(GroupRecord::ClassicGroup(group_id, value.map(decode_group).transpose()?))
         }
-        _ => None,
+        kind => consumer::codec::decode(kind, key, value)?.map(|(id, record)| GroupRecord::Consumer(id, record)),
     })
 }
 
@@ -166,10 +168,10 @@ fn read_member(value: &mut Bytes) -> Coded<StoredMember> {
     })
 }
 
-fn write_text(buffer: &mut BytesMut, text: Option<&str>) -> Coded<()> {
+pub fn write_text(buffer: &mut BytesMut, text: Option<&str>) -> Coded<()> {
     Ok(write_nullable_string(buffer, text.map(|text| text.to_owned().into()).as_ref())?)
 }
 
-fn write_timeout(buffer: &mut BytesMut, timeout: Duration) {
+pub fn write_timeout(buffer: &mut BytesMut, timeout: Duration) {
     buffer.put_i32(timeout.as_millis().try_into().unwrap_or(i32::MAX));
 }

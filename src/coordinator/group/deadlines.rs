@@ -28,6 +28,10 @@ impl<K: Clone + Ord> Deadlines<K> {
         }
     }
 
+    pub fn contains(&self, key: &K) -> bool {
+        self.by_key.contains_key(key)
+    }
+
     pub fn earliest(&self) -> Option<Moment> {
         self.by_time.first().map(|(deadline, _)| *deadline)
     }

@@ -8,6 +8,8 @@ use bytes::Bytes;
 
 use super::classic::{ClassicGroup, State, Step};
 use super::codec;
+use super::consumer::ConsumerGroup;
+use super::consumers::Agenda;
 use super::deadlines::Deadlines;
 use super::expiry::Sweep;
 use super::ids::GroupId;
@@ -27,11 +29,14 @@ pub struct Groups {
     pub(super) image: Option<Arc<Image>>,
     /// One that only commits offsets is an Empty classic group, as in Kafka.
     pub(super) classic: BTreeMap<GroupId, ClassicGroup>,
+    /// No id is both here and among the classic groups.
+    pub(super) consumer: BTreeMap<GroupId, ConsumerGroup>,
+    pub(super) agenda: Agenda,
     pub(super) offsets: Offsets,
     pub(super) sweep: Sweep,
-    /// Each group's earliest timer.
+    /// Each classic group's earliest timer.
     deadlines: Deadlines<GroupId>,
-    random: fastrand::Rng,
+    pub(super) random: fastrand::Rng,
     is_loaded: bool,
 }
 
@@ -42,6 +47,8 @@ impl Groups {
             config,
             image: None,
             classic: BTreeMap::new(),
+            consumer: BTreeMap::new(),
+            agenda: Agenda::new(),
             offsets: Offsets::default(),
             sweep: Sweep::default(),
             deadlines: Deadlines::new(),
@@ -55,7 +62,10 @@ impl Groups {
         if group_id.as_str().len() > TEXT_MAX_BYTES {
             return Err(ErrorCode::InvalidGroupId);
         }
-        if self.classic.len() >= MAX_GROUPS && !self.classic.contains_key(group_id) {
+        if self.classic.len() + self.consumer.len() >= MAX_GROUPS
+            && !self.classic.contains_key(group_id)
+            && !self.consumer.contains_key(group_id)
+        {
             tracing::warn!(
                 "cannot create group {group_id:?}: its partition of __consumer_offsets has {MAX_GROUPS} groups; \
                  delete those that are no longer used"
@@ -122,6 +132,8 @@ impl StateMachine for Groups {
             }
             GroupRecord::Offset(key, None) => self.offsets.remove(&key),
             GroupRecord::ClassicGroup(group_id, stored) => self.replay_classic(group_id, stored),
+            GroupRecord::Consumer(..) if self.is_loaded => {}
+            GroupRecord::Consumer(group_id, record) => self.load_consumer(group_id, record),
         }
     }
 
@@ -139,12 +151,14 @@ impl StateMachine for Groups {
     fn handle_image(&mut self, image: &Arc<Image>, _now: Now) -> Outcome<GroupRecord> {
         let outcome = self.forget_topics_removed_in(image);
         self.config = image.config().groups.clone();
+        self.agenda.note_image(self.image.as_deref(), image);
         self.image = Some(Arc::clone(image));
         outcome
     }
 
     fn handle_loaded(&mut self, now: Now) {
         self.is_loaded = true;
+        self.resume_consumers(now);
         self.schedule_sweep(now);
         // Nobody waits for an answer yet and no round can end, so this stays empty.
         let mut outcome = Outcome::default();
@@ -155,7 +169,7 @@ impl StateMachine for Groups {
     }
 
     fn poll_timeout(&self) -> Option<Moment> {
-        self.deadlines.earliest().into_iter().chain(self.sweep_timeout()).min()
+        [self.deadlines.earliest(), self.agenda.poll_timeout(), self.sweep_timeout()].into_iter().flatten().min()
     }
 
     fn handle_timeout(&mut self, now: Now) -> Outcome<GroupRecord> {
@@ -165,6 +179,7 @@ impl StateMachine for Groups {
         {
             self.change_classic(&group_id, now, &mut outcome, ClassicGroup::handle_timeout);
         }
+        self.handle_consumer_timeouts(now, &mut outcome);
         self.sweep_if_due(now, &mut outcome);
         outcome
     }

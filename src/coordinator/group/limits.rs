@@ -18,6 +18,18 @@ pub const MEMBERS_MAX_BYTES: usize = 8 << 20;
 /// The assignments of all members of a group. More fail the round with UNKNOWN_SERVER_ERROR, as in Kafka.
 pub const ASSIGNMENTS_MAX_BYTES: usize = 8 << 20;
 
+/// The ids, subscriptions and classic metadata of all members of a consumer group. More get GROUP_MAX_SIZE_REACHED.
+pub const CONSUMERS_MAX_BYTES: usize = 32 << 20;
+
+/// Different subscriptions with a pattern in one consumer group. One more gets GROUP_MAX_SIZE_REACHED.
+pub const MAX_PATTERNS: usize = 32;
+
+/// The text of a pattern. A longer one gets INVALID_REGULAR_EXPRESSION.
+pub const PATTERN_MAX_BYTES: usize = 4 << 10;
+
+/// A compiled pattern, and as much again for its cache. A larger one gets INVALID_REGULAR_EXPRESSION.
+pub const AUTOMATON_MAX_BYTES: usize = 256 << 10;
+
 /// The records of one OffsetCommit. More get INVALID_COMMIT_OFFSET_SIZE.
 pub const COMMIT_MAX_BYTES: usize = 16 << 20;
 

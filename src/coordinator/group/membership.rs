@@ -1,6 +1,7 @@
-//! The requests of the classic protocol: checked, then handed to their group.
+//! The requests of the classic protocol: checked, then handed to their group, which may be of either kind.
 
 use super::classic::{Claim, JoinRequest, JoinResult, Leaver, SyncRequest, SyncResult};
+use super::consumer::ConsumerGroup;
 use super::groups::Groups;
 use super::ids::{GroupId, MemberId};
 use super::limits::{MAX_PROTOCOLS, TEXT_MAX_BYTES};
@@ -23,7 +24,13 @@ impl Groups {
             return Outcome::answer(reply, Err(code.into()));
         }
         let mut outcome = Outcome::default();
-        self.change_classic(group_id, now, &mut outcome, |group, step| group.join(request, reply, step));
+        if self.consumer.get(group_id).is_some_and(ConsumerGroup::is_empty) {
+            self.make_classic(group_id, ConsumerGroup::vacated(now), now, &mut outcome);
+        }
+        match self.change_consumer(group_id, now, &mut outcome, |group, step| group.classic_join(&request, step)) {
+            Some(result) => outcome.reply(reply, result),
+            None => self.change_classic(group_id, now, &mut outcome, |group, step| group.join(request, reply, step)),
+        }
         outcome
     }
 
@@ -39,7 +46,10 @@ impl Groups {
             return Outcome::answer(reply, Err(code));
         }
         let mut outcome = Outcome::default();
-        self.change_classic(group_id, now, &mut outcome, |group, step| group.sync(request, reply, step));
+        match self.change_consumer(group_id, now, &mut outcome, |group, step| group.classic_sync(&request, step)) {
+            Some(result) => outcome.reply(reply, result),
+            None => self.change_classic(group_id, now, &mut outcome, |group, step| group.sync(request, reply, step)),
+        }
         outcome
     }
 
@@ -52,7 +62,10 @@ impl Groups {
     ) -> Outcome<GroupRecord> {
         let mut outcome = Outcome::default();
         let result = check_named(group_id).and_then(|()| {
-            self.change_classic(group_id, now, &mut outcome, |group, step| group.heartbeat(claim, step))
+            self.change_consumer(group_id, now, &mut outcome, |group, step| group.classic_heartbeat(claim, step))
+                .unwrap_or_else(|| {
+                    self.change_classic(group_id, now, &mut outcome, |it, step| it.heartbeat(claim, step))
+                })
         });
         outcome.reply(reply, result);
         outcome
@@ -67,8 +80,10 @@ impl Groups {
         reply: Reply<Result<Vec<ErrorCode>, ErrorCode>>,
     ) -> Outcome<GroupRecord> {
         let mut outcome = Outcome::default();
-        let result = check_named(group_id)
-            .map(|()| self.change_classic(group_id, now, &mut outcome, |group, step| group.leave(leavers, step)));
+        let result = check_named(group_id).map(|()| {
+            self.change_consumer(group_id, now, &mut outcome, |group, step| group.classic_leave(leavers, step))
+                .unwrap_or_else(|| self.change_classic(group_id, now, &mut outcome, |it, step| it.leave(leavers, step)))
+        });
         outcome.reply(reply, result);
         outcome
     }
@@ -84,7 +99,8 @@ impl Groups {
         if profile.protocols.len() > MAX_PROTOCOLS || texts.any(|text| text.len() > TEXT_MAX_BYTES) {
             return Err(ErrorCode::InvalidRequest);
         }
-        if request.member_id.is_some() && !self.classic.contains_key(group_id) {
+        if request.member_id.is_some() && !self.classic.contains_key(group_id) && !self.consumer.contains_key(group_id)
+        {
             return Err(ErrorCode::UnknownMemberId);
         }
         self.check_room_for(group_id)

@@ -1,13 +1,16 @@
 //! The group coordinator: the groups and committed offsets of one partition of `__consumer_offsets`.
 //!
-//! It may use `config`, `wire` and `runtime`. Replaying the records that it has emitted gives back every committed
-//! offset, and every group as it last was while Stable or Empty. Offsets are kept apart from membership, so that they
-//! do not depend on the protocol that a group speaks. `limits` bounds what clients can make it hold.
+//! It may use `cluster`, `config`, `wire` and `runtime`. Replaying the records that it has emitted gives back every
+//! committed offset, every consumer group, and every classic group as it last was while Stable or Empty. Offsets are
+//! kept apart from membership, so that they do not depend on the protocol that a group speaks. `limits` bounds what
+//! clients can make it hold.
 
 mod admin;
 mod classic;
 mod codec;
 mod commits;
+mod consumer;
+mod consumers;
 mod deadlines;
 mod expiry;
 mod fetches;
@@ -28,9 +31,15 @@ pub use classic::{
     Protocol, State, SyncRequest, SyncResult, Synced,
 };
 pub use commits::{Commit, CommitKind, CommitRequest, PartitionCodes};
+pub use consumer::{
+    Beat, ClassicTerms, ConsumerDescription, ConsumerProfile, ConsumerRecord, ConsumerState, DescribedConsumer, Epoch,
+    GroupEpoch, Heartbeat, Holdings, Intent, Partitions, Progress, Stage, Subscription, TargetEpoch, TopicPartition,
+    by_topic,
+};
 pub(crate) use deadlines::Deadlines;
 pub use fetches::{FetchedTopic, WantedTopic};
 pub use groups::Groups;
 pub use ids::{Generation, GroupId, InstanceId, MemberId, TopicName};
+pub use limits::TEXT_MAX_BYTES;
 pub use record::{CommittedOffset, GroupRecord, OffsetKey, StoredGroup, StoredMember};
 pub use removal::NamedTopic;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::consumer::ConsumerRecord;
 use super::ids::{Generation, GroupId, InstanceId, MemberId, TopicName};
 use crate::wire::{LeaderEpoch, Offset, PartitionIndex, TopicId};
 
@@ -13,6 +14,7 @@ use crate::wire::{LeaderEpoch, Offset, PartitionIndex, TopicId};
 pub enum GroupRecord {
     Offset(OffsetKey, Option<CommittedOffset>),
     ClassicGroup(GroupId, Option<StoredGroup>),
+    Consumer(GroupId, ConsumerRecord),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

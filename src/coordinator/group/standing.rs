@@ -4,6 +4,7 @@ use std::ops::Bound;
 
 use super::classic::{Claim, ClassicGroup, Subscriptions};
 use super::commits::{CommitKind, CommitRequest};
+use super::consumer::ConsumerGroup;
 use super::groups::Groups;
 use super::ids::GroupId;
 use super::record::GroupRecord;
@@ -30,7 +31,10 @@ impl Groups {
         now: Now,
         outcome: &mut Outcome<GroupRecord>,
     ) -> Result<(), ErrorCode> {
-        let CommitRequest { claim, kind, .. } = request;
+        let CommitRequest { claim, kind, commits, .. } = request;
+        if let Some(group) = self.consumer.get(group_id) {
+            return group.check_commit(claim, *kind, commits.iter().map(|commit| (commit.topic_id, commit.partition)));
+        }
         if claim.generation.is_some() && !self.classic.contains_key(group_id) {
             let knows_not_found = *kind == CommitKind::Plain;
             return Err(if knows_not_found { ErrorCode::GroupIdNotFound } else { ErrorCode::IllegalGeneration });
@@ -43,30 +47,43 @@ impl Groups {
     }
 
     /// Whether the asker may read the group's offsets. A classic group shows them to anyone.
-    pub fn admit_fetch(&self, _group_id: &GroupId, _claim: &Claim) -> Result<(), ErrorCode> {
-        Ok(())
+    pub fn admit_fetch(&self, group_id: &GroupId, claim: &Claim) -> Result<(), ErrorCode> {
+        self.consumer.get(group_id).map_or(Ok(()), |group| group.check_fetch(claim))
     }
 
     /// One that only commits offsets is an Empty classic group, as in Kafka.
     pub(super) fn note_offset_of(&mut self, group_id: &GroupId) {
+        if self.consumer.contains_key(group_id) {
+            return;
+        }
         let blank = |group_id: &GroupId| ClassicGroup::new(group_id.clone());
         self.classic.entry(group_id.clone()).or_insert_with_key(blank).mark_stored();
     }
 
     pub(super) fn subscriptions_of(&self, group_id: &GroupId) -> Result<Subscriptions, ErrorCode> {
-        self.classic.get(group_id).ok_or(ErrorCode::GroupIdNotFound)?.subscriptions()
+        match self.consumer.get(group_id) {
+            Some(group) => Ok(group.subscriptions()),
+            None => self.classic.get(group_id).ok_or(ErrorCode::GroupIdNotFound)?.subscriptions(),
+        }
     }
 
     pub(super) fn need_of(&self, group_id: &GroupId) -> Need {
-        self.classic.get(group_id).map_or(Need::Unknown, ClassicGroup::need)
+        match self.consumer.get(group_id).map(ConsumerGroup::emptied_at_ms) {
+            Some(None) => Need::Subscribed,
+            Some(since_ms) => Need::Over { since_ms },
+            None => self.classic.get(group_id).map_or(Need::Unknown, ClassicGroup::need),
+        }
     }
 
     pub(super) fn first_group(&self, from: Bound<&GroupId>) -> Option<&GroupId> {
-        self.classic.range((from, Bound::Unbounded)).next().map(|(group_id, _)| group_id)
+        let classic = self.classic.range((from, Bound::Unbounded)).next().map(|(group_id, _)| group_id);
+        let consumer = self.consumer.range((from, Bound::Unbounded)).next().map(|(group_id, _)| group_id);
+        classic.into_iter().chain(consumer).min()
     }
 
     /// The group has no members and no offsets.
-    pub(super) fn erase_unused(&mut self, group_id: &GroupId, _now: Now, outcome: &mut Outcome<GroupRecord>) {
+    pub(super) fn erase_unused(&mut self, group_id: &GroupId, now: Now, outcome: &mut Outcome<GroupRecord>) {
+        self.change_consumer(group_id, now, outcome, ConsumerGroup::erase);
         // One that has just handed out a member id is about to be used.
         if self.classic.get(group_id).is_some_and(|group| group.poll_timeout().is_none()) {
             outcome.record(GroupRecord::ClassicGroup(group_id.clone(), None));

@@ -12,6 +12,7 @@
 
 mod describe;
 mod group;
+mod handover;
 mod join;
 mod members;
 mod messages;

@@ -38,6 +38,7 @@ impl ClassicGroup {
         for id in self.members.ids().cloned().collect::<Vec<_>>() {
             self.extend_session(&id, step);
         }
+        self.find_leader(step);
         if self.members.len() > step.config.max_size {
             self.rebalance("it has more members than group.max.size", step);
         }

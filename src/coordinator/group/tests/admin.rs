@@ -1,7 +1,7 @@
 use super::rig::*;
 
 fn delete(rig: &mut Rig) -> Result<(), ErrorCode> {
-    ready(rig.ask(|groups, group_id, _, reply| groups.delete(group_id, reply)))
+    ready(rig.ask(|groups, group_id, now, reply| groups.delete(group_id, now, reply)))
 }
 
 #[test]

@@ -121,7 +121,7 @@ fn deleting_the_group_or_the_topic_takes_staged_offsets_too() {
         stage.commit(Some(7), 0, 1);
         let outcome = match is_topic {
             true => stage.rig.groups.forget_topics(&[("t".into(), Some(TopicId(1)))].into()),
-            false => stage.rig.groups.delete(&stage.rig.group_id, Reply::pair().0),
+            false => stage.rig.groups.delete(&stage.rig.group_id, stage.rig.now, Reply::pair().0),
         };
         stage.apply(outcome);
         assert_eq!(stage.fetch(0), (None, true));

@@ -1,0 +1,79 @@
+//! The subscriptions and assignments that classic consumers pack into the bytes of JoinGroup and SyncGroup.
+
+use std::sync::Arc;
+
+use bytes::{BufMut, Bytes, BytesMut};
+use kacrab_protocol::KafkaString;
+use kacrab_protocol::generated::consumer_protocol_assignment::TopicPartition as AssignedTopic;
+use kacrab_protocol::generated::{ConsumerProtocolAssignmentData, ConsumerProtocolSubscriptionData};
+use kacrab_protocol::primitives::read_i16;
+
+use super::record::{ClassicTerms, ConsumerProfile, Holdings, Partitions, Subscription, by_topic};
+use crate::cluster::Image;
+use crate::coordinator::group::classic::Profile;
+use crate::coordinator::group::ids::TopicName;
+use crate::wire::PartitionIndex;
+
+pub const PROTOCOL_TYPE: &str = "consumer";
+
+/// Later versions only add fields, so they can be read as this one.
+const LAST_VERSION: i16 = 3;
+
+/// The member in a consumer group's terms, and the partitions that it says it owns.
+pub fn read_member(profile: &Profile, image: &Image) -> Option<(ConsumerProfile, Partitions)> {
+    let mut metadata = profile.protocols.first()?.metadata.clone();
+    let version = read_version(&mut metadata)?;
+    let said = ConsumerProtocolSubscriptionData::read(&mut metadata, version).ok()?;
+    let names = Arc::new(said.topics.iter().map(TopicName::from).collect());
+    let profile = ConsumerProfile {
+        instance_id: profile.instance_id.clone(),
+        rack: said.rack_id.filter(|rack| !rack.is_empty()).map(|rack| rack.as_str().into()),
+        client_id: profile.client_id.as_str().into(),
+        client_host: profile.client_host.as_str().into(),
+        subscription: Subscription { names, pattern: None },
+        rebalance_timeout: profile.rebalance_timeout,
+        assignor: None,
+        classic: Some(ClassicTerms {
+            session_timeout: profile.session_timeout,
+            protocols: profile.protocols[..].into(),
+        }),
+    };
+    let owned = said.owned_partitions.iter().flat_map(|topic| existing(&topic.topic, &topic.partitions, image));
+    Some((profile, owned.collect()))
+}
+
+/// `None` if it is malformed, or holds data of the client's own assignor, which the coordinator's would lose.
+pub fn read_assignment(mut bytes: Bytes, image: &Image) -> Option<Partitions> {
+    if bytes.is_empty() {
+        return Some(Partitions::new());
+    }
+    let version = read_version(&mut bytes)?;
+    let assignment = ConsumerProtocolAssignmentData::read(&mut bytes, version).ok()?;
+    let topics = assignment.assigned_partitions.iter();
+    let partitions = topics.flat_map(|topic| existing(&topic.topic, &topic.partitions, image)).collect();
+    assignment.user_data.is_none_or(|data| data.is_empty()).then_some(partitions)
+}
+
+/// In the version of the member's subscription.
+pub fn write_assignment(assigned: &Holdings, terms: &ClassicTerms, image: &Image) -> Bytes {
+    let version = terms.protocols.first().and_then(|first| read_version(&mut first.metadata.clone())).unwrap_or(0);
+    let topics = by_topic(assigned.keys()).into_iter().filter_map(|(id, partitions)| {
+        Some(AssignedTopic { topic: image.topic_by_id(id)?.name.to_string().into(), partitions, ..Default::default() })
+    });
+    let mut bytes = BytesMut::new();
+    bytes.put_i16(version);
+    ConsumerProtocolAssignmentData { assigned_partitions: topics.collect(), user_data: None, ..Default::default() }
+        .write(&mut bytes, version)
+        .expect("every version has these fields, and a topic's name is short");
+    bytes.freeze()
+}
+
+fn read_version(bytes: &mut Bytes) -> Option<i16> {
+    read_i16(bytes).ok().filter(|version| *version >= 0).map(|version| version.min(LAST_VERSION))
+}
+
+fn existing(name: &KafkaString, indexes: &[i32], image: &Image) -> Partitions {
+    let Some(topic) = image.topic(name.as_str()) else { return Partitions::new() };
+    let indexes = indexes.iter().filter(|index| (0..topic.partition_count()).contains(index));
+    indexes.map(|index| (topic.id, PartitionIndex(*index))).collect()
+}
