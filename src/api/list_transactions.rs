@@ -3,28 +3,25 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_lock::Semaphore;
 use kacrab_protocol::KafkaString;
 use kacrab_protocol::generated::list_transactions_response::TransactionState;
 use kacrab_protocol::generated::{ListTransactionsRequestData, ListTransactionsResponseData};
-use regex::RegexBuilder;
 
 use super::mentions::{self, READ_MAX_MENTIONS};
 use super::{Context, transactions};
 use crate::cluster::TRANSACTIONS_TOPIC;
 use crate::coordinator::Outcome;
+use crate::coordinator::group::Pattern;
 use crate::coordinator::transaction::{ListFilter, Listing, Transactions};
-use crate::runtime::clock::Now;
 use crate::runtime::executor;
 use crate::wire::{ErrorCode, PartitionIndex, ProducerId};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=2;
 
-const PATTERN_MAX_BYTES: usize = 4 << 10;
-const COMPILED_MAX_BYTES: usize = 256 << 10;
-const MATCHING_MAX_TIME: Duration = Duration::from_secs(5);
+/// Steps of a pattern's automaton for one request: a few seconds' worth.
+const MATCHING_MAX_WORK: usize = 500_000_000;
 
 /// Patterns are matched on a worker thread, and must leave the others for the disk.
 static MATCHING: Semaphore = Semaphore::new(1);
@@ -76,17 +73,11 @@ async fn list(context: &Context, filter: Arc<ListFilter>) -> Vec<Listing> {
 
 /// The pattern must match the whole id.
 fn keep_matches(listings: Vec<Listing>, pattern: &str) -> Result<Vec<Listing>, ErrorCode> {
-    let compile = |text: &str| RegexBuilder::new(text).size_limit(COMPILED_MAX_BYTES).build().ok();
-    // On its own first, since the brackets could balance a pattern that is not one.
-    let is_valid = pattern.len() <= PATTERN_MAX_BYTES && compile(pattern).is_some();
-    let whole = is_valid.then(|| compile(&format!("^(?:{pattern})$"))).flatten();
-    let whole = whole.ok_or(ErrorCode::InvalidRegularExpression)?;
-    let (deadline, mut kept) = (Now::read().moment + MATCHING_MAX_TIME, Vec::new());
+    let mut pattern = Pattern::compile(pattern).map_err(|refusal| refusal.code)?;
+    let (mut work, mut kept) = (MATCHING_MAX_WORK, Vec::new());
     for listing in listings {
-        if Now::read().moment > deadline {
-            return Err(ErrorCode::InvalidRegularExpression);
-        }
-        kept.extend(whole.is_match(&listing.transactional_id).then_some(listing));
+        let is_match = pattern.matches(&listing.transactional_id, &mut work).filter(|_| work > 0);
+        kept.extend(is_match.ok_or(ErrorCode::InvalidRegularExpression)?.then_some(listing));
     }
     Ok(kept)
 }
@@ -106,7 +97,7 @@ mod tests {
 
     fn matches(pattern: &str) -> Result<Vec<String>, ErrorCode> {
         let listing = |id: &str| Listing { transactional_id: id.into(), producer_id: ProducerId(1), state: "Empty" };
-        let kept = keep_matches(["app", "app-1", "my-app"].map(listing).into(), pattern)?;
+        let kept = keep_matches(["app", "app-1", "my-app", "café-1"].map(listing).into(), pattern)?;
         Ok(kept.iter().map(|listing| listing.transactional_id.to_string()).collect())
     }
 
@@ -114,11 +105,12 @@ mod tests {
     fn pattern_must_match_the_whole_id() {
         assert_eq!(matches("app").unwrap(), ["app"]);
         assert_eq!(matches(r"my|\w+-\d").unwrap(), ["app-1"]);
+        assert_eq!(matches("café.*").unwrap(), ["café-1"]);
     }
 
     #[test]
     fn pattern_that_is_broken_or_huge_is_refused() {
-        for pattern in ["(", "a)|(b", "(a{1000}){1000}", &"a".repeat(PATTERN_MAX_BYTES + 1)] {
+        for pattern in ["(", "a)|(b", "(a{1000}){1000}"] {
             assert_eq!(matches(pattern), Err(ErrorCode::InvalidRegularExpression));
         }
     }

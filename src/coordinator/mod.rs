@@ -2,6 +2,7 @@
 //!
 //! It may use `controller` and the folders below. No reply leaves before all that was proposed ahead of it has committed.
 
+mod deadlines;
 mod driven;
 pub mod group;
 mod load;
@@ -10,6 +11,7 @@ mod metadata;
 mod runtime;
 pub mod transaction;
 
+pub(crate) use deadlines::Deadlines;
 pub use driven::Driven;
 pub use machine::{Outcome, StateMachine, UnreadableRecord};
 pub use runtime::{Backing, Coordinator, Handler};

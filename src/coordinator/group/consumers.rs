@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::classic::ClassicGroup;
 use super::consumer::{Beat, ConsumerGroup, ConsumerRecord, Heartbeat, Intent, Step};
-use super::deadlines::Deadlines;
 use super::groups::Groups;
 use super::ids::GroupId;
 use super::record::{GroupRecord, StoredGroup};
 use crate::cluster::Image;
+use crate::coordinator::Deadlines;
 use crate::coordinator::Outcome;
 use crate::runtime::clock::{Moment, Now};
 use crate::runtime::reply::Reply;

@@ -11,7 +11,6 @@ mod codec;
 mod commits;
 mod consumer;
 mod consumers;
-mod deadlines;
 mod expiry;
 mod fetches;
 mod groups;
@@ -33,10 +32,9 @@ pub use classic::{
 pub use commits::{Commit, CommitKind, CommitRequest, PartitionCodes};
 pub use consumer::{
     Beat, ClassicTerms, ConsumerDescription, ConsumerProfile, ConsumerRecord, ConsumerState, DescribedConsumer, Epoch,
-    GroupEpoch, Heartbeat, Holdings, Intent, Partitions, Progress, Stage, Subscription, TargetEpoch, TopicPartition,
-    by_topic,
+    GroupEpoch, Heartbeat, Holdings, Intent, Partitions, Pattern, Progress, Stage, Subscription, TargetEpoch,
+    TopicPartition, by_topic,
 };
-pub(crate) use deadlines::Deadlines;
 pub use fetches::{FetchedTopic, WantedTopic};
 pub use groups::Groups;
 pub use ids::{Generation, GroupId, InstanceId, MemberId, TopicName};

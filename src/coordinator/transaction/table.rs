@@ -12,7 +12,7 @@ use super::messages::{Effect, TransactionOutcome};
 use super::record::{State, Transaction, TransactionRecord, TransactionalId};
 use super::waiting::Ending;
 use crate::config::TransactionConfig;
-use crate::coordinator::group::Deadlines;
+use crate::coordinator::Deadlines;
 use crate::coordinator::{StateMachine, UnreadableRecord};
 use crate::runtime::clock::{Moment, Now};
 use crate::wire::{ErrorCode, LeaderEpoch};

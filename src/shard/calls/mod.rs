@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, VecDeque};
 use bytes::Bytes;
 
 use self::asking::Pending;
-use crate::coordinator::group::Deadlines;
+use crate::coordinator::Deadlines;
 use crate::peer::{CallId, Header, Incarnation};
 use crate::runtime::clock::Moment;
 use crate::runtime::mesh::ShardId;

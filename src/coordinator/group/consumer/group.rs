@@ -8,8 +8,8 @@ use super::record::{ConsumerProfile, ConsumerRecord, Epoch, GroupEpoch, Progress
 use super::target::Pace;
 use crate::cluster::Image;
 use crate::config::{ConsumerTiming, GroupConfig};
+use crate::coordinator::Deadlines;
 use crate::coordinator::Outcome;
-use crate::coordinator::group::deadlines::Deadlines;
 use crate::coordinator::group::ids::{GroupId, MemberId};
 use crate::coordinator::group::limits::{CONSUMERS_MAX_BYTES, MAX_MEMBERS, MAX_PATTERNS};
 use crate::coordinator::group::record::GroupRecord;

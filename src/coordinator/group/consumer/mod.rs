@@ -29,6 +29,7 @@ mod target;
 pub use describe::{ConsumerDescription, ConsumerState, DescribedConsumer};
 pub use group::{ConsumerGroup, Step};
 pub use messages::{Beat, Heartbeat, Intent};
+pub use pattern::Pattern;
 pub use record::{
     ClassicTerms, ConsumerProfile, ConsumerRecord, Epoch, GroupEpoch, Holdings, Partitions, Progress, Stage,
     Subscription, TargetEpoch, TopicPartition, by_topic,

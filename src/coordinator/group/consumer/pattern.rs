@@ -49,7 +49,7 @@ impl Pattern {
     }
 
     /// Whether the whole name matches. A transition that is not in the cache may visit every state.
-    fn matches(&mut self, name: &str, work: &mut usize) -> Option<bool> {
+    pub fn matches(&mut self, name: &str, work: &mut usize) -> Option<bool> {
         let mut state =
             self.automaton.start_state(&mut self.cache, &start::Config::new().anchored(Anchored::Yes)).ok()?;
         for letter in name.bytes() {
