@@ -8,6 +8,7 @@ use kacrab_protocol::generated::{
 };
 
 use super::Context;
+use super::fetch::READ_COMMITTED;
 use super::routing::{Scatter, route_by_name};
 use crate::shard::{OffsetQuery, Sought};
 use crate::wire::{ErrorCode, LeaderEpoch};
@@ -23,6 +24,7 @@ pub async fn handle(context: &Context, request: ListOffsetsRequestData) -> ListO
             .iter()
             .for_each(|asked| *mentions.entry((topic.name.as_bytes(), asked.partition_index)).or_default() += 1);
     }
+    let read_committed = request.isolation_level == READ_COMMITTED;
     let (image, mut queries, mut topics) = (context.image(), Scatter::new(), Vec::new());
     for topic in &request.topics {
         let mut partitions = Vec::with_capacity(topic.partitions.len());
@@ -35,8 +37,8 @@ pub async fn handle(context: &Context, request: ListOffsetsRequestData) -> ListO
                 })
             };
             if let Ok((sought, (shard, replica))) = routed {
-                let query =
-                    OffsetQuery { replica, leader_epoch: LeaderEpoch::from_wire(asked.current_leader_epoch), sought };
+                let leader_epoch = LeaderEpoch::from_wire(asked.current_leader_epoch);
+                let query = OffsetQuery { replica, leader_epoch, sought, read_committed };
                 queries.push(shard, (topics.len(), partitions.len()), query, 0);
             }
             let error_code = routed.err().unwrap_or(ErrorCode::RequestTimedOut).code();

@@ -24,6 +24,7 @@ mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
 mod describe_log_dirs;
+mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod describe_transactions;
@@ -55,8 +56,10 @@ mod routing;
 mod sync_group;
 mod table;
 mod topic_changes;
+mod transaction_check;
 mod transactions;
 mod unregister_broker;
+mod write_txn_markers;
 
 pub use client::{Broker, Client};
 use context::Context;

@@ -10,8 +10,10 @@ use kacrab_protocol::generated::{ProduceRequestData, ProduceResponseData, TopicP
 
 use super::frame::ResponseHeader;
 use super::routing::{Gather, Scatter, TopicKey, leader_hint, route};
+use super::transaction_check::{self, Transaction};
 use super::{Client, Hangup, Request, Response};
 use crate::cluster::{Image, Topic};
+use crate::partition::Pass;
 use crate::runtime::clock::Now;
 use crate::runtime::executor;
 use crate::runtime::mesh::ShardId;
@@ -21,6 +23,8 @@ use crate::wire::{self, BatchHeader, BatchRefusal, ErrorCode, PartitionIndex, Pr
 /// Versions below 3 close the connection, as in Kafka. Older librdkafka stops compressing unless they are listed.
 pub const VERSIONS: RangeInclusive<i16> = 0..=13;
 const FIRST_VERSION_WITH_HINTS: i16 = 10;
+const FIRST_VERSION_WITH_ABORTABLE: i16 = 11;
+const FIRST_VERSION_THAT_ADDS: i16 = 12;
 const FIRST_VERSION_BY_ID: i16 = 13;
 
 /// Where a batch's outcome goes, and whose batch it is.
@@ -39,6 +43,15 @@ pub struct PendingProduce {
     outcomes: Gather<Place, Result<Stored, Refusal>>,
 }
 
+/// A transactional batch that waits for its check.
+struct Unchecked<'a> {
+    topic: &'a Topic,
+    partition: PartitionIndex,
+    shard: ShardId,
+    place: Place,
+    append: Append,
+}
+
 /// One request on its way through validation.
 struct Intake<'a> {
     client: &'a Client,
@@ -49,19 +62,38 @@ struct Intake<'a> {
     /// How much recompression may still add, so that a request cannot grow without bound.
     growth_room_bytes: usize,
     appends: Scatter<Place, Append>,
+    transactional_id: Option<&'a str>,
+    /// That of the first transactional batch.
+    transaction: Option<Transaction<'a>>,
+    unchecked: Vec<Unchecked<'a>>,
 }
 
 pub async fn start(client: &Client, mut request: Request) -> Result<PendingProduce, Hangup> {
     let (broker, version) = (&client.broker, request.version);
-    let ProduceRequestData { acks, topic_data, .. } = ProduceRequestData::read(&mut request.body, version)?;
+    let ProduceRequestData { transactional_id, acks, topic_data, .. } =
+        ProduceRequestData::read(&mut request.body, version)?;
     let (image, growth_room_bytes) = (broker.shard.published.image(), broker.config.request_max_bytes);
-    let mut intake =
-        Intake { client, image: &image, version, acks, now: Now::read(), growth_room_bytes, appends: Scatter::new() };
+    let mut intake = Intake {
+        client,
+        image: &image,
+        version,
+        acks,
+        now: Now::read(),
+        growth_room_bytes,
+        appends: Scatter::new(),
+        transactional_id: transactional_id.as_ref().map(|id| id.as_str()),
+        transaction: None,
+        unchecked: Vec::new(),
+    };
     let (mut topics, mut responses) = (Vec::with_capacity(topic_data.len()), Vec::with_capacity(topic_data.len()));
     for data in topic_data {
         let key = TopicKey::new(version >= FIRST_VERSION_BY_ID, &data.name, data.topic_id);
         responses.push(intake.take_topic(topics.len() as u32, &key, data).await);
         topics.push(key);
+    }
+    if let Some(transaction) = intake.transaction {
+        // Boxed, or every connection would carry room for it.
+        Box::pin(intake.check(transaction, &topics, &mut responses)).await;
     }
     let (connection, acks_all) = (client.id, acks == -1);
     let sending = intake.appends.send(broker, move |shard, appends, reply, now| {
@@ -79,7 +111,7 @@ pub async fn start(client: &Client, mut request: Request) -> Result<PendingProdu
     })
 }
 
-impl Intake<'_> {
+impl<'a> Intake<'a> {
     async fn take_topic(&mut self, number: u32, key: &TopicKey, data: TopicProduceData) -> TopicProduceResponse {
         let (topic, count) = (key.find(self.image), data.partition_data.len());
         let mut partition_responses = Vec::with_capacity(count);
@@ -92,9 +124,12 @@ impl Intake<'_> {
                 base_offset: -1,
                 ..PartitionProduceResponse::default()
             };
-            match topic.map_err(bare).and_then(|topic| self.take_batch(key, topic, partition, records)) {
-                Ok((shard, append)) => {
-                    let place = Place { topic: number, partition: partition_responses.len() as u32, producer };
+            let place = Place { topic: number, partition: partition_responses.len() as u32, producer };
+            match topic.map_err(bare).and_then(|topic| Ok((topic, self.take_batch(key, topic, partition, records)?))) {
+                Ok((topic, (shard, append))) if append.batch.header().is_transactional() => {
+                    self.unchecked.push(Unchecked { topic, partition, shard, place, append });
+                }
+                Ok((_, (shard, append))) => {
                     self.appends.push(
                         shard,
                         place,
@@ -103,15 +138,7 @@ impl Intake<'_> {
                     );
                 }
                 Err(refused) => {
-                    if let Some(stamp) = producer {
-                        self.client.refusals.borrow_mut().note(
-                            (partition, key.clone()),
-                            stamp,
-                            refused.refusal.code,
-                            self.now.moment,
-                        );
-                    }
-                    refuse(&mut response, *refused);
+                    self.refuse(key, producer, &mut response, *refused);
                 }
             }
             partition_responses.push(response);
@@ -140,6 +167,9 @@ impl Intake<'_> {
         let sent_bytes = records.len();
         let batch = wire::validate(records, &topic.config.batch_rules, self.version, self.now.wall_ms)?;
         let header = batch.header();
+        if let Some(stamp) = header.producer.filter(|_| header.is_transactional()) {
+            self.join_transaction(stamp)?;
+        }
         self.growth_room_bytes =
             self.growth_room_bytes.checked_sub(header.size_bytes.saturating_sub(sent_bytes)).ok_or_else(|| {
                 explained(
@@ -152,7 +182,57 @@ impl Intake<'_> {
         let after_refusal = header.producer.and_then(|stamp| {
             self.client.refusals.borrow_mut().ahead_of(|| (partition, key.clone()), stamp, self.now.moment)
         });
-        Ok((shard, Append { replica, batch, after_refusal }))
+        Ok((shard, Append { replica, batch, after_refusal, pass: Pass::default() }))
+    }
+
+    fn join_transaction(&mut self, stamp: ProducerStamp) -> Result<(), Box<BatchRefusal>> {
+        let id = self.transactional_id.ok_or_else(|| {
+            let message = "the batch belongs to a transaction, and the request names none; set transactional.id";
+            explained(ErrorCode::TransactionalIdAuthorizationFailed, message)
+        })?;
+        let adds = self.version >= FIRST_VERSION_THAT_ADDS;
+        let first = self.transaction.get_or_insert(Transaction { id, producer_id: stamp.id, epoch: stamp.epoch, adds });
+        if (first.producer_id, first.epoch) != (stamp.id, stamp.epoch) {
+            let message = "the request's transactional batches name more than one producer or epoch; send each apart";
+            return Err(explained(ErrorCode::InvalidProducerIdMapping, message));
+        }
+        Ok(())
+    }
+
+    /// The connection's next request is not read meanwhile, so none of its batches overtakes these.
+    async fn check(&mut self, transaction: Transaction<'_>, keys: &[TopicKey], responses: &mut [TopicProduceResponse]) {
+        let partitions: Vec<_> = self.unchecked.iter().map(|batch| (batch.topic, batch.partition)).collect();
+        let passes = transaction_check::check(&self.client.broker, transaction, &partitions).await;
+        for (Unchecked { shard, place, append, .. }, pass) in
+            std::mem::take(&mut self.unchecked).into_iter().zip(passes)
+        {
+            match pass {
+                Ok(pass) => self.appends.push(shard, place, Append { pass, ..append }, 0),
+                Err(code) => {
+                    let response = &mut responses[place.topic as usize].partition_responses[place.partition as usize];
+                    self.refuse(
+                        &keys[place.topic as usize],
+                        place.producer,
+                        response,
+                        *failed_check(code, self.version),
+                    );
+                }
+            }
+        }
+    }
+
+    fn refuse(
+        &self,
+        key: &TopicKey,
+        producer: Option<ProducerStamp>,
+        response: &mut PartitionProduceResponse,
+        refused: BatchRefusal,
+    ) {
+        if let Some(stamp) = producer {
+            let stream = (PartitionIndex(response.index), key.clone());
+            self.client.refusals.borrow_mut().note(stream, stamp, refused.refusal.code, self.now.moment);
+        }
+        refuse(response, refused);
     }
 }
 
@@ -226,6 +306,22 @@ impl PendingProduce {
         } else {
             Ok(None)
         }
+    }
+}
+
+/// Not every client sends a batch again after a coordinator's errors, but all do after `NotEnoughReplicas`.
+fn failed_check(code: ErrorCode, version: i16) -> Box<BatchRefusal> {
+    match code {
+        ErrorCode::ConcurrentTransactions if version >= FIRST_VERSION_THAT_ADDS => bare(code),
+        ErrorCode::ConcurrentTransactions | ErrorCode::CoordinatorNotAvailable => explained(
+            ErrorCode::NotEnoughReplicas,
+            "the transaction's coordinator cannot check the batch just now; send it again",
+        ),
+        ErrorCode::TransactionAbortable => explained(
+            if version >= FIRST_VERSION_WITH_ABORTABLE { code } else { ErrorCode::InvalidTxnState },
+            "the partition is not part of an open transaction of this producer; abort, and begin another",
+        ),
+        code => bare(code),
     }
 }
 

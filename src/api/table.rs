@@ -71,6 +71,7 @@ apis! {
         AddPartitionsToTxn, Broker => add_partitions_to_txn(AddPartitionsToTxnRequestData);
         AddOffsetsToTxn, Broker => add_offsets_to_txn(AddOffsetsToTxnRequestData);
         EndTxn, Broker => end_txn(EndTxnRequestData);
+        WriteTxnMarkers, Broker => write_txn_markers(WriteTxnMarkersRequestData);
         DescribeLogDirs, Broker => describe_log_dirs(DescribeLogDirsRequestData);
         DescribeConfigs, All => describe_configs(DescribeConfigsRequestData);
         AlterConfigs, All => alter_configs(AlterConfigsRequestData);
@@ -84,6 +85,7 @@ apis! {
         OffsetDelete, Broker => offset_delete(OffsetDeleteRequestData);
         DescribeQuorum, All => describe_quorum(DescribeQuorumRequestData);
         DescribeCluster, All => describe_cluster(DescribeClusterRequestData);
+        DescribeProducers, Broker => describe_producers(DescribeProducersRequestData);
         UnregisterBroker, All => unregister_broker(UnregisterBrokerRequestData);
         DescribeTransactions, Broker => describe_transactions(DescribeTransactionsRequestData);
         ListTransactions, Broker => list_transactions(ListTransactionsRequestData);

@@ -1,122 +1,80 @@
-//! Each idempotent producer's epoch and last batches in one partition.
+//! The producers of one partition.
 //!
 //! The table follows the log's end, so that checks see pending batches. An undo list leads back to the committed state.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 
-use rkyv::{Archive, Deserialize, Serialize};
-
-use crate::wire::{BatchHeader, ErrorCode, Offset, ProducerId, ProducerStamp, Refusal};
-
-/// Clients keep at most this many requests in flight.
-const REMEMBERED_BATCHES: usize = 5;
+use super::producer::{Producer, Verdict};
+use super::unstable::Unstable;
+use crate::wire::{AbortedRange, BatchHeader, Marker, Offset, ProducerId, Refusal};
 
 /// Past this, the eighth that has been silent longest is forgotten, as if it had expired.
-const MAX_PRODUCERS: usize = 100_000;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Archive, Serialize, Deserialize)]
-pub(super) struct Remembered {
-    first_sequence: i32,
-    last_offset_delta: i32,
-    pub base_offset: Offset,
-    pub max_timestamp_ms: i64,
-}
-
-impl Remembered {
-    /// Sequences wrap from `i32::MAX` to zero.
-    fn next_sequence(&self) -> i32 {
-        self.first_sequence.wrapping_add(self.last_offset_delta).wrapping_add(1) & i32::MAX
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
-pub(super) struct Producer {
-    epoch: i16,
-    last_write_ms: i64,
-    /// Newest first. A producer with fewer batches repeats its oldest.
-    batches: [Remembered; REMEMBERED_BATCHES],
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum Verdict {
-    /// The producer is new here, or has expired, so any sequence may follow.
-    Unknown,
-    InSequence,
-    Duplicate(Remembered),
-}
+pub(super) const MAX_PRODUCERS: usize = 100_000;
 
 #[derive(Default)]
 pub(super) struct Producers {
     table: BTreeMap<ProducerId, Producer>,
     /// For each batch that is not committed: its offset, and its producer's state before it.
     undo: VecDeque<(Offset, ProducerId, Option<Producer>)>,
+    unstable: Unstable,
 }
 
 impl Producers {
     pub fn restore(committed: Vec<(ProducerId, Producer)>) -> Self {
-        Self { table: committed.into_iter().collect(), undo: VecDeque::new() }
+        let unstable = Unstable::new(committed.iter().filter_map(|(_, producer)| producer.open_since));
+        Self { table: committed.into_iter().collect(), undo: VecDeque::new(), unstable }
     }
 
-    /// A producer that last wrote at or before `expired_ms` counts as unknown.
-    pub fn check(&self, stamp: ProducerStamp, last_offset_delta: i32, expired_ms: i64) -> Result<Verdict, Refusal> {
-        let Some(known) = self.table.get(&stamp.id).filter(|known| known.last_write_ms > expired_ms) else {
-            return Ok(Verdict::Unknown);
-        };
-        let ProducerStamp { id, epoch, first_sequence } = stamp;
-        if epoch < known.epoch {
-            let message = format!("producer {id} sent epoch {epoch}, but has already used epoch {}", known.epoch);
-            return Err(Refusal::new(ErrorCode::InvalidProducerEpoch, message));
-        }
-        let expected = if epoch == known.epoch { known.batches[0].next_sequence() } else { 0 };
-        if first_sequence == expected {
-            return Ok(Verdict::InSequence);
-        }
-        let is_same = |batch: &&Remembered| {
-            (batch.first_sequence, batch.last_offset_delta) == (first_sequence, last_offset_delta)
-        };
-        known
-            .batches
-            .iter()
-            .find(is_same)
-            .filter(|_| epoch == known.epoch)
-            .map(|batch| Verdict::Duplicate(*batch))
-            .ok_or_else(|| {
-                let message =
-                    format!("producer {id} sent sequence {first_sequence} in epoch {epoch}, but {expected} is next");
-                Refusal::new(ErrorCode::OutOfOrderSequenceNumber, message)
-            })
+    pub fn get(&self, id: ProducerId) -> Option<&Producer> {
+        self.table.get(&id)
     }
 
-    /// Takes note of a batch at the log's end.
-    pub fn record(&mut self, batch: &BatchHeader, time_ms: i64) {
-        let Some(ProducerStamp { id, epoch, first_sequence }) = batch.producer else { return };
-        let BatchHeader { base_offset, last_offset_delta, max_timestamp_ms, .. } = *batch;
-        let newest = Remembered { first_sequence, last_offset_delta, base_offset, max_timestamp_ms };
-        let mut after = Producer { epoch, last_write_ms: time_ms, batches: [newest; REMEMBERED_BATCHES] };
-        let before = match self.table.entry(id) {
-            Entry::Occupied(mut slot) => {
-                let known = slot.get();
-                if known.epoch == epoch && known.batches[0].next_sequence() == first_sequence {
-                    after.batches[1..].copy_from_slice(&known.batches[..REMEMBERED_BATCHES - 1]);
-                }
-                Some(slot.insert(after))
-            }
-            Entry::Vacant(slot) => {
-                slot.insert(after);
-                None
-            }
+    pub fn iter(&self) -> impl Iterator<Item = (ProducerId, &Producer)> {
+        self.table.iter().map(|(id, producer)| (*id, producer))
+    }
+
+    pub fn unstable(&self) -> &Unstable {
+        &self.unstable
+    }
+
+    /// A producer that has expired by `expired_ms` counts as unknown.
+    pub fn check(&self, batch: &BatchHeader, expired_ms: i64) -> Result<Verdict, Refusal> {
+        let Some(stamp) = batch.producer else { return Ok(Verdict::InSequence) };
+        let known = self.get(stamp.id).filter(|known| known.is_live(expired_ms));
+        known.map_or(Ok(Verdict::Unknown), |known| known.check_batch(stamp, batch))
+    }
+
+    /// Takes note of a batch at the log's end, and of the marker that it holds.
+    pub fn record(&mut self, batch: &BatchHeader, marker: Option<Marker>, time_ms: i64) {
+        let Some(stamp) = batch.producer else { return };
+        let (before, producer) = match self.table.entry(stamp.id) {
+            Entry::Occupied(slot) => (Some(*slot.get()), slot.into_mut()),
+            Entry::Vacant(slot) => (None, slot.insert(Producer::new(stamp.epoch))),
         };
-        self.undo.push_back((base_offset, id, before));
+        let open_before = producer.open_since;
+        producer.record(stamp, batch, marker, time_ms);
+        match (open_before, producer.open_since) {
+            (None, Some(first_offset)) => self.unstable.open(first_offset),
+            (Some(first_offset), None) => {
+                let aborts = marker.is_some_and(|marker| !marker.commits);
+                self.unstable.end(first_offset, batch.base_offset, aborts.then_some(stamp.id));
+            }
+            _ => {}
+        }
+        self.undo.push_back((batch.base_offset, stamp.id, before));
         if self.table.len() > MAX_PRODUCERS {
             self.forget_the_longest_silent();
         }
     }
 
     fn forget_the_longest_silent(&mut self) {
-        let mut last_offsets: Vec<_> = self.table.values().map(|producer| producer.batches[0].base_offset).collect();
-        let horizon = *last_offsets.select_nth_unstable(MAX_PRODUCERS / 8).1;
-        self.table.retain(|_, producer| producer.batches[0].base_offset >= horizon);
+        let closed = self.table.values().filter(|producer| producer.open_since.is_none());
+        let mut last_offsets: Vec<_> = closed.map(|producer| producer.last_offset).collect();
+        if last_offsets.len() > MAX_PRODUCERS / 8 {
+            let horizon = *last_offsets.select_nth_unstable(MAX_PRODUCERS / 8).1;
+            self.table.retain(|_, producer| producer.last_offset >= horizon || producer.open_since.is_some());
+        }
     }
 
     /// Takes back the batches from this offset on.
@@ -124,16 +82,20 @@ impl Producers {
         while let Some((_, id, before)) = self.undo.pop_back_if(|(offset, ..)| *offset >= end) {
             put_back(&mut self.table, id, before);
         }
+        self.unstable.truncate(end);
     }
 
-    pub fn commit(&mut self, high_watermark: Offset) {
+    /// Gives `note` each transaction whose abort is now committed, in the order of their markers.
+    pub fn commit(&mut self, high_watermark: Offset, note: impl FnMut(AbortedRange)) {
         while self.undo.pop_front_if(|(offset, ..)| *offset < high_watermark).is_some() {}
+        self.unstable.commit(high_watermark, note);
     }
 
     /// Forgets the expired producers, and gives the others as the committed batches left them.
     pub fn checkpoint(&mut self, expired_ms: i64) -> Vec<(ProducerId, Producer)> {
-        self.table.retain(|_, producer| producer.last_write_ms > expired_ms);
+        self.table.retain(|_, producer| producer.is_live(expired_ms));
         self.undo.shrink_to_fit();
+        self.unstable.shrink();
         let mut committed = self.table.clone();
         self.undo.iter().rev().for_each(|(_, id, before)| put_back(&mut committed, *id, *before));
         committed.into_iter().collect()
@@ -148,51 +110,4 @@ fn put_back(table: &mut BTreeMap<ProducerId, Producer>, id: ProducerId, before: 
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::wire::BatchBuilder;
-
-    fn stamp(id: i64, first_sequence: i32) -> ProducerStamp {
-        ProducerStamp { id: ProducerId(id), epoch: 0, first_sequence }
-    }
-
-    fn record(producers: &mut Producers, stamp: ProducerStamp, offset: i64) {
-        let mut builder = BatchBuilder::new(0);
-        builder.producer(stamp);
-        builder.push(None, None);
-        producers.record(&builder.finish().unwrap().header().at(Offset(offset)), 100);
-    }
-
-    #[test]
-    fn sequence_wraps_to_zero() {
-        let mut producers = Producers::default();
-        record(&mut producers, stamp(1, i32::MAX), 0);
-        assert_eq!(producers.check(stamp(1, 0), 0, 0), Ok(Verdict::InSequence));
-        assert_eq!(producers.check(stamp(1, 1), 0, 0).unwrap_err().code, ErrorCode::OutOfOrderSequenceNumber);
-        assert_eq!(producers.check(stamp(1, 1), 0, 100), Ok(Verdict::Unknown));
-    }
-
-    #[test]
-    fn checkpoint_leaves_out_pending_batches() {
-        let mut producers = Producers::default();
-        for (offset, stamp) in (0..).zip([stamp(1, 0), stamp(1, 1), stamp(2, 0), stamp(1, 2)]) {
-            record(&mut producers, stamp, offset);
-        }
-        producers.commit(Offset(1));
-        let restored = Producers::restore(producers.checkpoint(0));
-        assert_eq!(restored.check(stamp(1, 1), 0, 0), Ok(Verdict::InSequence));
-        assert_eq!(restored.check(stamp(2, 0), 0, 0), Ok(Verdict::Unknown));
-        assert!(
-            matches!(producers.check(stamp(1, 1), 0, 0), Ok(Verdict::Duplicate(batch)) if batch.base_offset == Offset(1))
-        );
-    }
-
-    #[test]
-    fn table_past_its_bound_forgets_the_longest_silent() {
-        let mut producers = Producers::default();
-        (0..=MAX_PRODUCERS as i64).for_each(|id| record(&mut producers, stamp(id, 0), id));
-        assert!(producers.table.len() < MAX_PRODUCERS);
-        assert_eq!(producers.check(stamp(0, 1), 0, 0), Ok(Verdict::Unknown));
-        assert_eq!(producers.check(stamp(MAX_PRODUCERS as i64, 1), 0, 0), Ok(Verdict::InSequence));
-    }
-}
+mod tests;

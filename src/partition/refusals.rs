@@ -56,7 +56,8 @@ impl<Stream: Ord> Refusals<Stream> {
 
     pub fn note(&mut self, stream: Stream, stamp: ProducerStamp, code: ErrorCode, now: Moment) {
         let (key, expiry) = ((stamp.id, stream), now + LIFETIME);
-        if !code.is_retriable() || self.refused.get(&key).is_some_and(|earlier| earlier.precedes(stamp, now)) {
+        let is_retried = code.is_retriable() || code == ErrorCode::ConcurrentTransactions;
+        if !is_retried || self.refused.get(&key).is_some_and(|earlier| earlier.precedes(stamp, now)) {
             return;
         }
         if self.refused.len() >= MAX_REFUSALS {

@@ -6,12 +6,14 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::epochs::Epochs;
-use super::producers::{Producers, Verdict};
+use super::guard::{Pass, RecentMarkers};
+use super::producer::{Verdict, out_of_order};
+use super::producers::Producers;
 use super::state::{Ledger, State};
 use crate::replication::{Env, Group, GroupState, LogEvent, Members, Wanted};
 use crate::runtime::clock::Now;
 use crate::storage::{EntryId, LogName, RecoveredLog, Span, Store, Vote};
-use crate::wire::{ErrorCode, LeaderEpoch, Offset, Refusal, ReplicaId, Term, ValidBatch};
+use crate::wire::{ErrorCode, LeaderEpoch, Marker, Offset, Refusal, ReplicaId, Term, ValidBatch};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use the checkpoint of {folder:?}: {cause}")]
@@ -40,7 +42,8 @@ pub struct Appended {
 pub struct Partition {
     /// After a call that changes it, call [`Self::advance`].
     pub group: Group,
-    producers: Producers,
+    pub(super) producers: Producers,
+    pub(super) markers: RecentMarkers,
     epochs: Epochs,
     /// Appended batches, gathered so that one entry carries all that a round has of this partition.
     unproposed: SmallVec<[Span; 1]>,
@@ -78,17 +81,13 @@ impl Partition {
             group,
             producers: Producers::restore(state.ledger.producers),
             epochs: state.ledger.epochs,
+            markers: RecentMarkers::default(),
             unproposed: SmallVec::new(),
         })
     }
 
     pub fn replica(&self) -> ReplicaId {
         self.group.replica()
-    }
-
-    /// Where the first open transaction begins, or else the high watermark.
-    pub fn last_stable_offset(&self, store: &Store) -> Offset {
-        store.log(self.replica()).high_watermark()
     }
 
     /// The epoch in which this replica leads and serves.
@@ -125,12 +124,42 @@ impl Partition {
     /// Whether its sequence check would keep a later batch of this producer behind this one.
     pub fn knows_producer_of(&self, batch: &ValidBatch, rules: AppendRules, now: Now) -> bool {
         let (header, expired_ms) = (batch.header(), expired_ms(now, rules.producer_expiration));
-        let is_known =
-            |stamp| self.producers.check(stamp, header.last_offset_delta, expired_ms) != Ok(Verdict::Unknown);
-        header.producer.is_none_or(|stamp| stamp.first_sequence > 0 && is_known(stamp))
+        let is_known = || self.producers.check(header, expired_ms) != Ok(Verdict::Unknown);
+        header.producer.is_none_or(|stamp| stamp.first_sequence > 0 && is_known())
     }
 
-    /// Gives a batch its offsets, or finds those that it got before.
+    /// Gives a client's batch its offsets, or finds those that it got before.
+    pub fn append_from_client(
+        &mut self,
+        store: &mut Store,
+        batch: &ValidBatch,
+        pass: Pass,
+        rules: AppendRules,
+        now: Now,
+    ) -> Result<Appended, Refusal> {
+        let header = batch.header();
+        let Some(stamp) = header.producer else { return self.append(store, batch, rules, now) };
+        let epoch = self.epoch_for_write()?;
+        if header.is_transactional() {
+            // Producers know no coordinator's error in this place, and send the batch again after this one.
+            self.admit(stamp.id, stamp.epoch, pass).map_err(|refusal| match refusal.code {
+                ErrorCode::CoordinatorNotAvailable => Refusal { code: ErrorCode::NotEnoughReplicas, ..refusal },
+                _ => refusal,
+            })?;
+        }
+        match (self.producers.check(header, expired_ms(now, rules.producer_expiration))?, rules.after_refusal) {
+            (Verdict::Duplicate(first), _) => Ok(Appended {
+                base_offset: first.base_offset,
+                next_offset: header.at(first.base_offset).next_offset(),
+                log_append_time_ms: batch.log_append_time_ms().map(|_| first.max_timestamp_ms),
+            }),
+            (Verdict::Unknown, Some(code)) => Err(Refusal::new(code, "an earlier batch must be sent again first")),
+            (Verdict::Unknown, None) if pass.adds && stamp.first_sequence > 0 => Err(out_of_order(stamp, 0)),
+            _ => Ok(self.append_checked(store, batch, None, epoch, rules, now)),
+        }
+    }
+
+    /// For a batch without a sequence. If it is transactional, [`Self::admit`] must have passed it.
     pub fn append(
         &mut self,
         store: &mut Store,
@@ -138,35 +167,27 @@ impl Partition {
         rules: AppendRules,
         now: Now,
     ) -> Result<Appended, Refusal> {
-        let epoch = self.writing_epoch().ok_or_else(|| Refusal::new(ErrorCode::NotLeaderOrFollower, ""))?;
-        let (header, log_append_time_ms) = (batch.header(), batch.log_append_time_ms());
-        let records = i64::from(header.last_offset_delta) + 1;
-        if let Some(stamp) = header.producer {
-            let verdict =
-                self.producers.check(stamp, header.last_offset_delta, expired_ms(now, rules.producer_expiration))?;
-            match (verdict, rules.after_refusal) {
-                (Verdict::Duplicate(first), _) => {
-                    let log_append_time_ms = log_append_time_ms.map(|_| first.max_timestamp_ms);
-                    return Ok(Appended {
-                        base_offset: first.base_offset,
-                        next_offset: first.base_offset + records,
-                        log_append_time_ms,
-                    });
-                }
-                (Verdict::Unknown, Some(code)) => {
-                    return Err(Refusal::new(code, "an earlier batch must be sent again first"));
-                }
-                _ => {}
-            }
-        }
+        let epoch = self.epoch_for_write()?;
+        Ok(self.append_checked(store, batch, None, epoch, rules, now))
+    }
+
+    pub(super) fn append_checked(
+        &mut self,
+        store: &mut Store,
+        batch: &ValidBatch,
+        marker: Option<Marker>,
+        epoch: LeaderEpoch,
+        rules: AppendRules,
+        now: Now,
+    ) -> Appended {
         let span = store.append(self.replica(), batch, epoch, rules.segment_bytes, now);
         if !self.unproposed.last_mut().is_some_and(|last| last.absorb(span)) {
             self.unproposed.push(span);
         }
-        let base_offset = span.next_offset() + -records;
+        let base_offset = span.next_offset() + -(i64::from(batch.header().last_offset_delta) + 1);
         self.epochs.record(epoch, base_offset);
-        self.producers.record(&header.at(base_offset), now.wall_ms);
-        Ok(Appended { base_offset, next_offset: span.next_offset(), log_append_time_ms })
+        self.producers.record(&batch.header().at(base_offset), marker, now.wall_ms);
+        Appended { base_offset, next_offset: span.next_offset(), log_append_time_ms: batch.log_append_time_ms() }
     }
 
     /// Proposes what was appended. [`Self::advance`] must follow.
@@ -188,11 +209,11 @@ impl Partition {
     }
 
     /// Producers and epochs come from the batches, or from a leader that has had them all.
-    fn follow_log(&mut self, events: &mut Vec<LogEvent>, store: &Store) {
+    fn follow_log(&mut self, events: &mut Vec<LogEvent>, store: &mut Store) {
         for event in events.drain(..) {
             match event {
-                LogEvent::Appended { batch, time_ms } => {
-                    self.producers.record(&batch, time_ms);
+                LogEvent::Appended { batch, marker, time_ms } => {
+                    self.producers.record(&batch, marker, time_ms);
                     batch.leader_epoch.into_iter().for_each(|epoch| self.epochs.record(epoch, batch.base_offset));
                 }
                 LogEvent::Truncated(end) => {
@@ -201,14 +222,23 @@ impl Partition {
                 }
                 LogEvent::Reset => self.install(Ledger::default()),
                 LogEvent::Installed(ledger) => match Ledger::decode(&ledger) {
-                    Some(ledger) => self.install(ledger),
+                    Some(ledger) => {
+                        // The ledger has no aborted ranges, and the last shipment may have brought some.
+                        self.commit(store);
+                        self.install(ledger);
+                    }
                     None => {
                         tracing::error!("replica {} cannot read the producers that its leader sent", self.replica())
                     }
                 },
             }
         }
-        self.producers.commit(store.log(self.replica()).high_watermark());
+        self.commit(store);
+    }
+
+    fn commit(&mut self, store: &mut Store) {
+        let replica = self.replica();
+        self.producers.commit(store.log(replica).high_watermark(), |range| store.note_aborted(replica, range));
     }
 
     fn install(&mut self, ledger: Ledger) {
@@ -227,6 +257,7 @@ impl Partition {
         let high_watermark = env.store.log(self.replica()).high_watermark();
         let ledger =
             ledger(&mut self.producers, &self.epochs, high_watermark, expired_ms(env.now, producer_expiration));
+        self.markers.expire(env.now.moment);
         let (group, needed) = self.group.checkpoint(env);
         env.store.checkpoint(self.replica(), self.group.applied(), State { group, ledger }.encode(), needed);
     }
@@ -243,6 +274,6 @@ pub fn epoch_of(term: Term) -> LeaderEpoch {
     LeaderEpoch(i32::try_from(term.0).expect("terms are checked on receipt and at recovery"))
 }
 
-fn expired_ms(now: Now, expiration: Duration) -> i64 {
+pub(super) fn expired_ms(now: Now, expiration: Duration) -> i64 {
     now.wall_ms.saturating_sub(expiration.as_millis() as i64)
 }

@@ -4,7 +4,7 @@ use rkyv::rancor::Error;
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::epochs::Epochs;
-use super::producers::Producer;
+use super::producer::Producer;
 use crate::replication::GroupState;
 use crate::wire::ProducerId;
 

@@ -17,7 +17,7 @@ use super::{Liveness, Presence, messages};
 use crate::peer::{EntryKind, GroupMessage, Header, PeerMessage, Say};
 use crate::runtime::clock::Now;
 use crate::storage::{Command, EntryId, RoundNumber, ShardKey, Span, Store};
-use crate::wire::{BatchHeader, NodeId, Offset, RaftIndex, ReplicaId, StoredBatches, Term};
+use crate::wire::{BatchHeader, Marker, NodeId, Offset, RaftIndex, ReplicaId, StoredBatches, Term};
 
 /// Twice what forcing a group adds to its term. A term near the limit would leave no room for another election.
 const MAX_TERM_STEP: u64 = 1 << 30;
@@ -47,6 +47,7 @@ pub struct Env<'a> {
 pub enum LogEvent {
     Appended {
         batch: BatchHeader,
+        marker: Option<Marker>,
         time_ms: i64,
     },
     Truncated(Offset),

@@ -103,9 +103,11 @@ impl Group {
     }
 
     pub(super) fn append_stored(&mut self, batches: StoredBatches<'_>, env: &mut Env<'_>) -> Span {
-        env.around
-            .events
-            .extend(batches.iter().map(|(batch, _)| LogEvent::Appended { batch, time_ms: env.now.wall_ms }));
+        env.around.events.extend(batches.headers().map(|(batch, marker)| LogEvent::Appended {
+            batch,
+            marker,
+            time_ms: env.now.wall_ms,
+        }));
         env.store.append_stored(self.replica(), batches, self.segment_bytes, env.now)
     }
 

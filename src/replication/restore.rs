@@ -71,7 +71,11 @@ impl Group {
 
     /// Takes the next of the steps that the journal holds after the checkpoint. `None` if it is impossible.
     pub fn restore(&mut self, step: RecoveredStep, store: &mut Store, events: &mut Vec<LogEvent>) -> Option<()> {
-        events.extend(step.batches.into_iter().map(|batch| LogEvent::Appended { batch, time_ms: step.time_ms }));
+        events.extend(step.batches.into_iter().map(|(batch, marker)| LogEvent::Appended {
+            batch,
+            marker,
+            time_ms: step.time_ms,
+        }));
         match step.what {
             Recovered::Entry(id, own) => {
                 let body = step.span.map(Body::Batches).or_else(|| Body::recover(&own))?;

@@ -86,10 +86,10 @@ impl Shard {
             .map(|(_, rate)| (rate / THROTTLE_STEPS_PER_SECOND) as usize)
             .fold(full_bytes, usize::min);
         self.shipper.in_flight.insert((replica, wanted.follower), (full_bytes, now.moment + LOST_AFTER));
-        match self
-            .store
-            .read(replica, Query { seek: Seek::Offset(wanted.from), max_bytes, at_least_one: true, in_memory: true })
-        {
+        match self.store.read(
+            replica,
+            Query { seek: Seek::Offset(wanted.from), max_bytes, at_least_one: true, in_memory: true, until: None },
+        ) {
             Read::Done(records) => self.resume_shipment(replica, wanted, Ok(records), now),
             Read::Pending(id) => self.await_lookup(id, Reader::Shipment(replica, wanted)),
         }

@@ -24,6 +24,8 @@ pub struct Fetch {
     pub max_bytes: usize,
     /// The client knows that a follower may answer it.
     pub follower_will_do: bool,
+    /// Reads end at the last stable offset, and come with their aborted transactions.
+    pub read_committed: bool,
     /// Is told what was found and, if that is not enough, of later commits.
     pub watch: Option<Arc<Watch>>,
 }
@@ -31,6 +33,7 @@ pub struct Fetch {
 #[derive(Clone, Debug)]
 pub struct Fetched {
     pub high_watermark: Offset,
+    pub last_stable_offset: Offset,
     pub log_start_offset: Offset,
     /// The client has records that this log does not, from here on.
     pub diverging_epoch: Option<(LeaderEpoch, Offset)>,
@@ -46,19 +49,22 @@ pub(super) struct Fetching {
     found_bytes: usize,
     /// The request's own limit has cut a partition short, so the rest are not read.
     is_full: bool,
+    /// The read in progress has yet to get its aborted transactions.
+    lacks_aborted: bool,
+    /// That of its log when it began.
+    aborted_generation: u64,
     reply: Reply<Outcomes>,
 }
 
 impl Fetching {
-    fn query(&self, want: &Want) -> Query {
-        let max_bytes = want.max_bytes.min(self.fetch.max_bytes.saturating_sub(self.found_bytes));
-        Query { seek: Seek::Offset(want.offset), max_bytes, at_least_one: self.found_bytes == 0, in_memory: false }
+    fn room_bytes(&self, want: &Want) -> usize {
+        want.max_bytes.min(self.fetch.max_bytes.saturating_sub(self.found_bytes))
     }
 
     fn push(&mut self, outcome: Result<Fetched, ErrorCode>) {
         if let Ok(Fetched { records, .. }) = &outcome {
             let want = &self.fetch.wants[self.outcomes.len()];
-            self.is_full |= records.more && self.query(want).max_bytes < want.max_bytes;
+            self.is_full |= records.more && self.room_bytes(want) < want.max_bytes;
             self.found_bytes += records.size_bytes();
         }
         self.outcomes.push(outcome);
@@ -77,8 +83,15 @@ impl Shard {
                 )
         };
         let doubtful: Vec<_> = fetch.wants.iter().filter(is_doubtful).map(|want| want.replica).collect();
-        let fetching =
-            Fetching { outcomes: Vec::with_capacity(fetch.wants.len()), fetch, found_bytes: 0, is_full: false, reply };
+        let fetching = Fetching {
+            outcomes: Vec::with_capacity(fetch.wants.len()),
+            fetch,
+            found_bytes: 0,
+            is_full: false,
+            lacks_aborted: false,
+            aborted_generation: 0,
+            reply,
+        };
         if doubtful.is_empty() {
             self.continue_fetch(fetching);
         } else {
@@ -87,16 +100,18 @@ impl Shard {
     }
 
     fn continue_fetch(&mut self, mut fetching: Fetching) {
-        while let Some(want) = fetching.fetch.wants.get(fetching.outcomes.len()) {
-            let mut outcome = self.position(want, &fetching.fetch);
+        while let Some(&want) = fetching.fetch.wants.get(fetching.outcomes.len()) {
+            let mut outcome = self.position(&want, &fetching.fetch);
             if let Ok(fetched) = &mut outcome
                 && fetched.diverging_epoch.is_none()
-                && want.offset < fetched.high_watermark
+                && let until = fetching.fetch.read_committed.then_some(fetched.last_stable_offset)
+                && want.offset < until.unwrap_or(fetched.high_watermark)
             {
-                match (!fetching.is_full).then(|| self.store.read(want.replica, fetching.query(want))) {
+                match (!fetching.is_full).then(|| self.begin_read(&mut fetching, &want, until)) {
                     None => fetched.records.more = true,
-                    Some(Read::Done(records)) => fetched.records = records,
-                    Some(Read::Pending(id)) => return self.await_lookup(id, Reader::Fetch(fetching)),
+                    Some(Ok(Read::Done(records))) => fetched.records = records,
+                    Some(Ok(Read::Pending(id))) => return self.await_lookup(id, Reader::Fetch(fetching)),
+                    Some(Err(error)) => outcome = Err(self.read_failed(&error)),
                 }
             }
             fetching.push(outcome);
@@ -107,15 +122,49 @@ impl Shard {
         fetching.reply.send(fetching.outcomes);
     }
 
+    fn begin_read(
+        &mut self,
+        fetching: &mut Fetching,
+        want: &Want,
+        until: Option<Offset>,
+    ) -> Result<Read, StorageError> {
+        let (max_bytes, at_least_one) = (fetching.room_bytes(want), fetching.found_bytes == 0);
+        let query = Query { seek: Seek::Offset(want.offset), max_bytes, at_least_one, in_memory: false, until };
+        fetching.lacks_aborted = until.is_some();
+        if fetching.lacks_aborted {
+            fetching.aborted_generation = self.store.aborted_generation(want.replica);
+        }
+        match self.store.read(want.replica, query) {
+            Read::Done(records) => self.add_aborted(fetching, want, records),
+            pending => Ok(pending),
+        }
+    }
+
+    fn add_aborted(&mut self, fetching: &mut Fetching, want: &Want, records: Records) -> Result<Read, StorageError> {
+        match std::mem::take(&mut fetching.lacks_aborted) {
+            true => self.store.list_aborted(want.replica, want.offset, records),
+            false => Ok(Read::Done(records)),
+        }
+    }
+
     pub(super) fn resume_fetch(&mut self, mut fetching: Fetching, read: Result<Records, StorageError>) {
         let want = fetching.fetch.wants[fetching.outcomes.len()];
-        let outcome = self.position(&want, &fetching.fetch).and_then(|fetched| {
-            let mut records = read.map_err(|error| self.read_failed(&error))?;
-            // Batches may have committed during the read, and nothing else would tell the watch of them.
-            records.more |= fetching.fetch.watch.is_some();
-            Ok(Fetched { records, ..fetched })
-        });
-        fetching.push(outcome);
+        match self.position(&want, &fetching.fetch) {
+            Err(code) => fetching.push(Err(code)),
+            // The records may be from before a compaction, and the list from after it. They are read again.
+            Ok(_)
+                if fetching.fetch.read_committed
+                    && fetching.aborted_generation != self.store.aborted_generation(want.replica) => {}
+            Ok(fetched) => match read.and_then(|records| self.add_aborted(&mut fetching, &want, records)) {
+                Ok(Read::Pending(id)) => return self.await_lookup(id, Reader::Fetch(fetching)),
+                Ok(Read::Done(mut records)) => {
+                    // Batches may have committed during the read, and nothing else would tell the watch of them.
+                    records.more |= fetching.fetch.watch.is_some();
+                    fetching.push(Ok(Fetched { records, ..fetched }));
+                }
+                Err(error) => fetching.push(Err(self.read_failed(&error))),
+            },
+        }
         if !fetching.reply.is_abandoned() {
             self.continue_fetch(fetching);
         }
@@ -140,7 +189,14 @@ impl Shard {
             return Err(ErrorCode::OffsetOutOfRange);
         }
         let (high_watermark, log_start_offset) = (log.high_watermark(), log.start_offset());
-        Ok(Fetched { high_watermark, log_start_offset, diverging_epoch, records: Records::default() })
+        let last_stable_offset = partition.last_stable_offset(&self.store);
+        Ok(Fetched {
+            high_watermark,
+            last_stable_offset,
+            log_start_offset,
+            diverging_epoch,
+            records: Records::default(),
+        })
     }
 
     fn watch(&mut self, watch: &Arc<Watch>, fetching: &Fetching) {
@@ -155,7 +211,7 @@ impl Shard {
                         && fetched.diverging_epoch.is_none()
                         && fetched.high_watermark == self.store.log(want.replica).high_watermark() =>
                 {
-                    hosted.watchers.add(watch);
+                    hosted.watchers.add(watch, fetching.fetch.read_committed, fetched.last_stable_offset);
                 }
                 _ => watch.finish(),
             }

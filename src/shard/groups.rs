@@ -63,7 +63,7 @@ impl Shard {
         self.shipper.waiting.extend(std::iter::from_fn(|| group.poll_wanted()).map(|wanted| (replica, wanted)));
         let has_news = group.take_news();
         if size_bytes > 0 {
-            hosted.watchers.count(size_bytes);
+            hosted.watchers.count(size_bytes, hosted.partition.last_stable_offset(&self.store));
             self.coordinators.handle_committed(replica, self.store.log(replica).high_watermark());
         }
         if !hosted.waiters.is_empty() {

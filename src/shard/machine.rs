@@ -167,6 +167,7 @@ impl Shard {
         self.advance_agent(now)?;
         self.advance_coordinators(now)?;
         self.advance_groups(now);
+        self.answer_markers(now);
         self.advance_controller(now)?;
         std::mem::take(&mut self.confirmations.due).into_iter().for_each(|read| read(self, now));
         self.advance_calls(now);
@@ -177,11 +178,11 @@ impl Shard {
             self.store.close();
         }
         while let Some(replica) = self.store.poll_checkpoint(now.moment) {
+            let producer_expiration = self.producer_expiration();
             let hosted = self.replicas.get_mut(replica).expect("every log has its partition");
-            hosted.partition.checkpoint(
-                self.config.producer_expiration,
-                &mut Env { store: &mut self.store, around: &mut self.around, now },
-            );
+            hosted
+                .partition
+                .checkpoint(producer_expiration, &mut Env { store: &mut self.store, around: &mut self.around, now });
         }
         self.store.advance_journal(now.moment);
         self.admit_produces(now);
@@ -200,6 +201,7 @@ impl Shard {
             || !self.confirmations.due.is_empty()
             || self.coordinators.has_work()
             || self.calls.has_work()
+            || self.produces.has_answers()
             || self.agent.as_ref().is_some_and(|agent| agent.has_work() && !self.is_sealed)
     }
 

@@ -15,6 +15,7 @@ mod fetch;
 mod groups;
 mod hosted;
 mod machine;
+mod markers;
 mod message;
 mod metrics;
 mod offsets;

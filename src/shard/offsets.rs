@@ -26,6 +26,8 @@ pub struct OffsetQuery {
     pub replica: ReplicaId,
     pub leader_epoch: Option<LeaderEpoch>,
     pub sought: Sought,
+    /// The log ends at the last stable offset.
+    pub read_committed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +107,7 @@ impl Shard {
         let known = |offset, leader_epoch| Answer::Known(Some(Listed { offset, timestamp_ms: None, leader_epoch }));
         Ok(match query.sought {
             Sought::Earliest => known(log.start_offset(), partition.epoch_at(log.start_offset())),
+            Sought::Latest if query.read_committed => known(partition.last_stable_offset(&self.store), Some(epoch)),
             Sought::Latest => known(log.high_watermark(), Some(epoch)),
             Sought::MaxTimestamp => Answer::Search(TimeSearch::new(None, log.start_offset())),
             Sought::Time(time_ms) => Answer::Search(TimeSearch::new(Some(time_ms), log.start_offset())),
@@ -125,6 +128,8 @@ impl Shard {
             Ok(Continue(search)) => return Ok(Answer::Search(search)),
             Err(refusal) => return Err(refusal.code),
         };
+        let found =
+            found.filter(|(offset, _)| !query.read_committed || *offset < partition.last_stable_offset(&self.store));
         Ok(Answer::Known(found.map(|(offset, timestamp_ms)| Listed {
             offset,
             timestamp_ms: Some(timestamp_ms),

@@ -1,14 +1,17 @@
 //! One shard's part of a Produce request: appended in the order of arrival, and answered once all of it has committed.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use slab::Slab;
 
 use super::Shard;
 use super::hosted::Hosted;
-use crate::partition::{AppendRules, Appended, Refusals};
+use crate::cluster::Topic;
+use crate::partition::{AppendRules, Appended, Partition, Pass, Refusals};
 use crate::runtime::clock::Now;
 use crate::runtime::reply::Reply;
+use crate::storage::Store;
 use crate::wire::{ErrorCode, Offset, Refusal, ReplicaId, ValidBatch};
 
 /// One client connection, apart from all others of this run of the node.
@@ -27,6 +30,8 @@ pub struct Append {
     pub batch: ValidBatch,
     /// A refusal that the connection's own shard made. See [`AppendRules::after_refusal`].
     pub after_refusal: Option<ErrorCode>,
+    /// It counts only for a transactional batch.
+    pub pass: Pass,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -46,10 +51,23 @@ pub(super) struct Waiter {
     outcome: usize,
 }
 
+impl Waiter {
+    pub fn new(next_offset: Offset, replica_count: usize, (request, outcome): (usize, usize)) -> Self {
+        Self { next_offset, replica_count, request, outcome }
+    }
+}
+
+type Sequel = Box<dyn FnOnce(&mut Shard, Outcomes, Now)>;
+
+pub(super) enum Asker {
+    Client(Reply<Outcomes>),
+    Shard(Sequel),
+}
+
 struct Uncommitted {
     outcomes: Outcomes,
     waiting: usize,
-    reply: Reply<Outcomes>,
+    asker: Asker,
 }
 
 /// The requests are bounded by the budgets of the shards that read them.
@@ -59,9 +77,35 @@ pub(super) struct Produces {
     delayed: VecDeque<(Produce, Reply<Outcomes>)>,
     uncommitted: Slab<Uncommitted>,
     refusals: Refusals<(ConnectionId, ReplicaId)>,
+    /// Emptied on every turn.
+    answers: Vec<(Sequel, Outcomes)>,
 }
 
 impl Produces {
+    /// The number for the waiters of the request that [`Self::await_commit`] is given next.
+    pub fn next_request(&self) -> usize {
+        self.uncommitted.vacant_key()
+    }
+
+    /// Each outcome that is not a refusal must have a waiter.
+    pub fn await_commit(&mut self, outcomes: Outcomes, asker: Asker) {
+        match outcomes.iter().flatten().count() {
+            0 => self.answer(asker, outcomes),
+            waiting => drop(self.uncommitted.insert(Uncommitted { outcomes, waiting, asker })),
+        }
+    }
+
+    fn answer(&mut self, asker: Asker, outcomes: Outcomes) {
+        match asker {
+            Asker::Client(reply) => reply.send(outcomes),
+            Asker::Shard(sequel) => self.answers.push((sequel, outcomes)),
+        }
+    }
+
+    pub fn has_answers(&self) -> bool {
+        !self.answers.is_empty()
+    }
+
     /// Answers the batches of a partition whose fate is known, or can no longer be.
     pub fn review(&mut self, hosted: &mut Hosted, high_watermark: Offset) {
         let group = &hosted.partition.group;
@@ -99,8 +143,8 @@ impl Produces {
         }
         request.waiting -= 1;
         if request.waiting == 0 {
-            let Uncommitted { outcomes, reply, .. } = self.uncommitted.remove(waiter.request);
-            reply.send(outcomes);
+            let Uncommitted { outcomes, asker, .. } = self.uncommitted.remove(waiter.request);
+            self.answer(asker, outcomes);
         }
     }
 }
@@ -115,14 +159,21 @@ impl Shard {
         while let Some((produce, reply)) =
             self.produces.delayed.pop_front_if(|_| self.is_sealed || !self.store.is_congested())
         {
-            let request = self.produces.uncommitted.vacant_key();
+            let request = self.produces.next_request();
             let append = |(outcome, append)| self.append(&produce, append, (request, outcome), now);
-            let outcomes: Outcomes = produce.appends.iter().enumerate().map(append).collect();
-            match outcomes.iter().flatten().count() {
-                0 => reply.send(outcomes),
-                waiting => drop(self.produces.uncommitted.insert(Uncommitted { outcomes, waiting, reply })),
-            }
+            let outcomes = produce.appends.iter().enumerate().map(append).collect();
+            self.produces.await_commit(outcomes, Asker::Client(reply));
         }
+    }
+
+    pub(super) fn answer_markers(&mut self, now: Now) {
+        for (sequel, outcomes) in std::mem::take(&mut self.produces.answers) {
+            sequel(self, outcomes, now);
+        }
+    }
+
+    pub(super) fn producer_expiration(&self) -> Duration {
+        self.image.as_ref().map_or(self.config.producer_expiration, |image| image.config().producer_expiration)
     }
 
     /// A batch that is taken gets a waiter, a duplicate too: its original may be held by too few replicas.
@@ -130,9 +181,10 @@ impl Shard {
         &mut self,
         produce: &Produce,
         append: &Append,
-        (request, outcome): (usize, usize),
+        place: (usize, usize),
         now: Now,
     ) -> Result<Stored, Refusal> {
+        let producer_expiration = self.producer_expiration();
         let (stream, stamp, refusals) =
             ((produce.connection, append.replica), append.batch.header().producer, &mut self.produces.refusals);
         let refuse = |refusals: &mut Refusals<_>, refusal: Refusal| {
@@ -145,35 +197,35 @@ impl Shard {
         };
         let rules = AppendRules {
             segment_bytes: topic.config.segment_bytes,
-            producer_expiration: self.config.producer_expiration,
+            producer_expiration,
             after_refusal: stamp
                 .and_then(|stamp| refusals.ahead_of(|| stream, stamp, now.moment))
                 .or(append.after_refusal),
         };
-        let replica_count = match topic.config.min_insync_replicas {
-            wanted @ 2.. if produce.acks_all => {
-                let assignment = topic.assignment(self.store.log(append.replica).name().partition);
-                assignment.map_or(wanted, |assignment| wanted.min(assignment.replication_factor()))
-            }
-            _ => 1,
-        };
-        let appended = if replica_count > 1
-            && partition.writing_epoch().is_some()
-            && partition.group.in_sync_count() < replica_count
-        {
-            Err(too_few_in_sync(ErrorCode::NotEnoughReplicas, replica_count))
-        } else {
-            partition.append(&mut self.store, &append.batch, rules, now)
-        };
+        let replica_count = if produce.acks_all { replicas_needed(topic, partition, &self.store) } else { Ok(1) };
+        let appended = replica_count.and_then(|replica_count| {
+            Ok((partition.append_from_client(&mut self.store, &append.batch, append.pass, rules, now)?, replica_count))
+        });
         match appended {
-            Ok(appended) => {
-                waiters.push_back(Waiter { next_offset: appended.next_offset, replica_count, request, outcome });
+            Ok((appended, replica_count)) => {
+                waiters.push_back(Waiter::new(appended.next_offset, replica_count, place));
                 Ok(Stored { appended, log_start_offset: self.store.log(append.replica).start_offset() })
             }
             Err(refusal) if partition.knows_producer_of(&append.batch, rules, now) => Err(refusal),
             Err(refusal) => Err(refuse(refusals, refusal)),
         }
     }
+}
+
+/// How many replicas must hold a batch under `min.insync.replicas`. It is refused if fewer are in sync.
+pub(super) fn replicas_needed(topic: &Topic, partition: &Partition, store: &Store) -> Result<usize, Refusal> {
+    let wanted @ 2.. = topic.config.min_insync_replicas else { return Ok(1) };
+    let assignment = topic.assignment(store.log(partition.replica()).name().partition);
+    let count = assignment.map_or(wanted, |assignment| wanted.min(assignment.replication_factor()));
+    if count > 1 && partition.writing_epoch().is_some() && partition.group.in_sync_count() < count {
+        return Err(too_few_in_sync(ErrorCode::NotEnoughReplicas, count));
+    }
+    Ok(count)
 }
 
 fn too_few_in_sync(code: ErrorCode, wanted: usize) -> Refusal {

@@ -80,5 +80,5 @@ impl Shard {
 
 /// The next stretch of a log that the broker itself replays.
 pub(super) fn log_read(offset: Offset) -> Query {
-    Query { seek: Seek::Offset(offset), max_bytes: LOG_READ_BYTES, at_least_one: true, in_memory: true }
+    Query { seek: Seek::Offset(offset), max_bytes: LOG_READ_BYTES, at_least_one: true, in_memory: true, until: None }
 }

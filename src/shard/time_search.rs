@@ -27,7 +27,7 @@ impl TimeSearch {
     pub fn query(&self) -> Query {
         let from = self.from;
         let seek = self.timestamp_ms.map_or(Seek::Newest { from }, |timestamp_ms| Seek::Time { timestamp_ms, from });
-        Query { seek, max_bytes: 0, at_least_one: true, in_memory: true }
+        Query { seek, max_bytes: 0, at_least_one: true, in_memory: true, until: None }
     }
 
     /// Takes the answer to [`Self::query`]. The log's start may have moved since.

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use event_listener::Event;
 
+use crate::wire::Offset;
+
 pub struct Watch {
     missing_bytes: AtomicI64,
     satisfied: Event,
@@ -42,24 +44,35 @@ impl Watch {
 
 /// The watches on one partition. Finished ones are dropped before the list grows, which bounds it.
 #[derive(Default)]
-pub(super) struct Watchers(Vec<Arc<Watch>>);
+pub(super) struct Watchers {
+    /// Each with whether it reads only up to the last stable offset.
+    watches: Vec<(Arc<Watch>, bool)>,
+    /// Committed since the last stable offset last moved.
+    withheld_bytes: u64,
+    stable_offset: Offset,
+}
 
 impl Watchers {
-    pub fn add(&mut self, watch: &Arc<Watch>) {
-        if self.0.len() == self.0.capacity() {
-            self.0.retain(|watch| !watch.is_finished());
+    pub fn add(&mut self, watch: &Arc<Watch>, read_committed: bool, stable_offset: Offset) {
+        if self.watches.len() == self.watches.capacity() {
+            self.watches.retain(|(watch, _)| !watch.is_finished());
         }
-        self.0.push(Arc::clone(watch));
+        self.watches.push((Arc::clone(watch), read_committed));
+        self.stable_offset = stable_offset;
     }
 
-    pub fn count(&mut self, size_bytes: u64) {
-        self.0.retain(|watch| {
-            watch.count(size_bytes);
+    /// When the last stable offset moves, all that it held back counts, although a later transaction may hold back some.
+    pub fn count(&mut self, size_bytes: u64, stable_offset: Offset) {
+        self.withheld_bytes += size_bytes;
+        let has_moved = std::mem::replace(&mut self.stable_offset, stable_offset) != stable_offset;
+        let stable_bytes = if has_moved { std::mem::take(&mut self.withheld_bytes) } else { 0 };
+        self.watches.retain(|(watch, read_committed)| {
+            watch.count(if *read_committed { stable_bytes } else { size_bytes });
             !watch.is_finished()
         });
     }
 
     pub fn finish(&self) {
-        self.0.iter().for_each(|watch| watch.finish());
+        self.watches.iter().for_each(|(watch, _)| watch.finish());
     }
 }

@@ -90,6 +90,7 @@ impl Store {
         if let Some(Reset::Wanted(start)) = log.leaving.reset {
             (log.marks.start, log.high_watermark, count) = (start, start, log.segments.len());
             (log.leaving.noted, log.leaving.reset) = (Offset(0), Some(Reset::Begun));
+            log.aborted.clear();
         }
         let mut doomed = Vec::new();
         for segment in log.segments.drain(..count) {

@@ -11,6 +11,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 
+use super::aborted::Filing;
 use super::expiry::Reset;
 use super::io::DiskResult;
 use super::journal::record::{Checkpoint, EntryId, Place, Record, SegmentState};
@@ -47,6 +48,7 @@ pub(super) struct Snapshot {
     ends: Vec<Cursor>,
     doomed: Vec<Offset>,
     is_reset: bool,
+    aborted: Filing,
     /// The oldest journal file that holds anything after `applied`, or may come to.
     pin: FileNumber,
     /// Batches that are not committed, and have moved on in the journal along with it.
@@ -206,12 +208,19 @@ impl Flush {
     fn checkpoint_step(&mut self, log: &mut Log, journal: &mut Journal, root: &Path) -> Step {
         let Some(snapshot) = &mut self.snapshot else { return Step::Done };
         if let Some(size_bytes) = snapshot.journaled_bytes {
+            if let Some(op) = snapshot.aborted.removal_step(log, root) {
+                self.awaited = Some(Awaited::Removal);
+                return Step::Disk(op);
+            }
             journal.unpin(self.replica, log.pin);
             (log.pin, log.checkpoint_bytes) = (snapshot.pin, size_bytes + snapshot.carried_bytes);
             journal.pin(self.replica, log.pin);
             log.leaving.doomed = std::mem::take(&mut snapshot.doomed);
             log.leaving.reset.take_if(|_| snapshot.is_reset);
             return Step::Done;
+        }
+        if let Some(op) = snapshot.aborted.write_step(log, root) {
+            return Step::Disk(op);
         }
         if !snapshot.ends.is_empty() && !std::mem::replace(&mut log.named, true) {
             return Step::Disk(DiskOp::SyncFolder(root.to_owned()));
@@ -254,7 +263,14 @@ impl Flush {
 
 impl Snapshot {
     /// `state` is the owner's as of `applied`, which is the last committed entry.
-    pub fn new(log: &Log, applied: EntryId, state: Vec<u8>, pin: FileNumber, doomed: Vec<Offset>) -> Self {
+    pub fn new(
+        log: &Log,
+        applied: EntryId,
+        state: Vec<u8>,
+        pin: FileNumber,
+        doomed: Vec<Offset>,
+        aborted: Filing,
+    ) -> Self {
         Self {
             applied,
             state,
@@ -262,6 +278,7 @@ impl Snapshot {
             ends: log.committed_segments().map(|segment| segment.committed).collect(),
             doomed,
             is_reset: log.leaving.reset == Some(Reset::Begun),
+            aborted,
             pin,
             carried_bytes: if pin > log.pin { log.uncommitted_bytes() } else { 0 },
             journaled_bytes: None,
@@ -288,6 +305,7 @@ impl Snapshot {
             marks: self.marks,
             doomed: self.doomed.clone(),
             is_reset: self.is_reset,
+            aborted: self.aborted.recorded(log),
         };
         let before = journal.pending_bytes();
         journal.push(replica, &Record::Checkpoint(checkpoint), iter::once(&self.state[..]));

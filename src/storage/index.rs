@@ -75,6 +75,19 @@ impl Index {
         self.last(|entry| entry.position <= position).map_or(0, |entry| entry.position)
     }
 
+    /// The last known batch boundary with only offsets below this one before it.
+    pub fn boundary_below(&self, offset: Offset) -> u64 {
+        self.last(|entry| entry.next_offset <= offset).map_or(0, |entry| entry.position)
+    }
+
+    /// The offset at the first known batch boundary at or after a position.
+    pub fn offset_from(&self, position: u64) -> Option<Offset> {
+        let first_of = |entries: &[Cursor]| {
+            entries.get(entries.partition_point(|entry| entry.position < position)).map(|entry| entry.next_offset)
+        };
+        first_of(&self.recent).into_iter().chain(self.loaded.as_deref().and_then(first_of)).min()
+    }
+
     fn last(&self, is_before: impl Fn(&Cursor) -> bool) -> Option<Cursor> {
         let last_of = |entries: &[Cursor]| entries[..entries.partition_point(&is_before)].last().copied();
         let candidates = [last_of(&self.recent), self.loaded.as_deref().and_then(last_of)];

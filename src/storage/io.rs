@@ -26,6 +26,7 @@ pub(super) enum Requester {
     Marker,
     Flush(ReplicaId),
     Lookup(LookupId),
+    Aborted(LookupId),
     Removal,
 }
 

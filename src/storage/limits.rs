@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::aborted::MAX_RANGES_PER_BLOCK;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// A journal file is left for the next once it holds this much. A round may run past it.
@@ -10,6 +12,8 @@ pub struct Limits {
     pub journal_files: u64,
     /// Producers wait while this much is queued for the next round.
     pub round_bytes: usize,
+    /// Aborted transactions go to their file this many at a time.
+    pub aborted_per_block: usize,
     /// A log's tail goes to its segment once this much is committed, and in writes of at most this much.
     pub segment_write_bytes: u64,
     /// A segment rolls at this size, whatever its topic allows. Kafka's tools keep a position in 32 bits.
@@ -32,6 +36,7 @@ impl Limits {
             journal_file_bytes: (memory_bytes as u64 / 8 / journal_files).clamp(1 << 20, 32 << 20),
             journal_files,
             round_bytes: (memory_bytes / 64).min(8 << 20),
+            aborted_per_block: MAX_RANGES_PER_BLOCK,
             segment_write_bytes: 1 << 20,
             segment_max_bytes: i32::MAX as u64,
             tail_cache_bytes: memory_bytes / 2,

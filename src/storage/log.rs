@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashMap;
 
 use super::Marks;
+use super::aborted::Aborted;
 use super::expiry::Leaving;
 use super::journal::FileNumber;
 use super::journal::record::{LogName, Place, Vote};
@@ -57,6 +58,7 @@ pub struct Log {
     pub(super) segment_age: SegmentAge,
     pub(super) high_watermark: Offset,
     pub(super) vote: Vote,
+    pub(super) aborted: Aborted,
     /// The folder's name is durable.
     pub(super) named: bool,
     /// The oldest journal file that its recovery needs.
@@ -75,6 +77,7 @@ impl Log {
             high_watermark: marks.start,
             vote: Vote::default(),
             named: false,
+            aborted: Aborted::default(),
             pin,
             checkpoint_bytes: 0,
         }

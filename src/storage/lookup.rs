@@ -10,7 +10,7 @@ use super::log::Log;
 use super::segment::{Cursor, Segment};
 use super::{Limits, StorageError};
 use crate::runtime::disk::{DiskOp, FileRange, FileRef};
-use crate::wire::{BATCH_HEADER_BYTES, BatchHeader, Offset, ReplicaId};
+use crate::wire::{AbortedRange, BATCH_HEADER_BYTES, BatchHeader, Offset, ReplicaId};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Seek {
@@ -51,6 +51,8 @@ pub struct Query {
     pub at_least_one: bool,
     /// Give bytes, never a range of a file.
     pub in_memory: bool,
+    /// Give no batch at or after this offset, which is the first of a batch or the log's end.
+    pub until: Option<Offset>,
 }
 
 /// Whole batches of one segment: first those in its file, then those in memory.
@@ -60,6 +62,10 @@ pub struct Records {
     pub memory: SmallVec<[Bytes; 2]>,
     /// Committed batches follow these.
     pub more: bool,
+    /// If the query had an `until`: these end at this offset, or a little before it.
+    pub end_offset: Option<Offset>,
+    /// After `Store::list_aborted`.
+    pub aborted: Vec<AbortedRange>,
 }
 
 impl Records {
@@ -268,6 +274,7 @@ impl Lookup {
     /// The longest range from `start` that fits and ends on a known boundary, unless it is small enough to copy.
     fn indexed_range(&self, segment: &Segment, start: u64, limits: &Limits) -> Option<Range<u64>> {
         let (limit, cold_end) = (start.saturating_add(self.query.max_bytes as u64), segment.cold_end());
+        let limit = limit.min(self.readable_end(segment));
         let end = if cold_end <= limit { cold_end } else { segment.index.boundary_before(limit) };
         (end > start + limits.index_interval_bytes / 4).then_some(start..end)
     }
@@ -284,13 +291,15 @@ impl Lookup {
         if let Some(range) = self.indexed_range(segment, start, limits) {
             return self.take_from_file(segment, range);
         }
+        let is_readable = |batch: &BatchHeader| self.query.until.is_none_or(|until| batch.base_offset < until);
         let room_bytes = match self.query.max_bytes {
+            _ if !is_readable(first) => 0,
             max_bytes if max_bytes < first.size_bytes && self.query.at_least_one => first.size_bytes,
             max_bytes => max_bytes,
         };
         let (window, mut size_bytes) = (&window[..window.len().min(room_bytes)], 0);
-        while let Some(batch) =
-            BatchHeader::parse(&window[size_bytes..]).filter(|batch| size_bytes + batch.size_bytes <= window.len())
+        while let Some(batch) = BatchHeader::parse(&window[size_bytes..])
+            .filter(|batch| size_bytes + batch.size_bytes <= window.len() && is_readable(batch))
         {
             size_bytes += batch.size_bytes;
         }
@@ -321,7 +330,7 @@ impl Lookup {
 
     /// Adds the batches from `start` on that the tail holds and the query has room for.
     fn fill_from_tail(&self, segment: &Segment, mut records: Records, start: u64) -> Records {
-        let (taken_bytes, committed, mut end) = (records.size_bytes(), segment.committed.position, start);
+        let (taken_bytes, committed, mut end) = (records.size_bytes(), self.readable_end(segment), start);
         if let Some(tail) = segment.tail.as_ref().filter(|tail| (tail.first_batch()..committed).contains(&start)) {
             let limit = start.saturating_add(self.query.max_bytes.saturating_sub(taken_bytes) as u64);
             end = if committed <= limit { committed } else { tail.boundary_before(limit).unwrap_or(start) };
@@ -330,7 +339,27 @@ impl Lookup {
             }
             records.memory.extend(tail.views(start..end));
         }
-        Records { more: self.more_segments || end < committed, ..records }
+        let more = self.more_segments || end < segment.committed.position;
+        let Some(until) = self.query.until else { return Records { more, ..records } };
+        let known = [segment.tail.as_ref().and_then(|tail| tail.offset_from(end)), segment.index.offset_from(end)];
+        let end_offset = known.into_iter().flatten().fold(until.min(segment.committed.next_offset), Offset::min);
+        let is_empty = records.size_bytes() == 0;
+        Records {
+            more: more && (is_empty || end_offset < until),
+            end_offset: Some(end_offset).filter(|_| !is_empty),
+            ..records
+        }
+    }
+
+    /// Where the batches that the query may have end. If that is not in the tail, the last known boundary before it.
+    fn readable_end(&self, segment: &Segment) -> u64 {
+        match self.query.until.filter(|until| *until < segment.committed.next_offset) {
+            None => segment.committed.position,
+            Some(until) => {
+                let in_tail = segment.tail.as_ref().and_then(|tail| tail.locate(until));
+                in_tail.unwrap_or_else(|| segment.index.boundary_below(until))
+            }
+        }
     }
 }
 

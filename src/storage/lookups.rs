@@ -47,6 +47,11 @@ impl Lookups {
         Read::Pending(LookupId(self.last_id))
     }
 
+    pub fn next_id(&mut self) -> LookupId {
+        self.last_id += 1;
+        LookupId(self.last_id)
+    }
+
     pub fn poll_finished(
         &mut self,
         logs: &mut Logs,

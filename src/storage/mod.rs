@@ -3,6 +3,7 @@
 //! It may use `cluster` and the folders below. Every byte that has been reported durable is in a flushed journal round, or in a
 //! flushed segment below a durable checkpoint. Only committed bytes are written to a segment.
 
+mod aborted;
 mod appends;
 mod cache;
 mod error;

@@ -16,7 +16,7 @@ use crate::runtime::chunk::{Chunk, block_start};
 use crate::runtime::clock::{Moment, Now};
 use crate::runtime::disk::{BlockingDisk, DiskError, DiskOp};
 use crate::runtime::mesh::ShardId;
-use crate::wire::{BatchHeader, ReplicaId, StoredBatches};
+use crate::wire::{BatchHeader, Marker, ReplicaId, StoredBatches};
 
 /// What a log's owner needs to carry on.
 pub struct RecoveredLog {
@@ -34,7 +34,7 @@ pub struct RecoveredStep {
     pub file: FileNumber,
     pub time_ms: i64,
     pub span: Option<Span>,
-    pub batches: Vec<BatchHeader>,
+    pub batches: Vec<(BatchHeader, Option<Marker>)>,
 }
 
 pub enum Recovered {
@@ -79,13 +79,14 @@ impl Store {
         history: History,
         now: Moment,
     ) -> Result<Option<RecoveredLog>, StorageError> {
-        let Checkpoint { name, applied, marks, segments, doomed, .. } = checkpoint.fields;
+        let Checkpoint { name, applied, marks, segments, doomed, aborted, .. } = checkpoint.fields;
         let mut log = Log::new(name, marks, checkpoint.file);
-        log.leaving.doomed = doomed;
+        (log.leaving.doomed, log.aborted) = (doomed, aborted);
         let folder = log.folder(&self.root);
         log.segments = segments.iter().map(|state| Segment::recovered(&folder, state)).collect();
         (log.high_watermark, log.vote, log.named) = (log.end_offset(), history.vote, !segments.is_empty());
-        log.checkpoint_bytes = checkpoint.payload.len() + size_of_val(&segments[..]) + size_of::<Checkpoint>();
+        log.checkpoint_bytes =
+            checkpoint.payload.len() + size_of_val(&segments[..]) + log.aborted.size_bytes() + size_of::<Checkpoint>();
 
         if let Some(last_block) = history.last_block {
             let Some(repair) = repair_last_block(&mut log, &last_block) else { return Ok(None) };
@@ -139,7 +140,7 @@ impl Store {
             let segment = log.segments.last_mut().filter(is_there)?;
             let now = Now { moment: now, wall_ms: time_ms };
             recovered.span = Some(self.cache.append_all((replica, segment), batches, &self.limits, now));
-            recovered.batches = batches.iter().map(|(header, _)| header).collect();
+            recovered.batches = batches.headers().collect();
         }
         Some(recovered)
     }

@@ -3,6 +3,8 @@
 use std::iter;
 use std::path::PathBuf;
 
+use super::aborted::{AbortedReads, Filing};
+use super::appends::log_of;
 use super::cache::TailCache;
 use super::expiry::Expiry;
 use super::flush::{Flush, Snapshot};
@@ -27,7 +29,8 @@ pub struct Store {
     pub(super) flusher: Flusher,
     pub(super) removals: Removals,
     pub(super) expiry: Expiry,
-    lookups: Lookups,
+    pub(super) lookups: Lookups,
+    pub(super) aborted_reads: AbortedReads,
     outbox: Outbox,
     /// What leaders have appended since the last round could start, and will put in the next.
     pub(super) gathered_bytes: usize,
@@ -49,6 +52,7 @@ impl Store {
             expiry: Expiry::default(),
             lookups: Lookups::default(),
             outbox: Outbox::default(),
+            aborted_reads: AbortedReads::default(),
             gathered_bytes: 0,
             horizon: FileNumber::default(),
             closing: false,
@@ -64,7 +68,8 @@ impl Store {
     /// An empty log, with its owner's first state. It has no folder until a segment is written.
     pub fn create(&mut self, replica: ReplicaId, name: LogName, state: &[u8]) {
         let mut log = Log::new(name, Marks::default(), self.journal.current_file());
-        let snapshot = Snapshot::new(&log, EntryId::default(), state.to_vec(), log.pin, Vec::new());
+        let aborted = Filing::new(replica, &mut log, self.limits.aborted_per_block);
+        let snapshot = Snapshot::new(&log, EntryId::default(), state.to_vec(), log.pin, Vec::new(), aborted);
         log.checkpoint_bytes = snapshot.journal(replica, &mut log, &mut self.journal);
         self.adopt(replica, log);
     }
@@ -101,7 +106,8 @@ impl Store {
     }
 
     pub fn poll_lookup(&mut self) -> Option<(LookupId, Result<Records, StorageError>)> {
-        self.lookups.poll_finished(&mut self.logs, &self.limits, &mut self.outbox)
+        let found = self.lookups.poll_finished(&mut self.logs, &self.limits, &mut self.outbox);
+        found.or_else(|| self.aborted_reads.poll_finished(&mut self.outbox))
     }
 
     /// The round that will hold what is journaled now.
@@ -169,8 +175,9 @@ impl Store {
     pub fn checkpoint(&mut self, replica: ReplicaId, applied: EntryId, state: Vec<u8>, needed: Option<FileNumber>) {
         let pin = needed.unwrap_or(self.journal.current_file());
         let (doomed, has_more) = self.shed_segments(replica);
-        let (log, is_followed) = (&self.logs[&replica], has_more || !doomed.is_empty());
-        let snapshot = Snapshot::new(log, applied, state, pin, doomed);
+        let (log, is_followed) = (log_of(&mut self.logs, replica), has_more || !doomed.is_empty());
+        let aborted = Filing::new(replica, log, self.limits.aborted_per_block);
+        let snapshot = Snapshot::new(log, applied, state, pin, doomed, aborted);
         self.flusher.begin(replica, Flush::checkpoint(replica, log, snapshot, self.closing));
         if is_followed {
             self.flusher.request_checkpoint(replica);
@@ -226,6 +233,7 @@ impl Store {
             Requester::Lookup(id) => {
                 self.lookups.handle_result(id, result, &mut self.logs, &self.limits, &mut self.outbox)
             }
+            Requester::Aborted(id) => self.aborted_reads.handle_result(id, result, &self.logs, &self.root),
             Requester::Round => result.map(|_| self.journal.handle_round_written(now))?,
             Requester::SpareFile => result.map(|_| self.journal.handle_spare_step_done())?,
             Requester::Marker => result.map(|_| self.journal.handle_marker_moved())?,

@@ -90,6 +90,11 @@ impl Tail {
         Some(self.marks.get(after.checked_sub(1)?)?.position)
     }
 
+    /// The base offset of the first batch that is held at or after a position.
+    pub fn offset_from(&self, position: u64) -> Option<Offset> {
+        Some(self.marks.get(partition_point_from_back(&self.marks, |mark| mark.position < position))?.base_offset)
+    }
+
     /// The end of the batch that starts at a position.
     pub fn boundary_after(&self, position: u64) -> u64 {
         let after = partition_point_from_back(&self.marks, |mark| mark.position <= position);

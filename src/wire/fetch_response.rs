@@ -3,7 +3,7 @@
 use bytes::{BufMut, Bytes, BytesMut};
 use kacrab_protocol::primitives::write_unsigned_varint;
 
-use super::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionIndex, TopicId};
+use super::{AbortedRange, ErrorCode, LeaderEpoch, NodeId, Offset, PartitionIndex, TopicId};
 
 const FIRST_WITH_LOG_START: i16 = 5;
 const FIRST_WITH_SESSIONS: i16 = 7;
@@ -14,7 +14,7 @@ const FIRST_WITH_TOPIC_IDS: i16 = 13;
 
 const DIVERGING_EPOCH_TAG: u8 = 0;
 const CURRENT_LEADER_TAG: u8 = 1;
-/// Room for a partition in any version, unless it has tagged fields.
+/// Room for a partition in any version, unless it has tagged fields or aborted transactions.
 const PARTITION_BYTES: usize = 42;
 
 /// One partition's answer, apart from its records. What the version has no place for is left out.
@@ -25,8 +25,8 @@ pub struct FetchedPartition {
     pub high_watermark: Option<Offset>,
     pub last_stable_offset: Option<Offset>,
     pub log_start_offset: Option<Offset>,
-    /// Such a reader gets an empty list of aborted transactions; any other gets null.
-    pub read_committed: bool,
+    /// Only a `read_committed` reader gets a list.
+    pub aborted: Option<Vec<AbortedRange>>,
     pub diverging_epoch: Option<(LeaderEpoch, Offset)>,
     pub current_leader: Option<(NodeId, LeaderEpoch)>,
     pub preferred_replica: Option<NodeId>,
@@ -80,7 +80,12 @@ impl FetchEncoder {
         if self.version >= FIRST_WITH_LOG_START {
             self.body.put_i64(Offset::to_wire(partition.log_start_offset));
         }
-        self.put_length(partition.read_committed.then_some(0));
+        self.put_length(partition.aborted.as_ref().map(Vec::len));
+        for range in partition.aborted.iter().flatten() {
+            self.body.put_i64(range.producer_id.0);
+            self.body.put_i64(range.first_offset.0);
+            self.put_no_tags();
+        }
         if self.version >= FIRST_WITH_READ_REPLICA {
             self.body.put_i32(NodeId::to_wire(partition.preferred_replica));
         }

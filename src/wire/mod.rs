@@ -10,8 +10,8 @@ mod ids;
 mod rules;
 
 pub use batch::{
-    BATCH_HEADER_BYTES, BatchBuilder, BatchHeader, BatchRefusal, Marker, MarkerWrite, ProducerStamp, Record,
-    StoredBatches, ValidBatch, find_newest, find_timestamp, read_records, validate,
+    AbortedRange, BATCH_HEADER_BYTES, BatchBuilder, BatchHeader, BatchRefusal, Marker, MarkerWrite, ProducerStamp,
+    Record, StoredBatches, ValidBatch, find_newest, find_timestamp, read_records, validate,
 };
 pub use error::{ErrorCode, Refusal};
 pub use fetch_response::{FetchEncoder, FetchedPartition};

@@ -21,6 +21,8 @@ use crate::storage::Records;
 use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex};
 
 pub const VERSIONS: RangeInclusive<i16> = 4..=18;
+/// An isolation level.
+pub(super) const READ_COMMITTED: i8 = 1;
 const FIRST_VERSION_BY_ID: i16 = 13;
 /// A long poll holds its connection's seat and its request's memory, and a client's hang-up can be stuck behind bytes
 /// that we have not read. An early answer only makes a live client ask again.
@@ -41,8 +43,8 @@ struct Position {
 pub async fn handle(broker: &Broker, mut request: Request) -> Result<Response, Hangup> {
     let (header, version) = (request.response_header(), request.version);
     let fetch = FetchRequestData::read(&mut request.body, version)?;
-    let mut reply =
-        response::Builder { header, version, read_committed: fetch.isolation_level == 1, redirects: BTreeMap::new() };
+    let read_committed = fetch.isolation_level == READ_COMMITTED;
+    let mut reply = response::Builder { header, version, read_committed, redirects: BTreeMap::new() };
     let begun = broker.sessions.borrow_mut().begin(&fetch, version >= FIRST_VERSION_BY_ID, Now::read().moment);
     let (session, positions) = match begun {
         Ok(begun) => begun,
@@ -52,7 +54,7 @@ pub async fn handle(broker: &Broker, mut request: Request) -> Result<Response, H
     // A client that is sent to a follower should go there at once.
     let min_bytes = if reply.redirects.is_empty() { size(fetch.min_bytes) } else { 0 };
     let max_bytes = size(fetch.max_bytes).min(broker.config.fetch_max_bytes);
-    let plan = Plan { broker, version, positions: &positions, max_bytes };
+    let plan = Plan { broker, version, positions: &positions, max_bytes, read_committed };
     let max_wait = Duration::from_millis(size(fetch.max_wait_ms) as u64).min(LONGEST_WAIT);
     // Decoded, it is several times the size that its claim pays for.
     drop(fetch);

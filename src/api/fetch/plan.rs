@@ -20,6 +20,7 @@ pub(super) struct Plan<'a> {
     pub version: i16,
     pub positions: &'a [(PartitionKey, Position)],
     pub max_bytes: usize,
+    pub read_committed: bool,
 }
 
 /// Finishes a watch however its fetch ends, so that the partitions let go of it.
@@ -51,9 +52,9 @@ impl Plan<'_> {
         let (wants, mut outcomes) = self.route();
         // When clients do not read their responses, later ones shrink to a batch each.
         let max_bytes = self.max_bytes.min(self.broker.responses.spare_bytes());
-        let follower_will_do = self.version >= FIRST_VERSION_WITH_FOLLOWERS;
+        let (follower_will_do, read_committed) = (self.version >= FIRST_VERSION_WITH_FOLLOWERS, self.read_committed);
         let sending = wants.send(self.broker, move |shard, wants, reply, now| {
-            shard.fetch(Fetch { wants, max_bytes, follower_will_do, watch }, reply, now)
+            shard.fetch(Fetch { wants, max_bytes, follower_will_do, read_committed, watch }, reply, now)
         });
         let mut answers = sending.await;
         answers.collect(|place, outcome| outcomes[place] = outcome.map_err(|code| self.known_code(code))).await;

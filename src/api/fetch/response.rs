@@ -64,15 +64,14 @@ impl Builder {
     fn describe(&self, broker: &Broker, key: &PartitionKey, outcome: &Outcome) -> FetchedPartition {
         let (topic, partition) = (&key.0, key.1);
         let fetched = outcome.as_ref().ok();
-        let high_watermark = fetched.map(|fetched| fetched.high_watermark);
+        let aborted = || fetched.map(|fetched| fetched.records.aborted.clone()).unwrap_or_default();
         FetchedPartition {
             partition,
             error: outcome.as_ref().err().copied().unwrap_or(ErrorCode::None),
-            high_watermark,
-            // No transaction is ever open.
-            last_stable_offset: high_watermark,
+            high_watermark: fetched.map(|fetched| fetched.high_watermark),
+            last_stable_offset: fetched.map(|fetched| fetched.last_stable_offset),
             log_start_offset: fetched.map(|fetched| fetched.log_start_offset),
-            read_committed: self.read_committed,
+            aborted: self.read_committed.then(aborted),
             diverging_epoch: fetched.and_then(|fetched| fetched.diverging_epoch),
             current_leader: outcome
                 .as_ref()

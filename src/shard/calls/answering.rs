@@ -20,7 +20,12 @@ impl Shard {
                 self.coordinate_transactions(replica, Box::new(|all, now| all.enlist(enlistment, asker, now)), now);
             }
             (Question::Enlist(_), _) => self.answer_call(caller, vec![Err(ErrorCode::NotCoordinator)]),
-            (Question::Mark(_), _) => self.answer_call(caller, vec![Err(ErrorCode::NotLeaderOrFollower)]),
+            (Question::Mark(write), Some(replica)) => {
+                self.write_markers(vec![(replica, write)], now, move |shard, verdicts, _| {
+                    shard.answer_call(caller, verdicts)
+                })
+            }
+            (Question::Mark(_), None) => self.answer_call(caller, vec![Err(ErrorCode::NotLeaderOrFollower)]),
             (Question::CatchUp, _) if node == self.config.node_id => {
                 let (reply, answer) = Reply::pair();
                 self.command(CatchUp.encode().into(), reply, now);

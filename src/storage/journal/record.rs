@@ -5,6 +5,7 @@ use rkyv::rancor::Error;
 use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::storage::Marks;
+use crate::storage::aborted::Aborted;
 use crate::storage::segment::{Cursor, Times};
 use crate::wire::{Offset, PartitionIndex, RaftIndex, ReplicaId, Term, TopicId};
 
@@ -91,6 +92,7 @@ pub struct Checkpoint {
     pub doomed: Vec<Offset>,
     /// The log was emptied for a full copy. That cancels every entry and shipment before this record.
     pub is_reset: bool,
+    pub aborted: Aborted,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -225,6 +227,7 @@ mod tests {
                 marks: Marks::default(),
                 doomed: vec![Offset(0)],
                 is_reset: false,
+                aborted: Aborted::default(),
                 segments: vec![segment],
             }),
             Record::LastBlock(place),

@@ -26,6 +26,13 @@ pub struct ProducerStamp {
     pub first_sequence: i32,
 }
 
+impl ProducerStamp {
+    /// A batch that the broker wrote for its producer has none.
+    pub fn has_sequence(self) -> bool {
+        self.first_sequence != NO_SEQUENCE
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BatchHeader {
     pub base_offset: Offset,

@@ -34,6 +34,16 @@ pub struct MarkerWrite {
     pub raises_epoch: bool,
 }
 
+/// The stretch of a log that one aborted transaction spans.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
+pub struct AbortedRange {
+    pub producer_id: ProducerId,
+    pub first_offset: Offset,
+    pub marker_offset: Offset,
+    /// The last stable offset just after the marker. No transaction that ends later begins before it.
+    pub stable_offset: Offset,
+}
+
 impl Marker {
     pub fn batch(&self, now_ms: i64) -> ValidBatch {
         let base_timestamp_ms = self.decided_ms.unwrap_or(0);

@@ -18,7 +18,7 @@ mod tests;
 
 pub use builder::BatchBuilder;
 pub use header::{BATCH_HEADER_BYTES, BatchHeader, ProducerStamp};
-pub use marker::{Marker, MarkerWrite};
+pub use marker::{AbortedRange, Marker, MarkerWrite};
 pub use read::{Record, find_newest, find_timestamp, read_records};
 pub use stored::StoredBatches;
 pub use valid::{BatchRefusal, ValidBatch};

@@ -1,7 +1,7 @@
 //! Batches that already have their offsets, as they come from a journal or from another replica.
 
-use super::BatchHeader;
 use super::header::checksum_matches;
+use super::{BatchHeader, Marker};
 use crate::wire::Offset;
 
 /// One or more whole batches, back to back, whose offsets rise.
@@ -37,6 +37,11 @@ impl<'a> StoredBatches<'a> {
 
     pub fn checksums_match(self) -> bool {
         self.iter().all(|(_, batch)| checksum_matches(batch))
+    }
+
+    /// What a replica's state follows from.
+    pub fn headers(self) -> impl Iterator<Item = (BatchHeader, Option<Marker>)> {
+        self.iter().map(|(header, batch)| (header, Marker::read(&header, batch)))
     }
 
     pub fn iter(self) -> impl Iterator<Item = (BatchHeader, &'a [u8])> {

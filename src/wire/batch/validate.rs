@@ -4,7 +4,7 @@
 
 use bytes::Bytes;
 
-use super::header::{Attributes, EPOCH_AT, LENGTH_AT, MAGIC, MAGIC_AT, checksum_matches};
+use super::header::{EPOCH_AT, LENGTH_AT, MAGIC, MAGIC_AT, checksum_matches};
 use super::record::RawRecord;
 use super::record_checks::{Findings, check_records};
 use super::{BATCH_HEADER_BYTES, BatchHeader, BatchRefusal, ValidBatch};
@@ -121,7 +121,7 @@ fn check_header(header: &BatchHeader) -> Checked<()> {
             "the batch declares {count} records and {offsets} offsets; they must be equal and at least 1"
         )));
     }
-    if header.attributes.has(Attributes::CONTROL) {
+    if header.is_control() {
         return Err(BatchRefusal::invalid("the batch is marked as control records, which only a broker may write"));
     }
     if let Some(stamp) = header.producer.filter(|stamp| stamp.first_sequence < 0 || stamp.epoch < 0) {
@@ -130,9 +130,8 @@ fn check_header(header: &BatchHeader) -> Checked<()> {
             stamp.id, stamp.epoch, stamp.first_sequence
         )));
     }
-    if header.attributes.has(Attributes::TRANSACTIONAL) {
-        let message = "the batch belongs to a transaction, and this broker has none; produce without transactional.id";
-        return Err(BatchRefusal::whole(ErrorCode::InvalidTxnState, message));
+    if header.is_transactional() && header.producer.is_none() {
+        return Err(BatchRefusal::invalid("the batch is marked as part of a transaction, but names no producer"));
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 use kacrab_protocol::KafkaUuid;
 use kacrab_protocol::generated::fetch_response::{
-    EpochEndOffset, FetchResponseData, FetchableTopicResponse, LeaderIdAndEpoch, PartitionData,
+    AbortedTransaction, EpochEndOffset, FetchResponseData, FetchableTopicResponse, LeaderIdAndEpoch, PartitionData,
 };
 use proptest::collection::vec;
 use proptest::option;
@@ -8,6 +8,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::wire::ProducerId;
 
 type Topic = (String, Option<TopicId>, Vec<FetchedPartition>);
 
@@ -15,12 +16,17 @@ fn error() -> impl Strategy<Value = ErrorCode> {
     prop::sample::select(&[ErrorCode::None, ErrorCode::OffsetOutOfRange, ErrorCode::UnknownServerError][..])
 }
 
+fn aborted_range((producer, first): (i64, i64)) -> AbortedRange {
+    let (producer_id, first_offset) = (ProducerId(producer), Offset(first));
+    AbortedRange { producer_id, first_offset, marker_offset: first_offset + 1, stable_offset: first_offset + 2 }
+}
+
 prop_compose! {
     fn partition()(
         index in any::<i32>(),
         error in error(),
         offsets in prop::array::uniform3(option::of((0..i64::MAX).prop_map(Offset))),
-        read_committed in any::<bool>(),
+        aborted in option::of(vec((0..i64::MAX, 0..i64::MAX).prop_map(aborted_range), 0..3)),
         diverging in option::of((0..i32::MAX, 0..i64::MAX)),
         leader in option::of((0..i32::MAX, 0..i32::MAX)),
         records_bytes in prop_oneof![0..3usize, 120..135usize, 16_380..16_390usize],
@@ -31,7 +37,7 @@ prop_compose! {
             high_watermark: offsets[0],
             last_stable_offset: offsets[1],
             log_start_offset: offsets[2],
-            read_committed,
+            aborted,
             diverging_epoch: diverging.map(|(epoch, offset)| (LeaderEpoch(epoch), Offset(offset))),
             current_leader: leader.map(|(node, epoch)| (NodeId(node), LeaderEpoch(epoch))),
             preferred_replica: leader.map(|(node, _)| NodeId(node / 2)),
@@ -76,6 +82,11 @@ fn generated_partition(partition: &FetchedPartition, version: i16) -> PartitionD
         leader_epoch: epoch.0,
         ..Default::default()
     });
+    let aborted = |range: &AbortedRange| AbortedTransaction {
+        producer_id: range.producer_id.0,
+        first_offset: range.first_offset.0,
+        ..Default::default()
+    };
     PartitionData {
         partition_index: partition.partition.0,
         error_code: partition.error.code(),
@@ -85,7 +96,7 @@ fn generated_partition(partition: &FetchedPartition, version: i16) -> PartitionD
         diverging_epoch: diverging_epoch.unwrap_or_default(),
         current_leader: current_leader.unwrap_or_default(),
         preferred_read_replica: NodeId::to_wire(partition.preferred_replica.filter(|_| version >= 11)),
-        aborted_transactions: partition.read_committed.then(Vec::new),
+        aborted_transactions: partition.aborted.as_ref().map(|ranges| ranges.iter().map(aborted).collect()),
         records: Some(records_of(partition)),
         ..Default::default()
     }

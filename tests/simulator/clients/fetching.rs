@@ -42,7 +42,13 @@ pub async fn fetch(
     watch: Option<Arc<Watch>>,
 ) -> Option<Vec<Got>> {
     let (wants, known_ends): (_, Vec<_>) = wishes.iter().map(|wish| want(connection, wish)).unzip();
-    let request = Fetch { wants, max_bytes, follower_will_do: wishes.iter().any(|wish| wish.route.is_follower), watch };
+    let request = Fetch {
+        wants,
+        max_bytes,
+        follower_will_do: wishes.iter().any(|wish| wish.route.is_follower),
+        read_committed: false,
+        watch,
+    };
     let outcomes = connection.ask(wishes[0].route.place, |shard, reply, now| shard.fetch(request, reply, now)).await?;
     assert_eq!(outcomes.len(), wishes.len());
     let mut all = Vec::<Got>::new();

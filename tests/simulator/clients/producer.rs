@@ -160,6 +160,7 @@ fn send<'a>(
 ) -> impl Future<Output = Option<()>> + use<'a> {
     let history = connection.world.history.borrow();
     let append = |(route, id): &(Route, BatchId)| Append {
+        pass: Default::default(),
         replica: route.replica,
         batch: history.sent(*id).batch.clone(),
         after_refusal: None,

@@ -44,7 +44,8 @@ async fn seek(connection: &Connection, route: Route, sought: Sought) -> Option<(
     let known_start = connection.known_start(&route);
     let acknowledged_end = connection.world.history.borrow_mut().log(route.partition).acknowledged_end();
     let known_end = connection.visible_end(route.partition).max(acknowledged_end);
-    let queries = vec![OffsetQuery { replica: route.replica, leader_epoch: Some(route.epoch), sought }];
+    let queries =
+        vec![OffsetQuery { replica: route.replica, leader_epoch: Some(route.epoch), sought, read_committed: false }];
     let outcome =
         connection.ask(route.place, |shard, reply, now| shard.list_offsets(queries, reply, now)).await?.remove(0);
     let listed = outcome.map_err(|code| connection.check_refusal(&route, code)).ok()?;

@@ -57,8 +57,12 @@ async fn delete(connection: &Connection, route: Route, before: Offset) -> Option
 /// Asks a partition's leader where it starts.
 pub async fn list_start(connection: &Connection, route: Route) -> Option<Offset> {
     let known = connection.known_start(&route);
-    let queries =
-        vec![OffsetQuery { replica: route.replica, leader_epoch: Some(route.epoch), sought: Sought::Earliest }];
+    let queries = vec![OffsetQuery {
+        replica: route.replica,
+        leader_epoch: Some(route.epoch),
+        sought: Sought::Earliest,
+        read_committed: false,
+    }];
     let asking = connection.ask(route.place, |shard, reply, now| shard.list_offsets(queries, reply, now));
     let listed = asking.await?.remove(0).map_err(|code| connection.check_refusal(&route, code)).ok()?;
     let start = listed.expect("every log has a start").offset;

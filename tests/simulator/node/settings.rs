@@ -21,6 +21,7 @@ pub struct Settings {
 impl Settings {
     pub fn random(random: &mut Rng) -> Self {
         let limits = Limits {
+            aborted_per_block: 2,
             journal_file_bytes: random.pick(&[8, 16, 32, 64, 256]) << 10,
             journal_files: random.u64(2..=5),
             round_bytes: random.pick(&[1, 8, 64]) << 10,

@@ -75,9 +75,9 @@ fn codec_bits_on_plain_records_are_invalid() {
 }
 
 #[test]
-fn transactional_batch_is_refused() {
+fn transactional_batch_needs_a_producer() {
     let draft = Draft::good().with(|draft| draft.header.attributes.0 |= Attributes::TRANSACTIONAL);
-    assert_eq!(code_of(draft.bytes()), ErrorCode::InvalidTxnState);
+    assert_eq!(code_of(draft.bytes()), ErrorCode::InvalidRecord);
 }
 
 #[test]
