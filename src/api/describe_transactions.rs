@@ -6,8 +6,9 @@ use kacrab_protocol::KafkaString;
 use kacrab_protocol::generated::describe_transactions_response::{TopicData, TransactionState};
 use kacrab_protocol::generated::{DescribeTransactionsRequestData, DescribeTransactionsResponseData};
 
+use super::Context;
 use super::mentions::{self, READ_MAX_MENTIONS};
-use super::{Context, transactions};
+use super::transactions::{self, Role};
 use crate::coordinator::Outcome;
 use crate::coordinator::transaction::{Description, TransactionalId, Transactions};
 use crate::runtime::executor;
@@ -35,7 +36,7 @@ pub async fn handle(
 async fn describe(context: &Context, id: &str) -> Result<Description, ErrorCode> {
     let owned = TransactionalId::from(id);
     let handler = move |all: &mut Transactions, reply, _| Outcome::answer(reply, all.describe(&owned));
-    transactions::ask(context, id, handler).await?
+    transactions::ask(context, Role::Observer, id, handler).await?
 }
 
 fn show(described: Result<Description, ErrorCode>) -> TransactionState {

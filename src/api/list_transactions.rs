@@ -9,8 +9,9 @@ use kacrab_protocol::KafkaString;
 use kacrab_protocol::generated::list_transactions_response::TransactionState;
 use kacrab_protocol::generated::{ListTransactionsRequestData, ListTransactionsResponseData};
 
+use super::Context;
 use super::mentions::{self, READ_MAX_MENTIONS};
-use super::{Context, transactions};
+use super::transactions::{self, Role};
 use crate::cluster::TRANSACTIONS_TOPIC;
 use crate::coordinator::Outcome;
 use crate::coordinator::group::Pattern;
@@ -65,7 +66,9 @@ async fn list(context: &Context, filter: Arc<ListFilter>) -> Vec<Listing> {
     for partition in (0..topic.partition_count()).map(PartitionIndex) {
         let filter = Arc::clone(&filter);
         let handler = move |all: &mut Transactions, reply, now| Outcome::answer(reply, all.list(&filter, now));
-        listings.extend(transactions::ask_partition(context, topic, partition, handler).await.unwrap_or_default());
+        listings.extend(
+            transactions::ask_partition(context, Role::Observer, topic, partition, handler).await.unwrap_or_default(),
+        );
         executor::yield_if_needed().await;
     }
     listings

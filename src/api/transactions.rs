@@ -14,20 +14,35 @@ pub trait Handler<T>: FnOnce(&mut Transactions, Reply<T>, Now) -> TransactionOut
 
 impl<T, F: FnOnce(&mut Transactions, Reply<T>, Now) -> TransactionOutcome + Send + 'static> Handler<T> for F {}
 
-pub async fn ask<T: Send + 'static>(context: &Context, id: &str, handler: impl Handler<T>) -> Result<T, ErrorCode> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Is turned away while too few of the coordinator's replicas are in sync.
+    Producer,
+    Observer,
+}
+
+pub async fn ask<T: Send + 'static>(
+    context: &Context,
+    role: Role,
+    id: &str,
+    handler: impl Handler<T>,
+) -> Result<T, ErrorCode> {
     let topic = context.image().topic(TRANSACTIONS_TOPIC).cloned().ok_or(ErrorCode::NotCoordinator)?;
-    ask_partition(context, &topic, group_partition(id, topic.partition_count()), handler).await
+    ask_partition(context, role, &topic, group_partition(id, topic.partition_count()), handler).await
 }
 
 pub async fn ask_partition<T: Send + 'static>(
     context: &Context,
+    role: Role,
     topic: &Topic,
     partition: PartitionIndex,
     handler: impl Handler<T>,
 ) -> Result<T, ErrorCode> {
     let (owner, replica) = route(&context.broker, topic, partition).map_err(|_| ErrorCode::NotCoordinator)?;
     let asking = context.broker.shard.ask(owner, move |shard, reply, now| {
-        shard.coordinate_transactions(replica, Box::new(move |all, now| handler(all, reply, now)), now);
+        if role == Role::Observer || shard.takes_producers(replica) {
+            shard.coordinate_transactions(replica, Box::new(move |all, now| handler(all, reply, now)), now);
+        }
     });
     asking.await.await.map_err(|_| ErrorCode::NotCoordinator)
 }
@@ -40,7 +55,7 @@ pub async fn ask_for_epoch<H: Handler<Granted>>(
 ) -> Result<Producer, ErrorCode> {
     let mut fresh_id = None;
     loop {
-        match ask(context, id, handler(fresh_id)).await? {
+        match ask(context, Role::Producer, id, handler(fresh_id)).await? {
             Ok(producer) => return Ok(producer),
             Err(Denial::Error(code)) => return Err(code),
             Err(Denial::NeedsFreshId) => fresh_id = Some(new_producer_id(context).await?),
@@ -55,8 +70,9 @@ pub async fn new_producer_id(context: &Context) -> Result<ProducerId, ErrorCode>
 
 pub async fn enlist(context: &Context, enlistment: Enlistment) -> Verdicts {
     let (id, count) = (enlistment.transactional_id.clone(), enlistment.partitions.len());
-    let verdicts =
-        ask(context, &id, |all: &mut Transactions, reply, now| all.enlist(enlistment, Asker::Client(reply), now));
+    let verdicts = ask(context, Role::Producer, &id, |all: &mut Transactions, reply, now| {
+        all.enlist(enlistment, Asker::Client(reply), now)
+    });
     verdicts.await.unwrap_or_else(|code| vec![Err(code); count])
 }
 

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use rand_chacha::rand_core::RngCore;
 
+use super::hosted::Hosted;
+use super::produce::replicas_needed;
 use super::reads::{Reader, log_read};
 use super::{Shard, ShardError};
 use crate::cluster::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
@@ -56,10 +58,6 @@ impl Coordinators {
         self.note_needs_of(replica);
     }
 
-    pub fn has_transactions(&self, replica: ReplicaId) -> bool {
-        self.transactions.contains_key(&replica)
-    }
-
     pub fn has_work(&self) -> bool {
         !self.loading.is_empty() || !self.with_effects.is_empty()
     }
@@ -104,6 +102,14 @@ impl Shard {
     /// The same for transactions.
     pub fn coordinate_transactions(&mut self, replica: ReplicaId, handler: Handler<Transactions>, now: Now) {
         self.with_coordinator(TRANSACTIONS, replica, |transactions, backing| transactions.run(handler, backing, now));
+    }
+
+    /// Whether the replica coordinates transactions here, with the replicas in sync that `min.insync.replicas` asks for.
+    pub fn takes_producers(&self, replica: ReplicaId) -> bool {
+        let hosted = self.replicas.get(replica).filter(|_| self.coordinators.transactions.contains_key(&replica));
+        hosted.is_some_and(|Hosted { topic, partition, .. }| {
+            topic.as_ref().is_some_and(|topic| replicas_needed(topic, partition, &self.store).is_ok())
+        })
     }
 
     /// A marker has just been appended to this replica.

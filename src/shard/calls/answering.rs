@@ -15,7 +15,7 @@ impl Shard {
         let replica = topic.and_then(|topic| topic.data_replica_in(call.partition, self.directory));
         let caller = Caller { node, call: call.id };
         match (call.question, replica) {
-            (Question::Enlist(enlistment), Some(replica)) if self.coordinators.has_transactions(replica) => {
+            (Question::Enlist(enlistment), Some(replica)) if self.takes_producers(replica) => {
                 let asker = Asker::Shard(caller);
                 self.coordinate_transactions(replica, Box::new(|all, now| all.enlist(enlistment, asker, now)), now);
             }
