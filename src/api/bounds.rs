@@ -30,6 +30,7 @@ fn max_frame_bytes(key: ApiKey) -> usize {
         | ApiKey::ListOffsets
         | ApiKey::OffsetForLeaderEpoch
         | ApiKey::OffsetCommit
+        | ApiKey::TxnOffsetCommit
         | ApiKey::SyncGroup
         | ApiKey::JoinGroup => 16 << 20,
         _ => 8 << 20,

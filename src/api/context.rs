@@ -86,7 +86,7 @@ impl Context {
         asking.await.await.map_err(|_| ErrorCode::NotCoordinator)
     }
 
-    fn offsets_partition(&self, group_id: &str) -> Result<(Arc<Topic>, PartitionIndex), ErrorCode> {
+    pub fn offsets_partition(&self, group_id: &str) -> Result<(Arc<Topic>, PartitionIndex), ErrorCode> {
         let topic = self.image().topic(OFFSETS_TOPIC).cloned().ok_or(ErrorCode::NotCoordinator)?;
         let partition = group_partition(group_id, topic.partition_count());
         Ok((topic, partition))

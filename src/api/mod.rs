@@ -58,6 +58,7 @@ mod table;
 mod topic_changes;
 mod transaction_check;
 mod transactions;
+mod txn_offset_commit;
 mod unregister_broker;
 mod write_txn_markers;
 

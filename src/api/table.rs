@@ -72,6 +72,7 @@ apis! {
         AddOffsetsToTxn, Broker => add_offsets_to_txn(AddOffsetsToTxnRequestData);
         EndTxn, Broker => end_txn(EndTxnRequestData);
         WriteTxnMarkers, Broker => write_txn_markers(WriteTxnMarkersRequestData);
+        TxnOffsetCommit, Broker => txn_offset_commit(TxnOffsetCommitRequestData);
         DescribeLogDirs, Broker => describe_log_dirs(DescribeLogDirsRequestData);
         DescribeConfigs, All => describe_configs(DescribeConfigsRequestData);
         AlterConfigs, All => alter_configs(AlterConfigsRequestData);

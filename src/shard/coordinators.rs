@@ -37,7 +37,7 @@ type Pick<C> = fn(&mut Coordinators, ReplicaId) -> Option<&mut C>;
 pub(super) const CONTROLLER: Pick<Coordinator<Controller>> = |coordinators, replica| {
     coordinators.controller.as_mut().filter(|(on, _)| *on == replica).map(|(_, controller)| controller)
 };
-const GROUPS: Pick<Coordinator<Groups>> = |coordinators, replica| coordinators.groups.get_mut(&replica);
+pub(super) const GROUPS: Pick<Coordinator<Groups>> = |coordinators, replica| coordinators.groups.get_mut(&replica);
 const TRANSACTIONS: Pick<Coordinator<Transactions>> =
     |coordinators, replica| coordinators.transactions.get_mut(&replica);
 const ANY: Pick<dyn Driven> = |coordinators, replica| match &mut coordinators.controller {

@@ -25,6 +25,7 @@ mod published;
 mod reads;
 mod rescue;
 mod retention;
+mod staging;
 mod time_search;
 mod watch;
 
@@ -38,4 +39,5 @@ pub use offsets::{EpochQuery, Listed, OffsetQuery, Sought};
 pub use produce::{Append, ConnectionId, Produce, Stored};
 pub use published::Published;
 pub use rescue::{Choice, Rescue, Survivor};
+pub use staging::Staging;
 pub use watch::Watch;

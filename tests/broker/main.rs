@@ -12,5 +12,6 @@ mod offsets;
 mod pressure;
 mod produce;
 mod rig;
+mod staged_offsets;
 mod start;
 mod topics;

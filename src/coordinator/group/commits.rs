@@ -6,7 +6,6 @@ use super::classic::Claim;
 use super::groups::Groups;
 use super::ids::{GroupId, TopicName};
 use super::limits::{COMMIT_MAX_BYTES, TEXT_MAX_BYTES};
-use super::membership::check_named;
 use super::record::{CommittedOffset, GroupRecord, OffsetKey};
 use crate::coordinator::Outcome;
 use crate::runtime::clock::Now;
@@ -70,7 +69,7 @@ impl Groups {
         reply: Reply<PartitionCodes>,
     ) -> Outcome<GroupRecord> {
         let mut outcome = Outcome { transaction: Some((producer, epoch)), ..Outcome::default() };
-        let codes = check_named(group_id).and_then(|()| self.commit(group_id, request, now, &mut outcome));
+        let codes = self.commit(group_id, request, now, &mut outcome);
         outcome.reply(reply, codes);
         outcome
     }

@@ -47,6 +47,8 @@ requests! {
     Metadata 12: MetadataRequestData => MetadataResponseData,
     OffsetCommit 9: OffsetCommitRequestData => OffsetCommitResponseData,
     OffsetFetch 7: OffsetFetchRequestData => OffsetFetchResponseData,
+    AddOffsetsToTxn 4: AddOffsetsToTxnRequestData => AddOffsetsToTxnResponseData,
+    TxnOffsetCommit 4: TxnOffsetCommitRequestData => TxnOffsetCommitResponseData,
     JoinGroup 3: JoinGroupRequestData => JoinGroupResponseData,
     SyncGroup 3: SyncGroupRequestData => SyncGroupResponseData,
     Heartbeat 3: HeartbeatRequestData => HeartbeatResponseData,

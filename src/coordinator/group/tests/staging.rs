@@ -97,8 +97,6 @@ fn producer_needs_the_current_generation_unless_it_names_no_member() {
     let stranger = Claim { member_id: Some("stranger".into()), ..client.claim() };
     let codes = [stale, stranger, client.claim(), Claim::default()].map(|claim| stage.commit_as(claim, Some(7), 0, 1));
     assert_eq!(codes, [ErrorCode::IllegalGeneration, ErrorCode::UnknownMemberId, ErrorCode::None, ErrorCode::None]);
-    stage.rig.group_id = "".into();
-    assert_eq!(stage.commit_as(Claim::default(), Some(7), 0, 1), ErrorCode::InvalidGroupId);
 }
 
 #[test]
