@@ -1,6 +1,7 @@
 //! The metadata at one point in its log, with the leaders that had been announced by then.
 
 mod apply;
+mod snapshot;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use smallvec::SmallVec;
 
 pub use apply::Change;
 
-use super::{Assignment, Broker, Topic};
+use super::{Assignment, Broker, Founding, Topic};
 use crate::config::{BrokerConfig, ConsumerTiming, FOLLOWER_RATE, LEADER_RATE, Overrides};
 use crate::wire::{LeaderEpoch, NodeId, PartitionIndex, ReplicaId, TopicId};
 
@@ -21,7 +22,7 @@ static NO_OVERRIDES: Overrides = Overrides::new();
 #[derive(Clone)]
 pub struct Image {
     config: Arc<BrokerConfig>,
-    cluster_id: Option<Arc<str>>,
+    founding: Option<Arc<Founding>>,
     format_level: Option<u16>,
     brokers: OrdMap<NodeId, Arc<Broker>>,
     /// The dynamic keys of each node and, under `None`, those that all share.
@@ -62,7 +63,7 @@ impl Image {
     pub fn new(config: Arc<BrokerConfig>) -> Self {
         Self {
             config,
-            cluster_id: None,
+            founding: None,
             format_level: None,
             brokers: OrdMap::new(),
             broker_overrides: OrdMap::new(),
@@ -124,7 +125,7 @@ impl Image {
     }
 
     pub fn cluster_id(&self) -> Option<&str> {
-        self.cluster_id.as_deref()
+        self.founding.as_ref().map(|founding| founding.cluster_id.as_str())
     }
 
     /// `None` until every founder has registered.

@@ -10,6 +10,7 @@ mod image;
 mod layout;
 mod names;
 mod record;
+mod restoring;
 mod topic;
 
 pub use assignment::{Assignment, Leaving, Replica, ReplicaSet, Revision};
@@ -22,4 +23,5 @@ pub use names::{
     is_internal_topic, key_prefix_of, unknown_partition, unknown_topic,
 };
 pub use record::{BadMetadataRecord, MetadataRecord, Reassignment, TopicCreation, TopicGrowth, TopicRemoval};
+pub use restoring::{Restored, Restoring};
 pub use topic::Topic;

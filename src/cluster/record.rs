@@ -1,7 +1,6 @@
 //! The records of the metadata log, and their bytes.
 //!
-//! A key is one byte for the kind of thing, then that thing's id. The last record of each key, in log order, rebuilds
-//! the same state as the whole log, so compaction is a snapshot.
+//! A key is one byte for the kind of thing, then that thing's id.
 //! A value is a numbered layout, as `layout.rs` writes it.
 
 use rkyv::{Archive, Deserialize, Serialize};
@@ -9,7 +8,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 use super::layout::{open, seal};
 use super::{Broker, Founding, Replica, ReplicaSet, Revision};
 use crate::config::Overrides;
-use crate::wire::{NodeId, PartitionIndex, ProducerId, ReplicaId, TopicId};
+use crate::wire::{DirectoryId, NodeId, Offset, PartitionIndex, ProducerId, ReplicaId, TopicId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MetadataRecord {
@@ -26,31 +25,18 @@ pub enum MetadataRecord {
     },
     TopicCreated(TopicCreation),
     TopicGrown(TopicGrowth),
-    /// It takes the key of the topic's creation, and is no tombstone: a broker that was away needs it to delete data.
     TopicRemoved(TopicRemoval),
-    /// The tombstone of a removed topic's growth.
-    GrowthForgotten {
-        topic: TopicId,
-        from: PartitionIndex,
-    },
     /// All of the topic's own keys.
     TopicReconfigured {
         topic: TopicId,
         overrides: Overrides,
     },
-    /// The tombstone of a removed topic's keys.
-    OverridesForgotten(TopicId),
     /// All of a group's own keys. With none it is a tombstone.
     GroupReconfigured {
         group: String,
         overrides: Overrides,
     },
     Reassigned(Reassignment),
-    /// The tombstone of a removed topic's reassignment.
-    ReassignmentForgotten {
-        topic: TopicId,
-        partition: PartitionIndex,
-    },
     /// Every replica id below this one is spent.
     ReplicaIdsTaken {
         below: ReplicaId,
@@ -58,6 +44,18 @@ pub enum MetadataRecord {
     /// Every producer id below this one may have been handed out.
     ProducerIdsReserved {
         below: ProducerId,
+    },
+    /// In a snapshot: replicas that earlier records removed, and that may still be in this data folder.
+    ReplicasRemoved {
+        directory: DirectoryId,
+        replicas: Vec<ReplicaId>,
+    },
+    /// The parts that follow hold the state as of here. A reader that has come this far passes over them.
+    SnapshotBegan,
+    SnapshotPart(Box<MetadataRecord>),
+    /// A controller that fails leaves a snapshot without one, and the log never starts at such a snapshot.
+    SnapshotEnded {
+        began: Offset,
     },
 }
 
@@ -89,8 +87,7 @@ pub struct Reassignment {
     pub topic: TopicId,
     pub partition: PartitionIndex,
     pub revision: Revision,
-    /// A record that names any has a key of its own, which no later one takes: a node that was away needs it to delete
-    /// data.
+    /// Their data is to be deleted.
     pub removed: Vec<ReplicaId>,
 }
 
@@ -115,8 +112,11 @@ mod key {
     pub const BROKER_OVERRIDES: u8 = 8;
     pub const TOPIC_OVERRIDES: u8 = 9;
     pub const ASSIGNMENT: u8 = 10;
-    pub const REPLICA_REMOVAL: u8 = 11;
+    pub const REPLICAS_REMOVED: u8 = 11;
     pub const GROUP_OVERRIDES: u8 = 12;
+    pub const SNAPSHOT: u8 = 13;
+    /// The rest of the key, and the value, are the part's own.
+    pub const SNAPSHOT_PART: u8 = 14;
 }
 
 mod layout {
@@ -132,6 +132,9 @@ mod layout {
     pub const TOPIC_RECONFIGURED: u8 = 10;
     pub const REASSIGNED: u8 = 11;
     pub const GROUP_RECONFIGURED: u8 = 12;
+    pub const REPLICAS_REMOVED: u8 = 13;
+    pub const SNAPSHOT_BEGAN: u8 = 14;
+    pub const SNAPSHOT_ENDED: u8 = 15;
 }
 
 impl MetadataRecord {
@@ -140,7 +143,18 @@ impl MetadataRecord {
         (self.key(), self.value())
     }
 
+    pub fn size_bytes(&self) -> u64 {
+        (self.key().len() + self.value().map_or(0, |value| value.len())) as u64
+    }
+
     pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Self, BadMetadataRecord> {
+        match key {
+            [key::SNAPSHOT_PART, key @ ..] => Ok(Self::SnapshotPart(Box::new(Self::decode_plain(key, value)?))),
+            _ => Self::decode_plain(key, value),
+        }
+    }
+
+    fn decode_plain(key: &[u8], value: Option<&[u8]>) -> Result<Self, BadMetadataRecord> {
         let record = match value {
             Some(value) => Self::from_value(value)?,
             None => Self::from_tombstone(key).ok_or_else(|| damaged("its key needs a value"))?,
@@ -166,20 +180,15 @@ impl MetadataRecord {
             Self::TopicCreated(TopicCreation { id, .. }) | Self::TopicRemoved(TopicRemoval { id, .. }) => {
                 join(key::TOPIC, &id.0.to_be_bytes())
             }
-            Self::TopicGrown(TopicGrowth { id, from, .. }) | Self::GrowthForgotten { topic: id, from } => {
-                of_partition(key::GROWTH, id, from)
-            }
-            Self::TopicReconfigured { topic, .. } | Self::OverridesForgotten(topic) => {
-                join(key::TOPIC_OVERRIDES, &topic.0.to_be_bytes())
-            }
+            Self::TopicGrown(TopicGrowth { id, from, .. }) => of_partition(key::GROWTH, id, from),
+            Self::TopicReconfigured { topic, .. } => join(key::TOPIC_OVERRIDES, &topic.0.to_be_bytes()),
             Self::GroupReconfigured { group, .. } => join(key::GROUP_OVERRIDES, group.as_bytes()),
-            Self::Reassigned(Reassignment { removed, .. }) if !removed.is_empty() => {
-                join(key::REPLICA_REMOVAL, &removed[0].0.to_be_bytes())
-            }
-            Self::Reassigned(Reassignment { topic, partition, .. })
-            | Self::ReassignmentForgotten { topic, partition } => of_partition(key::ASSIGNMENT, topic, partition),
+            Self::Reassigned(Reassignment { topic, partition, .. }) => of_partition(key::ASSIGNMENT, topic, partition),
             Self::ReplicaIdsTaken { .. } => vec![key::REPLICA_IDS],
             Self::ProducerIdsReserved { .. } => vec![key::PRODUCER_IDS],
+            Self::ReplicasRemoved { directory, .. } => join(key::REPLICAS_REMOVED, &directory.0.to_be_bytes()),
+            Self::SnapshotBegan | Self::SnapshotEnded { .. } => vec![key::SNAPSHOT],
+            Self::SnapshotPart(part) => join(key::SNAPSHOT_PART, &part.key()),
         }
     }
 
@@ -204,10 +213,13 @@ impl MetadataRecord {
             Self::Reassigned(reassignment) => seal(layout::REASSIGNED, reassignment),
             Self::ReplicaIdsTaken { below } => seal(layout::REPLICA_IDS_TAKEN, below),
             Self::ProducerIdsReserved { below } => seal(layout::PRODUCER_IDS_RESERVED, below),
-            Self::BrokerUnregistered(_)
-            | Self::GrowthForgotten { .. }
-            | Self::OverridesForgotten(_)
-            | Self::ReassignmentForgotten { .. } => return None,
+            Self::ReplicasRemoved { directory, replicas } => {
+                seal(layout::REPLICAS_REMOVED, &(*directory, replicas.clone()))
+            }
+            Self::SnapshotBegan => vec![layout::SNAPSHOT_BEGAN],
+            Self::SnapshotPart(part) => return part.value(),
+            Self::SnapshotEnded { began } => seal(layout::SNAPSHOT_ENDED, began),
+            Self::BrokerUnregistered(_) => return None,
         })
     }
 
@@ -232,6 +244,11 @@ impl MetadataRecord {
             layout::REASSIGNED => open(body).map(Self::Reassigned),
             layout::REPLICA_IDS_TAKEN => open(body).map(|below| Self::ReplicaIdsTaken { below }),
             layout::PRODUCER_IDS_RESERVED => open(body).map(|below| Self::ProducerIdsReserved { below }),
+            layout::REPLICAS_REMOVED => {
+                open(body).map(|(directory, replicas)| Self::ReplicasRemoved { directory, replicas })
+            }
+            layout::SNAPSHOT_BEGAN => Ok(Self::SnapshotBegan),
+            layout::SNAPSHOT_ENDED => open(body).map(|began| Self::SnapshotEnded { began }),
             unknown => return Err(BadMetadataRecord::UnknownLayout(unknown)),
         };
         record.map_err(|error| damaged(&error.to_string()))
@@ -239,16 +256,11 @@ impl MetadataRecord {
 
     fn from_tombstone(key: &[u8]) -> Option<Self> {
         let (&kind, id) = key.split_first()?;
-        let topic = || Some(TopicId(u128::from_be_bytes(*id.first_chunk()?)));
-        let number = || Some(i32::from_be_bytes(*id.last_chunk()?));
         Some(match kind {
-            key::BROKER => Self::BrokerUnregistered(NodeId(number()?)),
-            key::GROWTH => Self::GrowthForgotten { topic: topic()?, from: PartitionIndex(number()?) },
-            key::TOPIC_OVERRIDES => Self::OverridesForgotten(topic()?),
+            key::BROKER => Self::BrokerUnregistered(NodeId(i32::from_be_bytes(*id.last_chunk()?))),
             key::GROUP_OVERRIDES => {
                 Self::GroupReconfigured { group: str::from_utf8(id).ok()?.into(), overrides: Overrides::new() }
             }
-            key::ASSIGNMENT => Self::ReassignmentForgotten { topic: topic()?, partition: PartitionIndex(number()?) },
             _ => return None,
         })
     }

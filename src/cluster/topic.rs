@@ -5,9 +5,12 @@ use std::sync::Arc;
 use imbl::OrdMap;
 
 use super::names::is_internal_topic;
-use super::{Assignment, MetadataRecord, ReplicaSet, Revision, TopicCreation};
+use super::{Assignment, MetadataRecord, Reassignment, ReplicaSet, Revision, TopicCreation, TopicGrowth};
 use crate::config::{BrokerConfig, Overrides, TopicConfig};
 use crate::wire::{DirectoryId, PartitionIndex, ReplicaId, TopicId};
+
+/// In a snapshot.
+const PARTITIONS_PER_RECORD: usize = 1000;
 
 /// Cloning takes constant time.
 #[derive(Clone, Debug)]
@@ -16,7 +19,6 @@ pub struct Topic {
     pub name: Arc<str>,
     pub overrides: Arc<Overrides>,
     pub config: TopicConfig,
-    is_reconfigured: bool,
     /// In order and without gaps. Growing a topic shares the earlier runs with the images that still show it smaller.
     runs: Arc<Vec<Run>>,
     /// These come before what the runs say.
@@ -43,7 +45,6 @@ impl Topic {
             name: creation.name.as_str().into(),
             overrides: Arc::new(creation.overrides.clone()),
             config: TopicConfig::resolve(broker, &creation.overrides),
-            is_reconfigured: false,
             runs: Arc::new(vec![Run::new(PartitionIndex(0), &creation.partitions)]),
             revised: OrdMap::new(),
         }
@@ -57,7 +58,6 @@ impl Topic {
     pub(super) fn reconfigure(&mut self, broker: &BrokerConfig, overrides: &Overrides) {
         self.overrides = Arc::new(overrides.clone());
         self.config = TopicConfig::resolve(broker, overrides);
-        self.is_reconfigured = true;
     }
 
     pub(super) fn revise(&mut self, partition: PartitionIndex, revision: &Revision) {
@@ -98,14 +98,27 @@ impl Topic {
         revised.filter(|(_, assignment)| assignment.is_being_reassigned())
     }
 
-    /// The records that let compaction drop what was said of this topic after its creation.
-    pub fn tombstones(&self) -> impl Iterator<Item = MetadataRecord> {
-        let topic = self.id;
-        let growths =
-            self.runs.iter().skip(1).map(move |run| MetadataRecord::GrowthForgotten { topic, from: run.from });
-        let moves =
-            self.revised.keys().map(move |&partition| MetadataRecord::ReassignmentForgotten { topic, partition });
-        growths.chain(moves).chain(self.is_reconfigured.then_some(MetadataRecord::OverridesForgotten(topic)))
+    /// The records that build it again. The metadata log's own topic is created by the founding.
+    pub(super) fn into_records(self: Arc<Self>) -> impl Iterator<Item = MetadataRecord> {
+        let (id, count) = (self.id, if self.id == TopicId::METADATA { 0 } else { self.partition_count() });
+        let moves = self.revised.clone().into_iter().map(move |(partition, assignment)| {
+            let revision = assignment.to_revision();
+            MetadataRecord::Reassigned(Reassignment { topic: id, partition, revision, removed: Vec::new() })
+        });
+        let runs = (0..count).step_by(PARTITIONS_PER_RECORD).map(move |from| {
+            let assignments =
+                (from..count).take(PARTITIONS_PER_RECORD).filter_map(|at| self.assignment(PartitionIndex(at)));
+            let partitions = assignments
+                .map(Assignment::founders)
+                .map(|(replicas, witness)| ReplicaSet { replicas: replicas.to_vec(), witness })
+                .collect();
+            if from > 0 {
+                return MetadataRecord::TopicGrown(TopicGrowth { id, from: PartitionIndex(from), partitions });
+            }
+            let (name, overrides) = (self.name.to_string(), Overrides::clone(&self.overrides));
+            MetadataRecord::TopicCreated(TopicCreation { id, name, overrides, partitions })
+        });
+        runs.chain(moves)
     }
 
     pub fn is_internal(&self) -> bool {

@@ -14,7 +14,9 @@ mod producer_ids;
 mod reassignment;
 mod reconfiguration;
 mod removal;
+mod removed;
 mod revising;
+mod snapshots;
 mod state;
 #[cfg(test)]
 mod tests;

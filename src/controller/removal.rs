@@ -44,7 +44,6 @@ impl Controller {
                 return Err(Refusal::new(ErrorCode::InvalidRequest, message));
             }
             records.push(MetadataRecord::TopicRemoved(removal(topic)));
-            records.extend(topic.tombstones());
             Ok(RemovedTopic { id: topic.id, name: topic.name.to_string() })
         };
         let reply = found.into_iter().map(remove).collect();

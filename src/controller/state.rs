@@ -6,7 +6,9 @@ use std::sync::Arc;
 use rand_chacha::ChaCha12Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 
+use super::removed::Removed;
 use super::revising::lacks_witness;
+use super::snapshots::Snapshots;
 use crate::cluster::{Assignment, Change, Founding, Image, MetadataRecord, Topic, unknown_topic};
 use crate::config::BrokerConfig;
 use crate::wire::{PartitionIndex, ProducerId, Refusal, ReplicaId, TopicId};
@@ -57,6 +59,8 @@ pub struct Controller {
     pub(super) producer_ids_reserved_below: ProducerId,
     /// Not stored: a new controller skips what is left of its predecessor's block.
     pub(super) next_producer_id: Option<ProducerId>,
+    pub(super) removed: Removed,
+    pub(super) snapshots: Snapshots,
     random: ChaCha12Rng,
 }
 
@@ -74,11 +78,14 @@ impl Controller {
             next_replica_id: FIRST_REPLICA_ID,
             producer_ids_reserved_below: ProducerId(0),
             next_producer_id: None,
+            removed: Removed::default(),
+            snapshots: Snapshots::default(),
             random: ChaCha12Rng::from_seed(seed),
         }
     }
 
-    pub fn replay(&mut self, record: &MetadataRecord) {
+    pub(super) fn apply(&mut self, record: &MetadataRecord) {
+        self.note_removed(record);
         match self.image.apply(record) {
             Change::PartitionsAdded { topic, from } => {
                 if topic.id != TopicId::METADATA {
@@ -91,7 +98,11 @@ impl Controller {
                 replicas.iter().for_each(|(partition, _)| self.track((id, *partition)));
             }
             Change::Reassigned { topic, partition, .. } => self.track((topic, partition)),
-            Change::None | Change::TopicReconfigured(_) | Change::AllReconfigured | Change::GroupReconfigured => {}
+            Change::None
+            | Change::ReplicasRemoved(_)
+            | Change::TopicReconfigured(_)
+            | Change::AllReconfigured
+            | Change::GroupReconfigured => {}
         }
         match record {
             MetadataRecord::ReplicaIdsTaken { below } => self.next_replica_id = *below,

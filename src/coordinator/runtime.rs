@@ -96,6 +96,10 @@ impl<M: StateMachine> Coordinator<M> {
         Ok(())
     }
 
+    pub fn machine(&self) -> &M {
+        &self.machine
+    }
+
     pub fn run(&mut self, handler: Handler<M>, backing: &mut Backing<'_>, now: Now) {
         self.run_with_partition(|machine, _, now| handler(machine, now), backing, now);
     }

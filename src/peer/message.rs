@@ -89,6 +89,10 @@ pub enum Header {
     Metadata {
         from: Offset,
     },
+    /// The same from the log's start, where a snapshot begins, for a node that has not read that far.
+    Snapshot {
+        from: Offset,
+    },
     /// The payload is a command for the controller.
     Command {
         id: CommandId,
@@ -133,6 +137,8 @@ pub struct Heartbeat {
     pub controller_epoch: Option<LeaderEpoch>,
     /// How far the sender has read the metadata log. The controller sends what follows.
     pub metadata_next: Offset,
+    /// The sender has durably removed every replica that the metadata log removes below this offset.
+    pub removed_below: Offset,
     /// How many of the receiver's announcements the sender has taken.
     pub announcements_taken: u64,
     /// The sender had to drop some, and can take them now.

@@ -1,4 +1,6 @@
-//! The active controller's side of the cluster: it carries out commands, and sends every node the metadata log.
+//! The active controller's side of the cluster: it carries out commands, snapshots the metadata log, and sends it to every node.
+
+use std::sync::Arc;
 
 use bytes::Bytes;
 use smallvec::smallvec;
@@ -12,10 +14,27 @@ use crate::coordinator::{Handler, Outcome};
 use crate::peer::{CommandId, Header, PeerMessage};
 use crate::runtime::clock::Now;
 use crate::runtime::reply::Reply;
-use crate::storage::{Read, Records, StorageError};
+use crate::storage::{self, Read, Records, StorageError};
 use crate::wire::{LeaderEpoch, NodeId, Offset, ReplicaId};
 
+/// The metadata log's segments, as a part of what it may grow by between snapshots. One may lie mostly below its start.
+const SEGMENTS_BETWEEN_SNAPSHOTS: u64 = 4;
+const LEAST_SEGMENT_BYTES: u64 = 16 << 10;
+
 impl Shard {
+    pub(super) fn metadata_segment_bytes(&self) -> u64 {
+        (self.config.snapshots.max_bytes_between / SEGMENTS_BETWEEN_SNAPSHOTS).max(LEAST_SEGMENT_BYTES)
+    }
+
+    pub(super) fn new_controller(&mut self, log_start: Offset, now: Now) -> Controller {
+        let mut controller = Controller::new(Arc::clone(&self.config), self.new_seed());
+        controller.start_snapshot_interval(now.moment);
+        if log_start > Offset(0) {
+            controller.expect_snapshot();
+        }
+        controller
+    }
+
     fn control(&mut self, handler: Handler<Controller>, now: Now) -> Option<()> {
         self.with_coordinator(CONTROLLER, self.metadata_replica?, |controller, backing| {
             controller.run(handler, backing, now)
@@ -74,9 +93,18 @@ impl Shard {
         }
         let (behind, view) = (agent.take_nodes_behind(end), agent.take_view_for_housekeeping());
         if let Some(view) = view.filter(|_| is_loaded) {
-            self.decide(move |controller| controller.housekeeping(&view), now);
+            let (progress, log_end) = (agent.removal_progress(), self.store.log(replica).end_offset());
+            let keep_house = move |controller: &mut Controller| {
+                controller.forget_removed(log_end, &progress);
+                controller.housekeeping(&view)
+            };
+            self.decide(keep_house, now);
         }
-        for (node, from) in behind {
+        if is_loaded && !self.is_sealed {
+            self.advance_snapshot(replica, now);
+        }
+        for (node, next) in behind {
+            let from = next.max(self.store.log(replica).start_offset());
             match self.store.read(replica, log_read(from)) {
                 Read::Done(records) => self.resume_metadata(replica, node, from, Ok(records))?,
                 Read::Pending(id) => self.await_lookup(id, Reader::Metadata(replica, node, from)),
@@ -85,6 +113,19 @@ impl Shard {
         Ok(())
     }
 
+    fn advance_snapshot(&mut self, replica: ReplicaId, now: Now) {
+        let Some((_, controller)) = &self.coordinators.controller else { return };
+        let (controller, log) = (controller.machine(), self.store.log(replica));
+        if let Some(start) = controller.snapshot_start(log.high_watermark()).filter(|start| *start > log.start_offset())
+        {
+            self.run(replica, now, |partition, _| partition.group.propose_command(storage::Command::MoveStart(start)));
+        } else if controller.is_snapshot_step_due(log.high_watermark(), now.moment) {
+            let log_end = log.end_offset();
+            self.decide(move |controller| controller.snapshot_step(log_end, now.moment), now);
+        }
+    }
+
+    /// If the start has passed what was read, the node is soon sent the snapshot instead.
     pub(super) fn resume_metadata(
         &mut self,
         replica: ReplicaId,
@@ -92,9 +133,12 @@ impl Shard {
         from: Offset,
         read: Result<Records, StorageError>,
     ) -> Result<(), ShardError> {
-        if Some(replica) == self.metadata_replica {
+        let start = self.metadata_replica.filter(|it| *it == replica).map(|it| self.store.log(it).start_offset());
+        if let Some(start) = start.filter(|start| from >= *start) {
             let batches = self.batches_to_replay(replica, from, read)?;
-            let message = PeerMessage { header: Header::Metadata { from }, payload: smallvec![batches] };
+            let header =
+                if from == start && start > Offset(0) { Header::Snapshot { from } } else { Header::Metadata { from } };
+            let message = PeerMessage { header, payload: smallvec![batches] };
             self.agent.iter_mut().for_each(|agent| agent.send(node, message.clone()));
         }
         Ok(())

@@ -1,7 +1,6 @@
 //! The coordinators on one shard: the controller, and one for each partition of a coordinator's topic that is led here.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::Arc;
 
 use rand_chacha::rand_core::RngCore;
 
@@ -17,8 +16,6 @@ use crate::coordinator::{Backing, Coordinator, Driven, Handler};
 use crate::runtime::clock::{Moment, Now};
 use crate::storage::{Read, Records, StorageError};
 use crate::wire::{LeaderEpoch, Offset, ProducerId, ReplicaId};
-
-const METADATA_SEGMENT_BYTES: u64 = 1 << 30;
 
 #[derive(Default)]
 pub(super) struct Coordinators {
@@ -148,8 +145,8 @@ impl Shard {
         }
         if Some(replica) == self.metadata_replica {
             self.coordinators.controller = epoch.map(|_| {
-                let controller = Controller::new(Arc::clone(&self.config), self.new_seed());
-                (replica, Coordinator::new(controller, self.store.log(replica).start_offset(), METADATA_SEGMENT_BYTES))
+                let start = self.store.log(replica).start_offset();
+                (replica, Coordinator::new(self.new_controller(start, now), start, self.metadata_segment_bytes()))
             });
             self.coordinators.loading.extend(epoch.map(|_| replica));
             return self.handle_controller_epoch(epoch, now);
@@ -208,12 +205,23 @@ impl Shard {
             return Ok(());
         }
         let batches = match self.metadata_replica == Some(replica) {
+            // After a hand-over that was given up, the last controller's move of the start may have come late.
+            true if from < self.store.log(replica).start_offset() => {
+                let epoch = self.replicas.get(replica).and_then(|hosted| hosted.writing_epoch);
+                self.restart_coordinator(replica, epoch, now);
+                return Ok(());
+            }
             true => self.batches_to_replay(replica, from, read)?,
             false => read?.into_bytes(),
         };
         let loaded =
             self.with_coordinator(ANY, replica, |coordinator, backing| coordinator.load(batches, backing, now));
         loaded.transpose().map_err(|error| self.unreadable_log(replica, &error))?;
+        if CONTROLLER(&mut self.coordinators, replica)
+            .is_some_and(|it| it.loading_at().is_none() && it.machine().is_restoring())
+        {
+            return Err(ShardError::PartialSnapshot);
+        }
         // One that has read all that is committed goes on at the next commit.
         if self.coordinators.loading_at(replica).is_some_and(|next| next < self.store.log(replica).high_watermark()) {
             self.coordinators.loading.push_back(replica);

@@ -20,6 +20,7 @@ use super::message::{Announcement, Message};
 use super::metrics::ShardMetrics;
 use super::produce::Produces;
 use super::reads::Reader;
+use super::receipt::Receipt;
 use super::retention::Retention;
 use crate::cluster::Image;
 use crate::config::BrokerConfig;
@@ -29,7 +30,7 @@ use crate::replication::{Env, Neighbourhood};
 use crate::runtime::clock::{Moment, Now};
 use crate::runtime::disk::{BlockingDisk, DiskError, DiskOp, DiskReply};
 use crate::runtime::mesh::ShardId;
-use crate::storage::{DataFolder, Limits, LookupId, ShardKey, Sharding, StorageError, Store, Ticket};
+use crate::storage::{DataFolder, Limits, LookupId, RoundNumber, ShardKey, Sharding, StorageError, Store, Ticket};
 use crate::wire::{DirectoryId, NodeId, ReplicaId, TopicId};
 
 /// Why a shard cannot go on.
@@ -47,6 +48,11 @@ pub enum ShardError {
         "the metadata log was forced onto one survivor, so what this node has read of it may be lost; start it again"
     )]
     Forced,
+    #[error(
+        "the metadata log here holds only part of a snapshot, since it was forced while it was being copied; \
+         run \"penstock cluster recover\" on another voter, or restore one from a copy"
+    )]
+    PartialSnapshot,
 }
 
 pub struct ShardSetup {
@@ -83,6 +89,8 @@ pub struct Shard {
     pub(super) image: Option<Arc<Image>>,
     /// Folders of replicas that the metadata log does not know, which no new replica may take.
     pub(super) unclaimed_folders: BTreeSet<String>,
+    /// Each with the round that makes its removals durable.
+    pub(super) unsigned: VecDeque<(RoundNumber, Receipt)>,
     /// On the first shard of a voter.
     pub(super) metadata_replica: Option<ReplicaId>,
     /// On the first shard.
@@ -120,8 +128,9 @@ impl Shard {
             events: Vec::new(),
         };
         let founding_id = u128::from(random.next_u64()) << 64 | u128::from(random.next_u64());
-        let agent = (setup.id == ShardId::FIRST)
-            .then(|| Box::new(Agent::new(&config, identity.directory, setup.incarnation, founding_id)));
+        let agent = (setup.id == ShardId::FIRST).then(|| {
+            Box::new(Agent::new(&config, identity.directory, folder.sharding(), setup.incarnation, founding_id))
+        });
         let mut shard = Self {
             id: setup.id,
             config,
@@ -143,6 +152,7 @@ impl Shard {
             readers: FxHashMap::default(),
             image: None,
             unclaimed_folders: BTreeSet::new(),
+            unsigned: VecDeque::new(),
             metadata_replica,
             agent,
             announcements: Vec::new(),
@@ -164,6 +174,7 @@ impl Shard {
     /// One turn. Call it after anything else was called, at [`Self::poll_timeout`], and while [`Self::has_work`]. Then
     /// carry out [`Self::poll_op`], [`Self::poll_peer`] and [`Self::poll_message`]. After an error, drop the shard.
     pub fn advance(&mut self, now: Now) -> Result<(), ShardError> {
+        self.sign_receipts();
         self.advance_agent(now)?;
         self.advance_coordinators(now)?;
         self.advance_groups(now);

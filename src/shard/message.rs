@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::receipt::Receipt;
 use crate::cluster::{Change, Founding, Image, Leadership};
 use crate::peer::Header;
 use crate::replication::Liveness;
@@ -40,6 +41,9 @@ pub struct Changes {
     group_reconfigured: bool,
     pub(super) removed_topics: BTreeSet<TopicId>,
     pub(super) removed_replicas: Vec<ReplicaId>,
+    pub(super) receipt: Receipt,
+    /// A snapshot stood in for some of the stretch.
+    pub(super) is_restored: bool,
 }
 
 impl Changes {
@@ -54,6 +58,7 @@ impl Changes {
                 self.reassigned.insert((topic, partition));
                 self.removed_replicas.extend(removed);
             }
+            Change::ReplicasRemoved(replicas) => self.removed_replicas.extend(replicas),
             Change::TopicRemoved { id, replicas, .. } => {
                 self.removed_topics.insert(id);
                 self.removed_replicas.extend(replicas.iter().map(|(_, replica)| replica.id));
@@ -65,6 +70,7 @@ impl Changes {
         self.topics.is_empty()
             && self.reassigned.is_empty()
             && self.removed_topics.is_empty()
+            && self.removed_replicas.is_empty()
             && !self.all_reconfigured
             && !self.group_reconfigured
     }

@@ -23,6 +23,7 @@ mod placement;
 mod produce;
 mod published;
 mod reads;
+mod receipt;
 mod rescue;
 mod retention;
 mod staging;

@@ -18,8 +18,15 @@ impl Shard {
             return;
         }
         let is_first = self.image.replace(Arc::clone(image)).is_none();
+        let count = self.replicas.len();
         changes.removed_replicas.iter().for_each(|replica| self.remove_replica(*replica, now));
-        if is_first {
+        if !changes.removed_replicas.is_empty() {
+            // Without a removal of its own there may be no round to wait for.
+            let round =
+                if self.replicas.len() < count { self.store.pending_round() } else { self.store.durable_round() };
+            self.unsigned.push_back((round, changes.receipt.clone()));
+        }
+        if is_first || changes.is_restored {
             self.note_unclaimed(image);
         }
         self.show_image_to_coordinators(now);
@@ -39,6 +46,12 @@ impl Shard {
         }
     }
 
+    pub(super) fn sign_receipts(&mut self) {
+        while let Some((_, receipt)) = self.unsigned.pop_front_if(|(round, _)| *round <= self.store.durable_round()) {
+            receipt.sign();
+        }
+    }
+
     /// The replicas here that hold a topic's data.
     pub fn replica_sizes(&self) -> Vec<(Arc<str>, PartitionIndex, u64)> {
         let size = |replica| {
@@ -49,7 +62,8 @@ impl Shard {
         self.replicas.ids().into_iter().filter_map(size).collect()
     }
 
-    /// There are such only after the metadata log was forced onto a survivor that lacked their creation.
+    /// There are such only after the metadata log was forced onto a survivor that lacked their creation, or
+    /// after this folder was away for so long that the controller has forgotten their removal.
     fn note_unclaimed(&mut self, image: &Image) {
         for replica in self.replicas.ids() {
             let name = self.store.log(replica).name();
@@ -88,9 +102,11 @@ impl Shard {
             }
             self.replicas.get_mut(replica.id).into_iter().for_each(|hosted| hosted.topic = Some(Arc::clone(topic)));
             self.limit_segment_age(replica.id, &topic.config.cleanup);
+            let segment_bytes =
+                if topic.id == TopicId::METADATA { self.metadata_segment_bytes() } else { topic.config.segment_bytes };
             let target = Members::of(assignment);
             self.run(replica.id, now, |partition, env| {
-                partition.group.configure(target, topic.config.segment_bytes);
+                partition.group.configure(target, segment_bytes);
                 partition.group.tick(env);
             });
         }

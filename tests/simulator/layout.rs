@@ -23,9 +23,10 @@ const CLUSTERS: &[&[&str]] = &[
     &[BROKER, BROKER, BOTH, CONTROLLER, CONTROLLER],
 ];
 
-pub fn one_node() -> Vec<Arc<BrokerConfig>> {
+pub fn one_node(random: &mut Rng) -> Vec<Arc<BrokerConfig>> {
     let pairs = [
         ("node.id", "1"),
+        snapshots(random),
         ("log.initial.task.delay.ms", "0"),
         ("log.retention.check.interval.ms", "10"),
         ("offsets.topic.num.partitions", "2"),
@@ -48,9 +49,14 @@ pub fn cluster(random: &mut Rng) -> Vec<Arc<BrokerConfig>> {
         ("offsets.topic.num.partitions", "2"),
         ("offsets.topic.replication.factor", &offsets_factor),
         ("leader.imbalance.check.interval.seconds", random.pick(&["2", "300"])),
+        snapshots(random),
         ("replica.lag.time.max.ms", random.pick(&["1000", "3000", "30000"])),
     ];
     nodes().map(|(id, roles)| configure(id, roles, &shared)).collect()
+}
+
+fn snapshots(random: &mut Rng) -> (&'static str, &'static str) {
+    ("metadata.log.max.record.bytes.between.snapshots", random.pick(&["100", "100", "1500", "1000000"]))
 }
 
 fn configure(id: i32, roles: &str, shared: &[(&str, &str)]) -> Arc<BrokerConfig> {

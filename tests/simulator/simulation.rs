@@ -38,7 +38,8 @@ pub struct Simulation {
 impl Simulation {
     /// One node with an empty disk, and clients that wait for it to start.
     pub fn new(seed: u64) -> Self {
-        Self::of(layout::one_node(), Settings::random, Rng::with_seed(seed))
+        let mut random = Rng::with_seed(seed);
+        Self::of(layout::one_node(&mut random), Settings::random, random)
     }
 
     /// The same with three or five nodes.

@@ -4,10 +4,11 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::time::Duration;
 
 use fastrand::Rng;
-use penstock::peer::{Header, Say};
+use penstock::peer::{GroupMessage, Header, Say};
 use penstock::runtime::clock::{Moment, Now};
 use penstock::runtime::reply::Reply;
 use penstock::shard::{ConnectionId, ShardError};
+use penstock::storage::ShardKey;
 use penstock::wire::NodeId;
 
 use crate::agenda::Agenda;
@@ -136,13 +137,21 @@ impl World {
                 Output::Started => network.handle_start(life, &self.nodes, now),
                 Output::Ended { is_silent } => network.handle_exit(life, is_silent, now),
                 Output::Sent(shard, to, lane, message) => {
-                    if matches!(&message.header, Header::Group(group) if matches!(group.say, Say::StartOver { .. })) {
-                        self.tally.count("full copies");
-                    }
+                    self.count_catch_up(&message.header);
                     network.send((life, shard), to, lane, message, now)
                 }
                 Output::Leads(topic, index, epoch) => history.note_leader((topic, index), epoch, id),
             }
+        }
+    }
+
+    fn count_catch_up(&self, header: &Header) {
+        match header {
+            Header::Group(GroupMessage { key, say: Say::StartOver { .. }, .. }) => self
+                .tally
+                .count(if *key == ShardKey::METADATA { "full copies of the metadata log" } else { "full copies" }),
+            Header::Snapshot { .. } => self.tally.count("snapshots sent"),
+            _ => {}
         }
     }
 

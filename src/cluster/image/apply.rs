@@ -1,7 +1,4 @@
 //! How each record changes the image.
-//!
-//! A log that is partly compacted may speak of a topic whose creation is gone. Replicas that such a record removes are
-//! still reported, since they may be on this node's disk.
 
 use std::sync::Arc;
 
@@ -32,6 +29,7 @@ pub enum Change {
         partition: PartitionIndex,
         removed: Vec<ReplicaId>,
     },
+    ReplicasRemoved(Vec<ReplicaId>),
     TopicReconfigured(TopicId),
     /// The dynamic keys that apply to this node changed.
     AllReconfigured,
@@ -52,9 +50,10 @@ impl Image {
             MetadataRecord::FormatLevelRaised(level) => self.format_level = Some(*level),
             MetadataRecord::BrokerRegistered(broker) => drop(self.brokers.insert(broker.id, Arc::new(broker.clone()))),
             MetadataRecord::BrokerUnregistered(id) => drop(self.brokers.remove(id)),
-            MetadataRecord::GrowthForgotten { .. }
-            | MetadataRecord::OverridesForgotten(_)
-            | MetadataRecord::ReassignmentForgotten { .. }
+            MetadataRecord::ReplicasRemoved { replicas, .. } => return Change::ReplicasRemoved(replicas.clone()),
+            MetadataRecord::SnapshotBegan
+            | MetadataRecord::SnapshotPart(_)
+            | MetadataRecord::SnapshotEnded { .. }
             | MetadataRecord::ReplicaIdsTaken { .. }
             | MetadataRecord::ProducerIdsReserved { .. } => {}
         }
@@ -62,7 +61,7 @@ impl Image {
     }
 
     fn found(&mut self, founding: &Founding) -> Change {
-        self.cluster_id.get_or_insert_with(|| founding.cluster_id.as_str().into());
+        self.founding.get_or_insert_with(|| Arc::new(founding.clone()));
         let partitions = vec![ReplicaSet { replicas: founding.voters.clone(), witness: None }];
         let (name, overrides) = (METADATA_TOPIC.into(), Overrides::new());
         self.create(&TopicCreation { id: TopicId::METADATA, name, overrides, partitions })

@@ -103,10 +103,25 @@ fn removal_leaves_nothing_of_a_topic() {
 }
 
 #[test]
-fn removal_names_its_replicas_even_when_the_creation_was_compacted_away() {
-    let mut image = image_of(&[grown(1..2)]);
-    let Change::TopicRemoved { replicas, .. } = image.apply(&removed()) else { panic!("nothing was removed") };
-    assert_eq!((replicas[0].1.id, image.partition_count()), (ReplicaId(2000), 0));
+fn large_topic_is_built_again_from_several_records() {
+    let image = image_of(&[created(ID, "a", 1), grown(1..2500)]);
+    let records: Vec<_> = image.clone().into_records().collect();
+    let assignments =
+        |image: &Image| Vec::from_iter(image.topic("a").unwrap().partitions().map(|(_, it)| it.to_revision()));
+    assert_eq!((records.len(), assignments(&image_of(&records))), (3, assignments(&image)));
+}
+
+#[test]
+fn rebuilt_image_keeps_the_leaders_of_the_topics_that_remain() {
+    let (mut before, first) = (image_of(&[created(ID, "a", 1), created(TopicId(3), "b", 1)]), PartitionIndex(0));
+    before.set_live([NODE]);
+    [ID, TopicId(3)].into_iter().for_each(|id| before.announce(id, first, led(4, &[NODE])));
+    let mut after = image_of(&[created(ID, "a", 1)]);
+    assert_eq!(after.succeed(&before), [TopicId(3)]);
+    assert_eq!(
+        (after.live_leader(ID, first), after.leadership(TopicId(3), first)),
+        (Some((NODE, LeaderEpoch(4))), None)
+    );
 }
 
 #[test]

@@ -1,7 +1,6 @@
 use super::*;
 use crate::cluster::{FormatLevels, Leaving};
 use crate::config::BrokerConfig;
-use crate::wire::DirectoryId;
 
 fn one_of_each_kind() -> Vec<MetadataRecord> {
     let (id, from, name) = (TopicId(77), PartitionIndex(1), "order-events".to_owned());
@@ -25,10 +24,8 @@ fn one_of_each_kind() -> Vec<MetadataRecord> {
         MetadataRecord::BrokerUnregistered(node),
         MetadataRecord::BrokerReconfigured { node: Some(node), overrides: overrides.clone() },
         MetadataRecord::TopicReconfigured { topic: id, overrides: overrides.clone() },
-        MetadataRecord::OverridesForgotten(id),
         MetadataRecord::Reassigned(reassignment.clone()),
         MetadataRecord::Reassigned(Reassignment { removed: vec![ReplicaId(1030)], ..reassignment }),
-        MetadataRecord::ReassignmentForgotten { topic: id, partition: from },
         MetadataRecord::TopicCreated(TopicCreation {
             id,
             name: name.clone(),
@@ -37,7 +34,6 @@ fn one_of_each_kind() -> Vec<MetadataRecord> {
         }),
         MetadataRecord::TopicGrown(TopicGrowth { id, from, partitions: vec![set] }),
         MetadataRecord::TopicRemoved(TopicRemoval { id, name, replicas: vec![(from, replica)] }),
-        MetadataRecord::GrowthForgotten { topic: id, from },
         MetadataRecord::ReplicaIdsTaken { below: ReplicaId(1025) },
         MetadataRecord::ProducerIdsReserved { below: ProducerId(1000) },
         MetadataRecord::GroupReconfigured {
@@ -45,6 +41,10 @@ fn one_of_each_kind() -> Vec<MetadataRecord> {
             overrides: Overrides::from([("a".into(), "5".into())]),
         },
         MetadataRecord::GroupReconfigured { group: "billing".into(), overrides: Overrides::new() },
+        MetadataRecord::ReplicasRemoved { directory, replicas: vec![replica.id] },
+        MetadataRecord::SnapshotBegan,
+        MetadataRecord::SnapshotPart(Box::new(MetadataRecord::FormatLevelRaised(2))),
+        MetadataRecord::SnapshotEnded { began: Offset(9) },
     ]
 }
 
@@ -64,8 +64,9 @@ fn released_layouts_keep_their_bytes() {
         crc32c::crc32c(&[key, value.unwrap_or_default()].concat())
     };
     let released = [
-        367217596, 1316224294, 1966951559, 637557401, 122697011, 1150134793, 2409898435, 1531545471, 3966521363,
-        1679050499, 2601687992, 768186039, 3509163032, 578462725, 3563347693, 1303347968, 4261046916, 4268110808,
+        367217596, 1316224294, 1966951559, 637557401, 122697011, 1150134793, 1531545471, 2262214253, 2601687992,
+        768186039, 3509163032, 3563347693, 1303347968, 4261046916, 4268110808, 1681131011, 2636509926, 375827117,
+        958943287,
     ];
     assert_eq!(one_of_each_kind().iter().map(checksum).collect::<Vec<_>>(), released);
 }
@@ -82,6 +83,13 @@ fn value_under_another_key_and_missing_value_are_damage() {
     for (key, value) in [(&[key::PRODUCER_IDS][..], value.as_deref()), (&key, None), (&key, Some(&[])), (&[], None)] {
         assert!(matches!(MetadataRecord::decode(key, value), Err(BadMetadataRecord::Damaged(_))));
     }
+}
+
+#[test]
+fn part_within_a_part_is_damage() {
+    let part = |record| MetadataRecord::SnapshotPart(Box::new(record));
+    let (key, value) = part(part(MetadataRecord::FormatLevelRaised(2))).encode();
+    assert!(matches!(MetadataRecord::decode(&key, value.as_deref()), Err(BadMetadataRecord::Damaged(_))));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod placement;
 mod reassignment;
 mod reconfiguration;
 mod restarts;
+mod snapshots;
 mod topics;
 
 use std::sync::Arc;

@@ -1,26 +1,9 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::*;
 
 fn restarted(rig: Rig) -> Rig {
     Rig::load(rig.log)
-}
-
-/// The last record of each key, without tombstones.
-fn compacted(log: &Log) -> Log {
-    let last: BTreeMap<_, _> = log.iter().enumerate().map(|(at, (key, _))| (key, at)).collect();
-    let kept = log.iter().enumerate().filter(|(at, (key, value))| last[key] == *at && value.is_some());
-    kept.map(|(_, record)| record.clone()).collect()
-}
-
-fn stored_state(controller: &Controller) -> String {
-    let Controller { image, names, unfinished, lacking_witness, .. } = controller;
-    let (topics, brokers) = (Vec::from_iter(image.all_topics()), Vec::from_iter(image.brokers()));
-    let counters = (controller.next_replica_id, controller.producer_ids_reserved_below, image.partition_count());
-    format!(
-        "{topics:?} {brokers:?} {names:?} {counters:?} {unfinished:?} {lacking_witness:?} {:?}",
-        image.format_level()
-    )
 }
 
 /// Every replica id that a node which reads this log is told to delete.
@@ -36,7 +19,7 @@ fn removed_ids(log: &Log) -> BTreeSet<ReplicaId> {
     log.iter().flat_map(removed).collect()
 }
 
-fn random_step(rig: &mut Rig, random: &mut fastrand::Rng) {
+pub fn random_step(rig: &mut Rig, random: &mut fastrand::Rng) {
     let (name, id) = (["a", "a", "b.c", "b_c"][random.usize(..4)], random.i32(1..5));
     let mut brokers = [1, 2, 3, 4];
     random.shuffle(&mut brokers);
@@ -133,36 +116,7 @@ fn recreated_topic_shares_no_id_with_its_forerunners() {
         replica_ids
             .extend(rig.controller.image.topic("a").unwrap().partitions().map(|(_, all)| all.replicas()[0].id.0));
         rig.remove("a").unwrap();
-        rig = Rig::load(compacted(&rig.log));
+        rig = restarted(rig);
     }
     assert_eq!(replica_ids, Vec::from_iter(1024..1030));
-}
-
-#[test]
-fn compacted_log_rebuilds_the_same_state() {
-    for seed in 0..20 {
-        let (mut rig, mut random) = (Rig::with_brokers(3), fastrand::Rng::with_seed(seed));
-        (0..150).for_each(|_| random_step(&mut rig, &mut random));
-        let snapshot = Rig::load(compacted(&rig.log));
-        assert!(snapshot.log.len() < rig.log.len(), "seed {seed}");
-        assert_eq!(stored_state(&snapshot.controller), stored_state(&rig.controller), "seed {seed}");
-        assert_eq!(removed_ids(&snapshot.log), removed_ids(&rig.log), "seed {seed}");
-    }
-}
-
-#[test]
-fn removed_topic_compacts_to_one_record_that_names_every_replica() {
-    let mut rig = Rig::with_brokers(2);
-    rig.create(spread("a", 1, 2)).unwrap();
-    rig.grow("a", 3, None).unwrap();
-    rig.reassign(Some(&[2])).unwrap();
-    rig.ask(Reconfigure { resources: vec![set_min_isr(Resource::Topic("a".into()), 2)], is_dry_run: false });
-    rig.remove("a").unwrap();
-    let log = compacted(&rig.log);
-    let records: Vec<_> =
-        log.iter().map(|(key, value)| MetadataRecord::decode(key, value.as_deref()).unwrap()).collect();
-    let [_, _, _, MetadataRecord::ReplicaIdsTaken { .. }, MetadataRecord::TopicRemoved(removal)] = &records[..] else {
-        panic!("left {records:?}");
-    };
-    assert_eq!(BTreeSet::from_iter(removal.replicas.iter().map(|(_, it)| it.id.0)), BTreeSet::from_iter(1024..1030));
 }

@@ -94,6 +94,7 @@ impl Shard {
                 .is_none_or(|last| last.founding.is_none() || last.founding != agent.founder.stored) => {}
             Header::Announcements(announcements) => agent.take_announcements(node, announcements),
             Header::Metadata { from } => agent.handle_metadata(from, payload),
+            Header::Snapshot { from } => agent.handle_snapshot(from, payload),
             Header::Command { id } => self.handle_command(node, id, payload, now),
             Header::Answer { id, end } => agent.handle_answer(id, Some((payload, end))),
             Header::NotController { id } => agent.handle_answer(id, None),

@@ -87,7 +87,7 @@ impl Agent {
         (self.own.cluster_id, self.own.founding_id) = (Some(founding.cluster_id.clone()), Some(founding.id));
         self.founder.chosen.get_or_insert(founding.clone());
         self.founder.stored = Some(founding);
-        if self.follower.next > Offset(0) {
+        if self.follower.cursor() > Offset(0) {
             self.follower.failure = Some(ShardError::Forced);
         }
         self.hurry_heartbeats();

@@ -1,8 +1,10 @@
 //! Links and heartbeats: who may join, and what each peer has been told.
 
+use std::collections::BTreeMap;
+
 use super::Agent;
 use crate::peer::{Greeting, Header, Heartbeat};
-use crate::wire::{LeaderEpoch, NodeId, Offset};
+use crate::wire::{DirectoryId, LeaderEpoch, NodeId, Offset};
 
 /// What was sent and has not been acknowledged after this many ticks is sent again.
 const RESEND_TICKS: u32 = 3;
@@ -142,7 +144,8 @@ impl Agent {
                 is_serving: self.follower.is_serving,
                 is_leaving: self.leaving.is_some(),
                 controller_epoch: self.controller_epoch,
-                metadata_next: self.follower.next,
+                metadata_next: self.follower.cursor(),
+                removed_below: self.follower.removed_below(),
                 announcements_taken: contact.announcements_taken,
                 wants_announcements,
             };
@@ -160,6 +163,12 @@ impl Agent {
     pub fn metadata_progress(&self) -> impl Iterator<Item = (NodeId, Offset)> {
         let founded = self.detector.up().filter(|(_, heartbeat)| heartbeat.founding.is_some());
         founded.map(|(greeting, heartbeat)| (greeting.node, heartbeat.metadata_next))
+    }
+
+    /// For each data folder of this cluster that is up, [`Heartbeat::removed_below`].
+    pub fn removal_progress(&self) -> BTreeMap<DirectoryId, Offset> {
+        let founded = self.detector.up().filter(|(_, heartbeat)| heartbeat.founding.is_some());
+        founded.map(|(greeting, heartbeat)| (greeting.directory, heartbeat.removed_below)).collect()
     }
 
     /// The nodes that must now be sent the metadata log, and from where.

@@ -15,6 +15,7 @@ use crate::replication::{Detector, HEARTBEAT_INTERVAL, Liveness};
 use crate::runtime::clock::Moment;
 use crate::runtime::reply::{Answer, Reply};
 use crate::shard::Message;
+use crate::storage::Sharding;
 use crate::wire::{DirectoryId, LeaderEpoch, NodeId};
 
 pub struct Agent {
@@ -46,6 +47,7 @@ impl Agent {
     pub fn new(
         config: &Arc<BrokerConfig>,
         directory: DirectoryId,
+        sharding: Sharding,
         incarnation: Incarnation,
         founding_id: u128,
     ) -> Self {
@@ -65,7 +67,7 @@ impl Agent {
             own,
             liveness: Arc::default(),
             founder: Founder::new(founding_id),
-            follower: Follower::new(Image::new(Arc::clone(config))),
+            follower: Follower::new(Image::new(Arc::clone(config)), sharding),
             announcer: Announcer::default(),
             commands: Commands::default(),
             controller_epoch: None,
