@@ -1,5 +1,7 @@
 //! How the transaction APIs reach their coordinator, and what they share in their answers.
 
+use std::sync::Arc;
+
 use super::Context;
 use super::routing::route;
 use crate::cluster::{TRANSACTIONS_TOPIC, Topic, group_partition};
@@ -27,8 +29,25 @@ pub async fn ask<T: Send + 'static>(
     id: &str,
     handler: impl Handler<T>,
 ) -> Result<T, ErrorCode> {
+    let (topic, partition) = partition_of(context, id)?;
+    ask_partition(context, role, &topic, partition, handler).await
+}
+
+fn partition_of(context: &Context, id: &str) -> Result<(Arc<Topic>, PartitionIndex), ErrorCode> {
     let topic = context.image().topic(TRANSACTIONS_TOPIC).cloned().ok_or(ErrorCode::NotCoordinator)?;
-    ask_partition(context, role, &topic, group_partition(id, topic.partition_count()), handler).await
+    let partition = group_partition(id, topic.partition_count());
+    Ok((topic, partition))
+}
+
+/// Call it before passing a refusal on. One from a coordinator that is deposed and does not know it would stop a sound
+/// producer for good.
+async fn confirm(context: &Context, id: &str) -> Result<(), ErrorCode> {
+    let (topic, partition) = partition_of(context, id)?;
+    let (owner, replica) = route(&context.broker, &topic, partition).map_err(|_| ErrorCode::NotCoordinator)?;
+    let asking = context.broker.shard.ask(owner, move |shard, reply, now| {
+        shard.when_confirmed([replica], now, move |shard, _| reply.send(shard.takes_producers(replica)));
+    });
+    if asking.await.await == Ok(true) { Ok(()) } else { Err(ErrorCode::NotCoordinator) }
 }
 
 pub async fn ask_partition<T: Send + 'static>(
@@ -57,7 +76,7 @@ pub async fn ask_for_epoch<H: Handler<Granted>>(
     loop {
         match ask(context, Role::Producer, id, handler(fresh_id)).await? {
             Ok(producer) => return Ok(producer),
-            Err(Denial::Error(code)) => return Err(code),
+            Err(Denial::Error(code)) => return confirm(context, id).await.and(Err(code)),
             Err(Denial::NeedsFreshId) => fresh_id = Some(new_producer_id(context).await?),
         }
     }
@@ -70,10 +89,12 @@ pub async fn new_producer_id(context: &Context) -> Result<ProducerId, ErrorCode>
 
 pub async fn enlist(context: &Context, enlistment: Enlistment) -> Verdicts {
     let (id, count) = (enlistment.transactional_id.clone(), enlistment.partitions.len());
-    let verdicts = ask(context, Role::Producer, &id, |all: &mut Transactions, reply, now| {
-        all.enlist(enlistment, Asker::Client(reply), now)
-    });
-    verdicts.await.unwrap_or_else(|code| vec![Err(code); count])
+    let handler = |all: &mut Transactions, reply, now| all.enlist(enlistment, Asker::Client(reply), now);
+    let verdicts = match ask(context, Role::Producer, &id, handler).await {
+        Ok(verdicts) if verdicts.iter().any(Result::is_err) => confirm(context, &id).await.map(|()| verdicts),
+        answer => answer,
+    };
+    verdicts.unwrap_or_else(|code| vec![Err(code); count])
 }
 
 /// A client that predates PRODUCER_FENCED stops on INVALID_PRODUCER_EPOCH.

@@ -57,10 +57,12 @@ impl Transactions {
         if end.commits != (known.state == State::CompleteCommit) {
             return Err(ErrorCode::InvalidTxnState.into());
         }
-        if known.producer.epoch != Producer::FENCING_EPOCH {
-            return Ok(known.producer);
-        }
-        let producer = Producer::first(end.fresh_id.ok_or(Denial::NeedsFreshId)?);
+        let producer = match known.producer.epoch {
+            Producer::FENCING_EPOCH => Producer::first(end.fresh_id.ok_or(Denial::NeedsFreshId)?),
+            _ => known.producer,
+        };
+        // Written even if nothing changes. To a coordinator that is deposed and does not know it, the end of a later
+        // transaction in the same epoch looks like a retry, and only a commit shows that it is not deposed.
         self.write(id, Some(Transaction { producer, ..known.clone() }), now, outcome);
         Ok(producer)
     }

@@ -29,8 +29,10 @@ fn retry_gets_the_same_answer_and_cannot_change_the_outcome_even_after_a_failove
         rig.write_markers();
         assert_eq!((answered(retry), answered(regret)), (next, denied(ErrorCode::InvalidTxnState)));
         rig.fail_over();
+        let before = rig.batch_count;
         assert_eq!(rig.commit(producer, protocol), next);
         assert_eq!(rig.effects, []);
+        assert_eq!(rig.batch_count, before + 1, "a deposed coordinator must not be able to give this answer");
     }
 }
 
