@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -12,6 +13,8 @@ use crate::wire::ProducerId;
 
 /// The records of one step of a long job.
 pub(super) const STEP_RECORDS: usize = 2_048;
+/// Between two steps that have no commit to wait for.
+pub(super) const STEP_PAUSE: Duration = Duration::from_millis(1);
 
 /// State that is rebuilt from one partition's records.
 pub trait StateMachine: 'static {
@@ -40,6 +43,11 @@ pub trait StateMachine: 'static {
 
     /// The whole log has been replayed, and requests follow.
     fn handle_loaded(&mut self, _now: Now) {}
+
+    /// While this is false, requests wait and [`Self::handle_loaded`] is called again, so that it can go in steps.
+    fn is_ready(&self) -> bool {
+        true
+    }
 
     /// When [`Self::handle_timeout`] is next due.
     fn poll_timeout(&self) -> Option<Moment> {

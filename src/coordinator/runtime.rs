@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::load::Load;
-use super::machine::STEP_RECORDS;
+use super::machine::{STEP_PAUSE, STEP_RECORDS};
 use super::{Outcome, StateMachine, UnreadableRecord};
 use crate::cluster::Image;
 use crate::partition::{AppendRules, Partition};
@@ -33,6 +33,8 @@ impl Backing<'_> {
 
 enum Phase<M: StateMachine> {
     Loading(Load),
+    /// The machine is not ready yet, and takes its next step at this moment.
+    Resuming(Moment),
     /// The records of a divisible outcome that are still to be written, and the rest of that outcome.
     Writing(std::vec::IntoIter<M::Record>, OutcomeOf<M>),
     Serving,
@@ -90,8 +92,7 @@ impl<M: StateMachine> Coordinator<M> {
         if load.next >= log.end_offset() {
             self.phase = Phase::Serving;
             self.show_image(backing, now);
-            self.machine.handle_loaded(now);
-            self.serve_waiting(backing, now);
+            self.resume(backing, now);
         }
         Ok(())
     }
@@ -154,6 +155,7 @@ impl<M: StateMachine> Coordinator<M> {
         match self.phase {
             _ if self.step_end.is_some() => None,
             Phase::Loading(_) => None,
+            Phase::Resuming(due) => Some(due),
             Phase::Writing(..) => Some(Moment::default()),
             Phase::Serving => self.machine.poll_timeout(),
         }
@@ -162,6 +164,7 @@ impl<M: StateMachine> Coordinator<M> {
     pub fn handle_timeout(&mut self, backing: &mut Backing<'_>, now: Now) {
         match std::mem::replace(&mut self.phase, Phase::Serving) {
             loading @ Phase::Loading(_) => self.phase = loading,
+            Phase::Resuming(_) => self.resume(backing, now),
             Phase::Writing(records, rest) => {
                 self.write_step(records, rest, backing, now);
                 self.serve_waiting(backing, now);
@@ -179,6 +182,15 @@ impl<M: StateMachine> Coordinator<M> {
 
     fn is_serving(&self) -> bool {
         matches!(self.phase, Phase::Serving)
+    }
+
+    fn resume(&mut self, backing: &mut Backing<'_>, now: Now) {
+        self.machine.handle_loaded(now);
+        if self.machine.is_ready() {
+            self.serve_waiting(backing, now);
+        } else {
+            self.phase = Phase::Resuming(now.moment + STEP_PAUSE);
+        }
     }
 
     fn show_image(&mut self, backing: &mut Backing<'_>, now: Now) {

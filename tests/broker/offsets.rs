@@ -76,11 +76,11 @@ fn coordinator(cluster: &Cluster) -> i32 {
 fn deleting_a_topic_deletes_its_many_offsets_in_steps_and_no_others() {
     let mut broker = Broker::prepare();
     broker.set("offsets.topic.num.partitions", 1).start();
-    broker.create_topic("doomed", 25, &[]);
+    broker.create_topic("doomed", 4, &[]);
     broker.create_topic("kept", 1, &[]);
     wait_for("a coordinator", || find_coordinator(&broker, "g"));
     let mut connection = broker.connect();
-    (0..200).for_each(|number| commit(&mut connection, &format!("g{number}"), "doomed", 25));
+    (0..1250).for_each(|number| commit(&mut connection, &format!("g{number}"), "doomed", 4));
     commit(&mut connection, "g99", "kept", 1);
 
     delete_topic(&broker, "doomed");

@@ -114,14 +114,6 @@ impl Groups {
         }
     }
 
-    pub(super) fn resume_consumers(&mut self, now: Now) {
-        for group_id in self.consumer.keys().cloned().collect::<Vec<_>>() {
-            // In a compacted log, the group's offsets may have come first.
-            self.classic.remove(&group_id);
-            self.change_consumer(&group_id, now, &mut Outcome::default(), ConsumerGroup::resume);
-        }
-    }
-
     /// Scans go one step a call, so that the shard serves others in between.
     pub(super) fn handle_consumer_timeouts(&mut self, now: Now, outcome: &mut Outcome<GroupRecord>) {
         while !outcome.is_full()

@@ -2,7 +2,6 @@
 
 use std::cell::LazyCell;
 use std::ops::Bound;
-use std::time::Duration;
 
 use super::groups::Groups;
 use super::ids::GroupId;
@@ -10,11 +9,11 @@ use super::offsets::{Place, tombstone};
 use super::record::{CommittedOffset, GroupRecord};
 use super::standing::Need;
 use crate::coordinator::Outcome;
+use crate::coordinator::machine::STEP_PAUSE;
 use crate::runtime::clock::{Moment, Now};
 
 /// The groups and offsets that one step looks at.
 const STEP_VISITS: usize = 8_192;
-const PAUSE_BETWEEN_STEPS: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub struct Sweep {
@@ -48,7 +47,7 @@ impl Groups {
             };
         }
         match cursor {
-            Some(_) => self.sweep = Sweep { due: now.moment + PAUSE_BETWEEN_STEPS, cursor },
+            Some(_) => self.sweep = Sweep { due: now.moment + STEP_PAUSE, cursor },
             None => self.schedule_sweep(now),
         }
     }

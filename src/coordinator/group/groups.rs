@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::classic::{ClassicGroup, State, Step};
+use super::classic::{ClassicGroup, Step};
 use super::codec;
 use super::consumer::ConsumerGroup;
 use super::consumers::Agenda;
@@ -21,6 +22,8 @@ use crate::coordinator::Deadlines;
 use crate::coordinator::{Outcome, StateMachine, UnreadableRecord};
 use crate::runtime::clock::{Moment, Now};
 use crate::wire::{ErrorCode, ProducerId};
+
+const RESUMED_PER_STEP: usize = 1_024;
 
 /// The groups whose ids hash to one partition of `__consumer_offsets`.
 pub struct Groups {
@@ -38,6 +41,8 @@ pub struct Groups {
     deadlines: Deadlines<GroupId>,
     pub(super) random: fastrand::Rng,
     is_loaded: bool,
+    /// Where the groups begin whose timers have yet to be started after the load.
+    unresumed: Option<Bound<GroupId>>,
 }
 
 impl Groups {
@@ -54,6 +59,7 @@ impl Groups {
             deadlines: Deadlines::new(),
             random: fastrand::Rng::with_seed(seed),
             is_loaded: false,
+            unresumed: Some(Bound::Unbounded),
         }
     }
 
@@ -95,6 +101,17 @@ impl Groups {
             self.classic.remove(group_id);
         }
         result
+    }
+
+    /// Nobody waits for an answer yet and no round can end, so there is no outcome.
+    fn resume(&mut self, group_id: &GroupId, now: Now) {
+        if self.consumer.contains_key(group_id) {
+            // In a compacted log, the group's offsets may have come first.
+            self.classic.remove(group_id);
+            self.change_consumer(group_id, now, &mut Outcome::default(), ConsumerGroup::resume);
+        } else {
+            self.change_classic(group_id, now, &mut Outcome::default(), ClassicGroup::resume);
+        }
     }
 
     fn replay_classic(&mut self, group_id: GroupId, stored: Option<StoredGroup>) {
@@ -158,14 +175,18 @@ impl StateMachine for Groups {
 
     fn handle_loaded(&mut self, now: Now) {
         self.is_loaded = true;
-        self.resume_consumers(now);
         self.schedule_sweep(now);
-        // Nobody waits for an answer yet and no round can end, so this stays empty.
-        let mut outcome = Outcome::default();
-        let with_members = self.classic.iter().filter(|(_, group)| group.state() != State::Empty);
-        for group_id in with_members.map(|(group_id, _)| group_id.clone()).collect::<Vec<_>>() {
-            self.change_classic(&group_id, now, &mut outcome, ClassicGroup::resume);
+        for _ in 0..RESUMED_PER_STEP {
+            let Some(group_id) = self.unresumed.take().and_then(|from| self.first_group(from.as_ref()).cloned()) else {
+                return;
+            };
+            self.resume(&group_id, now);
+            self.unresumed = Some(Bound::Excluded(group_id));
         }
+    }
+
+    fn is_ready(&self) -> bool {
+        self.unresumed.is_none()
     }
 
     fn poll_timeout(&self) -> Option<Moment> {

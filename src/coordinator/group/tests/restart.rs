@@ -37,3 +37,18 @@ fn storing_a_group_does_not_make_it_forget_its_members_other_protocols() {
     let _held = rig.start_join(&mut Client::new().speaking(&["sticky"]));
     assert_eq!(rig.join(&mut leader).protocol.as_deref(), Some("sticky"));
 }
+
+#[test]
+fn sessions_start_again_in_every_one_of_many_groups() {
+    let mut rig = Rig::new();
+    for number in 0..2_500 {
+        rig.group_id = number.to_string().as_str().into();
+        rig.form([Client::new()]);
+    }
+    rig.restart();
+    let stable = |rig: &Rig| rig.groups.list(&ListFilter::new(&["stable"], &[])).len();
+    rig.advance(SESSION - TICK);
+    assert_eq!(stable(&rig), 2_500);
+    rig.advance(TICK);
+    assert_eq!(stable(&rig), 0);
+}

@@ -136,7 +136,9 @@ impl Rig {
         for (key, value) in self.log.clone() {
             self.groups.replay(Groups::decode(key.into(), value.map(Bytes::from)).unwrap().unwrap());
         }
-        self.groups.handle_loaded(self.now);
+        while !self.groups.is_ready() {
+            self.groups.handle_loaded(self.now);
+        }
     }
 
     pub fn apply(&mut self, outcome: Outcome<GroupRecord>) {
