@@ -9,6 +9,7 @@ use kacrab_protocol::generated::{
 };
 
 use super::Context;
+use super::routing::route;
 use crate::cluster::Image;
 use crate::coordinator::group::{Claim, Commit, CommitKind, CommitRequest, GroupId, PartitionCodes, TopicName};
 use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex, TopicId};
@@ -86,9 +87,11 @@ async fn commit(context: &Context, request: &OffsetCommitRequestData, commits: V
         retention_ms: Some(request.retention_time_ms).filter(|retention_ms| *retention_ms != -1),
         commits,
     };
-    context
-        .ask_group(request.group_id.as_str(), move |groups, now, reply| {
-            groups.commit_offsets(&group_id, commit, now, reply)
-        })
-        .await?
+    let (topic, partition) = context.offsets_partition(group_id.as_str())?;
+    let (owner, replica) = route(&context.broker, &topic, partition).map_err(|_| ErrorCode::NotCoordinator)?;
+    let asking = context
+        .broker
+        .shard
+        .ask(owner, move |shard, reply, now| shard.commit_offsets(replica, group_id, commit, reply, now));
+    asking.await.await.map_err(|_| ErrorCode::NotCoordinator)?
 }

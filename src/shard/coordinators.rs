@@ -103,9 +103,13 @@ impl Shard {
 
     /// Whether the replica coordinates transactions here, with the replicas in sync that `min.insync.replicas` asks for.
     pub fn takes_producers(&self, replica: ReplicaId) -> bool {
-        let hosted = self.replicas.get(replica).filter(|_| self.coordinators.transactions.contains_key(&replica));
-        hosted.is_some_and(|Hosted { topic, partition, .. }| {
-            topic.as_ref().is_some_and(|topic| replicas_needed(topic, partition, &self.store).is_ok())
+        self.coordinators.transactions.contains_key(&replica) && !self.lacks_replicas(replica)
+    }
+
+    /// Whether it leads, with fewer replicas in sync than `min.insync.replicas` asks for.
+    pub(super) fn lacks_replicas(&self, replica: ReplicaId) -> bool {
+        self.replicas.get(replica).is_some_and(|Hosted { topic, partition, .. }| {
+            topic.as_ref().is_some_and(|topic| replicas_needed(topic, partition, &self.store).is_err())
         })
     }
 

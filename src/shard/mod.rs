@@ -6,6 +6,7 @@
 mod agent;
 mod calls;
 mod catch_up;
+mod commits;
 mod confirm;
 mod controlling;
 mod coordinators;
@@ -26,10 +27,10 @@ mod reads;
 mod receipt;
 mod rescue;
 mod retention;
-mod staging;
 mod time_search;
 mod watch;
 
+pub use commits::Staging;
 pub use delete_records::Deletion;
 pub use driver::{Job, LocalShard, Surroundings, ask_every_shard};
 pub use fetch::{Fetch, Fetched, Want};
@@ -40,5 +41,4 @@ pub use offsets::{EpochQuery, Listed, OffsetQuery, Sought};
 pub use produce::{Append, ConnectionId, Produce, Stored};
 pub use published::Published;
 pub use rescue::{Choice, Rescue, Survivor};
-pub use staging::Staging;
 pub use watch::Watch;

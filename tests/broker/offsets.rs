@@ -18,12 +18,16 @@ fn find_coordinator(broker: &Broker, group: &str) -> Option<i32> {
 }
 
 /// Commits offset 5 to the topic's first partitions, from outside the group.
-fn commit(connection: &mut Connection, group: &str, topic: &str, partitions: i32) {
+fn commit_request(group: &str, topic: &str, partitions: i32) -> OffsetCommitRequestData {
     let partition =
         |partition_index| OffsetCommitRequestPartition { partition_index, committed_offset: 5, ..Default::default() };
     let partitions = (0..partitions).map(partition).collect();
     let topics = vec![OffsetCommitRequestTopic { name: text(topic), partitions, ..Default::default() }];
-    let request = OffsetCommitRequestData { group_id: text(group), topics, ..Default::default() };
+    OffsetCommitRequestData { group_id: text(group), topics, ..Default::default() }
+}
+
+fn commit(connection: &mut Connection, group: &str, topic: &str, partitions: i32) {
+    let request = commit_request(group, topic, partitions);
     wait_until("a commit", || connection.call(&request).topics[0].partitions.iter().all(|one| one.error_code == 0));
 }
 
@@ -62,7 +66,7 @@ fn cluster(replicas: i32) -> Cluster {
     let mut cluster = Cluster::prepare(&[COMBINED; 3], Discovery::Voters);
     for id in 1..=3 {
         let node = cluster.node(id).set("offsets.topic.num.partitions", 1).set("group.initial.rebalance.delay.ms", 0);
-        node.set("offsets.topic.replication.factor", replicas).launch();
+        node.set("offsets.topic.replication.factor", replicas).set("min.insync.replicas", 2).launch();
     }
     cluster.wait_for_brokers();
     cluster
@@ -138,4 +142,20 @@ fn stable_group_and_its_offsets_outlive_the_coordinators_node_without_a_rebalanc
     let mut connection = cluster.node(second).connect();
     assert_eq!(committed(&mut connection, "g"), ["jobs"]);
     assert_eq!(connection.call(&heartbeat).error_code, 0);
+}
+
+#[test]
+fn commit_that_only_one_disk_would_hold_is_refused_until_the_other_replica_is_back() {
+    let mut cluster = cluster(2);
+    cluster.create_topic("jobs", 1, 3);
+    coordinator(&cluster);
+    let follower = cluster.settled("__consumer_offsets")[0].replica_nodes[1];
+    cluster.node(follower).kill();
+    let leader = cluster.settled("__consumer_offsets")[0].leader_id;
+    let mut connection = cluster.node(leader).connect();
+    let refused = connection.call(&commit_request("g", "jobs", 1)).topics[0].partitions[0].error_code;
+    assert_eq!(ErrorCode::from(refused), ErrorCode::CoordinatorNotAvailable);
+    assert!(committed(&mut connection, "g").is_empty());
+    cluster.node(follower).launch();
+    commit(&mut connection, "g", "jobs", 1);
 }
