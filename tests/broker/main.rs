@@ -8,6 +8,7 @@ mod durability;
 mod fetch;
 mod groups;
 mod http;
+mod isolation;
 mod offsets;
 mod pressure;
 mod produce;

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::Path;
 
-use penstock::cluster::{Image, METADATA_TOPIC, OFFSETS_TOPIC};
+use penstock::cluster::{Image, METADATA_TOPIC, is_internal_topic};
 use penstock::wire::{self, NodeId, Offset, TopicId};
 
+use crate::clients::is_transactional;
 use crate::disk::{Disk, ROOT};
 use crate::history::{History, PartitionId};
 use crate::world::World;
@@ -55,7 +56,7 @@ pub fn check_cluster_folders(world: &World, image: &Image) {
             let (longest, sizes) = (bytes.iter().max_by_key(|it| it.len()).unwrap(), bytes.iter().map(|it| it.len()));
             let are_alike = bytes.iter().all(|it| longest.ends_with(it));
             assert!(are_alike, "the replicas of {name} differ; their sizes are {:?}", sizes.collect::<Vec<_>>());
-            for log in logs.iter().filter(|_| !topic.is_internal() && topic.id != TopicId::METADATA) {
+            for log in logs.iter().filter(|_| is_in_history(&topic.name)) {
                 check_offsets(history, (topic.id, index), log.as_ref().and_then(|log| log.owner.clone()));
             }
             world.tally.add("logs compared", logs.iter().flatten().count() as u64);
@@ -79,6 +80,10 @@ fn check_offsets(history: &mut History, partition: PartitionId, held: Option<(Pa
     assert!(is_right, "a replica of {partition:?} holds {held:?}, and not {wanted:?}");
 }
 
+fn is_in_history(topic: &str) -> bool {
+    topic != METADATA_TOPIC && !is_internal_topic(topic) && !is_transactional(topic)
+}
+
 /// By the name of their folder.
 fn read_logs(disk: &mut Disk, history: &mut History) -> BTreeMap<String, Stored> {
     let mut logs = BTreeMap::new();
@@ -87,7 +92,7 @@ fn read_logs(disk: &mut Disk, history: &mut History) -> BTreeMap<String, Stored>
         let segments = segments(disk, &Path::new(ROOT).join(&name));
         let bytes = segments.iter().map(|(_, bytes)| &bytes[..]).collect::<Vec<_>>().concat();
         let mut owner = None;
-        if [METADATA_TOPIC, OFFSETS_TOPIC].contains(&topic) {
+        if !is_in_history(topic) {
             check_internal_log(&name, segments);
         } else if !segments.is_empty() {
             let (partition, _) = owner.insert(check_log(history, &name, &segments));
@@ -121,7 +126,7 @@ fn check_log(history: &mut History, name: &str, segments: &[(Offset, Vec<u8>)]) 
     (owner.unwrap_or_else(|| panic!("{name} has no segment")), segments[0].0..end)
 }
 
-/// No client sent these batches, so their checksums and offsets must vouch for them.
+/// The history does not have these batches, so their checksums and offsets must vouch for them.
 fn check_internal_log(name: &str, segments: Vec<(Offset, Vec<u8>)>) {
     let mut end = segments.first().map_or(Offset(0), |(base_offset, _)| *base_offset);
     for (base_offset, bytes) in segments {

@@ -31,6 +31,7 @@ pub fn one_node(random: &mut Rng) -> Vec<Arc<BrokerConfig>> {
         ("log.retention.check.interval.ms", "10"),
         ("offsets.topic.num.partitions", "2"),
         ("offsets.topic.replication.factor", "1"),
+        ("transaction.state.log.num.partitions", "2"),
     ];
     vec![BrokerConfig::from_pairs(&pairs).unwrap().into()]
 }
@@ -48,6 +49,8 @@ pub fn cluster(random: &mut Rng) -> Vec<Arc<BrokerConfig>> {
         ("log.retention.check.interval.ms", "300"),
         ("offsets.topic.num.partitions", "2"),
         ("offsets.topic.replication.factor", &offsets_factor),
+        ("transaction.state.log.num.partitions", "2"),
+        ("transaction.state.log.replication.factor", &offsets_factor),
         ("leader.imbalance.check.interval.seconds", random.pick(&["2", "300"])),
         snapshots(random),
         ("replica.lag.time.max.ms", random.pick(&["1000", "3000", "30000"])),

@@ -54,6 +54,8 @@ requests! {
     Heartbeat 3: HeartbeatRequestData => HeartbeatResponseData,
     FindCoordinator 3: FindCoordinatorRequestData => FindCoordinatorResponseData,
     DeleteTopics 5: DeleteTopicsRequestData => DeleteTopicsResponseData,
+    DescribeProducers 0: DescribeProducersRequestData => DescribeProducersResponseData,
+    WriteTxnMarkers 2: WriteTxnMarkersRequestData => WriteTxnMarkersResponseData,
     DescribeQuorum 1: DescribeQuorumRequestData => DescribeQuorumResponseData,
     AddPartitionsToTxn 5: AddPartitionsToTxnRequestData => AddPartitionsToTxnResponseData,
     EndTxn 5: EndTxnRequestData => EndTxnResponseData,

@@ -15,6 +15,7 @@ use penstock::runtime::reply::{Answer, Reply};
 use penstock::shard::{ConnectionId, Shard};
 use penstock::wire::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionIndex, ReplicaId};
 
+use super::is_transactional;
 use crate::history::{Fate, PartitionId};
 use crate::node::Life;
 use crate::world::World;
@@ -41,7 +42,7 @@ pub struct Connection {
     pub life: Life,
     /// As it was when the connection opened.
     pub image: Arc<Image>,
-    /// To the leaders of every topic that is not internal.
+    /// To the leaders of every topic that [`is_plain`].
     pub routes: Vec<Route>,
 }
 
@@ -54,7 +55,7 @@ impl Connection {
         let image = Arc::clone(world.node(life.node).published(life).expect("the node serves"));
         let (world, id) = (Rc::clone(world), world.new_connection_id());
         let mut connection = Self { world, id, life, image: Arc::clone(&image), routes: Vec::new() };
-        for topic in image.topics().filter(|topic| !topic.is_internal()) {
+        for topic in image.topics().filter(|topic| is_plain(topic)) {
             let routes: Vec<_> = topic.partitions().filter_map(|(index, _)| connection.route(topic, index)).collect();
             connection.routes.extend(routes);
         }
@@ -68,6 +69,12 @@ impl Connection {
         if !self.world.is_cluster() {
             self.world.history.borrow_mut().log((topic.id, index)).note_newest_epoch(epoch);
         }
+        self.route_on(leader, (topic.id, index), epoch)
+    }
+
+    /// The same for a topic whose batches the history does not follow.
+    pub fn leader_of(&self, topic: &Topic, index: PartitionIndex) -> Option<Route> {
+        let (leader, epoch) = self.image.live_leader(topic.id, index)?;
         self.route_on(leader, (topic.id, index), epoch)
     }
 
@@ -191,6 +198,11 @@ impl Connection {
     fn disk_has_failed(&self, route: &Route) -> bool {
         !self.is_open(route.place) || self.world.node(route.place.0.node).disk.has_failed()
     }
+}
+
+/// Whether any client may write to it.
+pub fn is_plain(topic: &Topic) -> bool {
+    !topic.is_internal() && !is_transactional(&topic.name)
 }
 
 /// A request makes one hop to each shard.

@@ -12,6 +12,7 @@ mod operator;
 mod probe;
 mod producer;
 mod seeker;
+mod transactions;
 mod trimmer;
 
 use std::rc::Rc;
@@ -23,6 +24,7 @@ use self::batches::Sizes;
 pub use self::consumer::read_everything;
 pub use self::probe::probe;
 pub use self::producer::write_everywhere;
+pub use self::transactions::{check_all_has_ended, is_transactional, spawn_transactional};
 pub use self::trimmer::list_every_start;
 use crate::chance::Chance;
 use crate::tasks::Tasks;

@@ -11,7 +11,7 @@ use penstock::wire::{ProducerId, ProducerStamp};
 
 use super::Habits;
 use super::batches::Sizes;
-use super::connection::{Connection, Route, by_place};
+use super::connection::{Connection, Route, by_place, is_plain};
 use crate::chance::Chance;
 use crate::disk::Mark;
 use crate::history::{BatchId, Fate, PartitionId, Sent, WriterId};
@@ -59,7 +59,7 @@ pub async fn write_everywhere(world: Rc<World>, life: Life, mut random: Rng) {
     let (sizes, longest_rest) = (Sizes::random(&mut random), Duration::from_secs(1));
     let mut producer = Producer::new(Habits { world: Rc::clone(&world), random, longest_rest }, sizes);
     let image = Connection::through(&world, life).image;
-    for topic in image.topics().filter(|topic| !topic.is_internal()) {
+    for topic in image.topics().filter(|topic| is_plain(topic)) {
         for partition in topic.partitions().map(|(index, _)| (topic.id, index)) {
             for attempt in 0.. {
                 assert!(attempt < 5, "{}-{} takes no write", topic.name, partition.1);

@@ -4,6 +4,7 @@
 
 mod log;
 mod start;
+mod transactions;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
@@ -12,6 +13,7 @@ use bytes::Bytes;
 use penstock::wire::{BatchHeader, LeaderEpoch, NodeId, Offset, PartitionIndex, ProducerId, TopicId, ValidBatch};
 
 use self::log::{LogHistory, Placed};
+pub use self::transactions::{TransactionNumber, Transactions, Written};
 
 /// The broker fills in the offset and the leader epoch, which lie in this much of a batch.
 const STAMP_BYTES: usize = 16;
@@ -40,6 +42,7 @@ pub enum Fate {
 
 #[derive(Default)]
 pub struct History {
+    pub transactions: Transactions,
     sent: Vec<Sent>,
     by_contents: BTreeMap<Bytes, BatchId>,
     logs: BTreeMap<PartitionId, LogHistory>,

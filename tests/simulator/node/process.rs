@@ -234,6 +234,9 @@ fn kind(ticket: &Ticket, op: &DiskOp) -> &'static str {
         DiskOp::Create(file) if file.access() == Access::Segment => "segments created",
         DiskOp::Write { file, .. } if file.access() == Access::Segment => "segment writes",
         DiskOp::Read { file, .. } if file.access() == Access::Segment => "segment reads",
+        DiskOp::Read { file, .. } if file.path().extension().is_some_and(|end| end == "aborted") => {
+            "reads of aborted ranges"
+        }
         DiskOp::Write { file, .. } if file.access() == Access::Buffered => "index writes",
         DiskOp::Read { .. } => "index reads",
         DiskOp::SetLength { .. } => "segments cut",

@@ -94,24 +94,28 @@ fn cluster_replays_exactly() {
 
 fn run(seed: u64) -> Tally {
     let mut simulation = Simulation::cluster(seed);
-    let faults = faults::choose(&mut simulation);
-    if !simulation.random.one_in(4) {
-        faults::heal(&mut simulation);
-        simulation.run_until("the first write", |simulation| simulation.tally.get("batches acknowledged") > 0);
-    }
-    for _ in 0..FAULTS {
-        faults::start_some(&mut simulation);
-        let_time_pass(&mut simulation);
-        match simulation.random.u8(..30) {
-            0 => wipe_a_disk(&mut simulation),
-            1 => start_on_the_wrong_folder(&mut simulation),
-            _ => faults::strike(&mut simulation, &faults),
-        }
-        let_time_pass(&mut simulation);
-    }
+    suffer(&mut simulation);
     finish(&mut simulation);
     simulation.tally.require(&["batches acknowledged", "group messages", "logs compared"]);
     simulation.tally
+}
+
+pub fn suffer(simulation: &mut Simulation) {
+    let faults = faults::choose(simulation);
+    if !simulation.random.one_in(4) {
+        faults::heal(simulation);
+        simulation.run_until("the first write", |simulation| simulation.tally.get("batches acknowledged") > 0);
+    }
+    for _ in 0..FAULTS {
+        faults::start_some(simulation);
+        let_time_pass(simulation);
+        match simulation.random.u8(..30) {
+            0 => wipe_a_disk(simulation),
+            1 => start_on_the_wrong_folder(simulation),
+            _ => faults::strike(simulation, &faults),
+        }
+        let_time_pass(simulation);
+    }
 }
 
 /// Counting steps makes it end more often when much is going on.
@@ -136,7 +140,7 @@ fn await_health<T>(simulation: &mut Simulation, look: impl Fn(&Simulation) -> Re
 }
 
 /// Leaves the topics frozen. The second look is for the commands that were under way.
-fn become_whole(simulation: &mut Simulation) -> Arc<Image> {
+pub fn become_whole(simulation: &mut Simulation) -> Arc<Image> {
     simulation.world.is_frozen.set(true);
     faults::heal(simulation);
     await_health(simulation, |simulation| health::whole_image(&simulation.world));
@@ -199,7 +203,11 @@ fn finish(simulation: &mut Simulation) {
     simulation.run_until("the workload", |simulation| simulation.tally.get("batches acknowledged") > acknowledged);
     become_whole(simulation);
     simulation.hold_clients();
+    check_at_rest(simulation);
+}
 
+/// For a cluster that is whole, and whose clients are held. It closes every node.
+pub fn check_at_rest(simulation: &mut Simulation) {
     let (world, waiting) = (Rc::clone(&simulation.world), simulation.tasks.unfinished());
     let life = world.node(faults::any_node(simulation)).serving().expect("every node serves");
     simulation.tasks.spawn(clients::write_everywhere(Rc::clone(&world), life, simulation.random.fork()));

@@ -4,3 +4,4 @@ mod cluster;
 mod crashes;
 mod damage;
 mod faults;
+mod transactions;

@@ -77,7 +77,8 @@ fn codec_bits_on_plain_records_are_invalid() {
 #[test]
 fn transactional_batch_needs_a_producer() {
     let draft = Draft::good().with(|draft| draft.header.attributes.0 |= Attributes::TRANSACTIONAL);
-    assert_eq!(code_of(draft.bytes()), ErrorCode::InvalidRecord);
+    assert_eq!(code_of(draft.bytes()), ErrorCode::None);
+    assert_eq!(code_of(draft.with(|draft| draft.header.producer = None).bytes()), ErrorCode::InvalidRecord);
 }
 
 #[test]
