@@ -1,6 +1,7 @@
 //! What a group shows to those outside it: its members, and the topics that they read.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use kacrab_protocol::generated::ConsumerProtocolSubscriptionData;
@@ -34,7 +35,8 @@ pub struct DescribedMember {
 }
 
 pub enum Subscriptions {
-    Topics(BTreeSet<TopicName>),
+    /// Those in any of the sets.
+    Topics(Vec<Arc<BTreeSet<TopicName>>>),
     /// No protocol has been chosen yet, or a member's metadata is not a subscription.
     Unknown,
 }
@@ -42,7 +44,7 @@ pub enum Subscriptions {
 impl Subscriptions {
     pub fn include(&self, topic: &TopicName) -> bool {
         match self {
-            Self::Topics(topics) => topics.contains(topic),
+            Self::Topics(sets) => sets.iter().any(|topics| topics.contains(topic)),
             Self::Unknown => true,
         }
     }
@@ -69,7 +71,9 @@ impl ClassicGroup {
         if self.state != State::Empty && self.protocol_type() != Some(CONSUMER) {
             return Err(ErrorCode::NonEmptyGroup);
         }
-        Ok(self.subscribed_topics().map_or(Subscriptions::Unknown, Subscriptions::Topics))
+        Ok(self
+            .subscribed_topics()
+            .map_or(Subscriptions::Unknown, |topics| Subscriptions::Topics(vec![Arc::new(topics)])))
     }
 
     pub fn need(&self) -> Need {

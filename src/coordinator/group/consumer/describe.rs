@@ -1,12 +1,12 @@
 //! What a group shows to those outside it: its members, and the topics that they read.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::group::ConsumerGroup;
 use super::record::{ConsumerProfile, Epoch, Partitions};
 use crate::config::{Assignor, GroupConfig};
 use crate::coordinator::group::classic::Subscriptions;
-use crate::coordinator::group::ids::{MemberId, TopicName};
+use crate::coordinator::group::ids::MemberId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ConsumerState {
@@ -83,11 +83,8 @@ impl ConsumerGroup {
 
     pub fn subscriptions(&self) -> Subscriptions {
         let named = self.members.by_subscription().keys().flat_map(|subscription| subscription.names.iter());
-        let mut topics: BTreeSet<_> = named.cloned().collect();
-        for matcher in self.members.matchers.values() {
-            let Some(matches) = matcher.matches() else { return Subscriptions::Unknown };
-            topics.extend(matches.iter().map(|(_, name)| TopicName::from(&**name)));
-        }
-        Subscriptions::Topics(topics)
+        let matched = self.members.matchers.values().map(|matcher| Some(matcher.matches()?.names.clone()));
+        let sets = matched.chain([Some(Arc::new(named.cloned().collect()))]);
+        sets.collect::<Option<_>>().map_or(Subscriptions::Unknown, Subscriptions::Topics)
     }
 }

@@ -1,5 +1,6 @@
 //! Subscriptions by pattern. Matching takes linear time, and its work is counted so that it can be cut into steps.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use regex_automata::Anchored;
@@ -11,6 +12,7 @@ use regex_syntax::hir::translate::TranslatorBuilder;
 use regex_syntax::hir::{Hir, Look};
 
 use crate::cluster::Image;
+use crate::coordinator::group::ids::TopicName;
 use crate::coordinator::group::limits::{AUTOMATON_MAX_BYTES, PATTERN_MAX_BYTES};
 use crate::runtime::clock::Moment;
 use crate::wire::{ErrorCode, Refusal, TopicId};
@@ -20,6 +22,8 @@ pub const SCAN_STEP_WORK: usize = 100_000;
 
 /// Finding the next topic.
 const TOPIC_WORK: usize = 20;
+/// Keeping one that matches.
+const MATCH_WORK: usize = 40;
 const COMPILE_WORK_PER_STATE: usize = 20;
 
 /// After a scan, the next waits this many times as long as it took.
@@ -118,7 +122,11 @@ fn unquote(mut text: &str) -> String {
     plain + text
 }
 
-type Matches = Vec<(TopicId, Arc<str>)>;
+#[derive(Default)]
+pub struct Matches {
+    pub ids: BTreeSet<TopicId>,
+    pub names: Arc<BTreeSet<TopicName>>,
+}
 
 /// A pattern and the topics that it matches. They are not stored: each coordinator finds them for itself.
 pub struct Matcher {
@@ -156,7 +164,7 @@ impl Matcher {
     pub fn follow(&mut self, topics_version: u64, now: Moment) {
         if self.scan.is_none() && self.version != Some(topics_version) && now >= self.rests_until {
             self.version = Some(topics_version);
-            self.scan = Some(Scan { pattern: None, began_at: now, next_name: "".into(), matches: Vec::new() });
+            self.scan = Some(Scan { pattern: None, began_at: now, next_name: "".into(), matches: Matches::default() });
         }
     }
 
@@ -175,7 +183,9 @@ impl Matcher {
             }
             *work = work.saturating_sub(TOPIC_WORK);
             if pattern.matches(&topic.name, work) == Some(true) {
-                scan.matches.push((topic.id, topic.name.clone()));
+                *work = work.saturating_sub(MATCH_WORK);
+                scan.matches.ids.insert(topic.id);
+                Arc::make_mut(&mut scan.matches.names).insert((*topic.name).into());
             }
         }
         self.rests_until = now + now.since(scan.began_at) * REST_FACTOR;

@@ -90,13 +90,18 @@ impl ConsumerGroup {
         let (mut topics, mut lookups) = (Topics::new(), 0);
         for (class, subscription) in self.members.by_subscription().keys().enumerate() {
             let matches = self.members.matchers.get(subscription).and_then(|matcher| matcher.matches());
-            let matched = matches.into_iter().flatten().map(|(id, _)| image.topic_by_id(*id));
-            let named = subscription.names.iter().map(|name| image.topic(name.as_str()));
-            for topic in named.chain(matched).inspect(|_| lookups += 1).flatten() {
-                let partition_count = topic.partition_count() as usize;
-                let entry = topics.entry(topic.id).or_insert(SubscribedTopic { partition_count, classes: Vec::new() });
-                if entry.classes.last() != Some(&class) {
-                    entry.classes.push(class);
+            let matched = matches.into_iter().flat_map(|matches| matches.ids.iter().map(|id| Some(*id)));
+            let named = subscription.names.iter().map(|name| Some(image.topic(name.as_str())?.id));
+            for id in named.chain(matched).inspect(|_| lookups += 1).flatten() {
+                match topics.get_mut(&id) {
+                    Some(topic) if topic.classes.last() == Some(&class) => {}
+                    Some(topic) => topic.classes.push(class),
+                    None => topics.extend(image.topic_by_id(id).map(|topic| {
+                        (
+                            id,
+                            SubscribedTopic { partition_count: topic.partition_count() as usize, classes: vec![class] },
+                        )
+                    })),
                 }
             }
         }
