@@ -3,6 +3,7 @@
 mod bad_input;
 mod cluster;
 mod configs;
+mod consumer_groups;
 mod coordinating;
 mod durability;
 mod fetch;

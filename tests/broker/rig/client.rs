@@ -35,7 +35,7 @@ impl From<&BorrowedMessage<'_>> for Seen {
 }
 
 impl Broker {
-    fn client_config(&self, defaults: Settings, settings: Settings) -> ClientConfig {
+    pub fn client_config(&self, defaults: Settings, settings: Settings) -> ClientConfig {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", self.port.address.to_string());
         for (key, value) in defaults.iter().chain(settings) {

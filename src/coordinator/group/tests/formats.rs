@@ -1,8 +1,12 @@
 //! The expected bytes are what Kafka 4.3.1's own serializer gives for the same values.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use bytes::Bytes;
 
 use super::rig::*;
+use crate::config::Assignor;
 
 fn from_hex(text: &str) -> Vec<u8> {
     let digits = text.replace(' ', "");
@@ -84,4 +88,61 @@ fn unknown_kind_of_record_is_skipped_and_unknown_version_is_an_error() {
     assert_eq!(Groups::decode(from_hex("0063").into(), Some("anything".into())).unwrap(), None);
     let error = Groups::decode(from_hex("0002 000167").into(), Some(from_hex("0063").into())).unwrap_err();
     assert!(error.to_string().contains("version 99"));
+}
+
+#[test]
+fn consumer_groups_are_stored_as_kafka_stores_them() {
+    let check = |record, key, value| assert_format(GroupRecord::Consumer("g".into(), record), key, value);
+    let partition = |index| (TopicId(1 << 64 | 2), PartitionIndex(index));
+    let epoch = GroupEpoch { epoch: Epoch(7), topics_hash: 9 };
+    check(ConsumerRecord::Epoch(Some(epoch)), "0003 000167", Some("0000 00000007 010008 0000000000000009"));
+    let target = TargetEpoch { epoch: Epoch(7), assigned_at_ms: Some(1000) };
+    check(ConsumerRecord::TargetEpoch(Some(target)), "0006 000167", Some("0000 00000007 010008 00000000000003e8"));
+    check(
+        ConsumerRecord::Target("m".into(), Some([partition(0), partition(3)].into())),
+        "0007 000167 00016d",
+        Some("0000 02 00000000000000010000000000000002 03 00000000 00000003 00 00"),
+    );
+    let progress = Progress {
+        epoch: Some(Epoch(7)),
+        previous_epoch: Epoch(6),
+        stage: Stage::Revoking,
+        assigned: [(partition(0), Epoch(5)), (partition(3), Epoch(7))].into(),
+        revoking: [(partition(1), Epoch(4))].into(),
+    };
+    check(
+        ConsumerRecord::Progress("m".into(), Some(progress)),
+        "0008 000167 00016d",
+        Some(
+            "0000 00000007 00000006 01 \
+             02 00000000000000010000000000000002 03 00000000 00000003 010009 03 00000005 00000007 \
+             02 00000000000000010000000000000002 02 00000001 010005 02 00000004 00",
+        ),
+    );
+    check(ConsumerRecord::Progress("m".into(), None), "0008 000167 00016d", None);
+}
+
+#[test]
+fn members_of_consumer_groups_are_stored_as_kafka_stores_them() {
+    let check = |profile, value| {
+        let record = GroupRecord::Consumer("g".into(), ConsumerRecord::Member("m".into(), Some(profile)));
+        assert_format(record, "0005 000167 00016d", Some(value));
+    };
+    let profile = ConsumerProfile {
+        instance_id: Some("i".into()),
+        rack: Some("r".into()),
+        client_id: "c".into(),
+        client_host: "h".into(),
+        subscription: Subscription { names: Arc::new(["t".into(), "u".into()].into()), pattern: Some("p".into()) },
+        rebalance_timeout: Duration::from_secs(1),
+        assignor: Some(Assignor::Range),
+        classic: None,
+    };
+    check(profile, "0000 0269 0272 0263 0268 03 0274 0275 0270 000003e8 0672616e6765 00");
+    let protocols = [Protocol { name: "a".into(), metadata: "b".into() }].into();
+    let classic = Some(ClassicTerms { session_timeout: Duration::from_secs(1), protocols });
+    check(
+        ConsumerProfile { classic, ..Default::default() },
+        "0000 00 00 01 01 01 01 00000000 00 01000c 01 000003e8 02 0261 0262 00 00",
+    );
 }

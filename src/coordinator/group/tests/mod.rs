@@ -2,8 +2,11 @@
 
 mod admin;
 mod bounds;
+mod catalog;
+mod consumer;
 mod crowd;
 mod expiry;
+mod failovers;
 mod formats;
 mod joining;
 mod offsets;

@@ -132,10 +132,12 @@ impl Rig {
 
     pub fn restart(&mut self) {
         self.loads += 1;
+        let image = self.groups.image.take();
         self.groups = Groups::new(self.config.clone(), self.loads);
         for (key, value) in self.log.clone() {
             self.groups.replay(Groups::decode(key.into(), value.map(Bytes::from)).unwrap().unwrap());
         }
+        image.into_iter().for_each(|image| drop(self.groups.handle_image(&image, self.now)));
         while !self.groups.is_ready() {
             self.groups.handle_loaded(self.now);
         }
