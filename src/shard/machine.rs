@@ -49,7 +49,7 @@ pub enum ShardError {
     )]
     Forced,
     #[error(
-        "the metadata log here holds only part of a snapshot, since it was forced while it was being copied; \
+        "the metadata log here holds only part of a snapshot, since it was being copied when the node stopped; \
          run \"penstock cluster recover\" on another voter, or restore one from a copy"
     )]
     PartialSnapshot,

@@ -1,13 +1,14 @@
 //! Forces partitions that have lost their majority onto the replicas in one stopped node's folder.
 
 use super::ShardError;
-use crate::cluster::{Founding, Replica};
+use super::reads::log_read;
+use crate::cluster::{Founding, MetadataRecord, Replica};
 use crate::partition::{Partition, epoch_of};
 use crate::runtime::clock::Now;
 use crate::runtime::disk::BlockingDisk;
 use crate::runtime::mesh::ShardId;
-use crate::storage::{DataFolder, Limits, Store};
-use crate::wire::{NodeId, Offset, Term, TopicId};
+use crate::storage::{DataFolder, Limits, Read, Records, Store};
+use crate::wire::{self, NodeId, Offset, ReplicaId, Term, TopicId};
 
 /// Nothing is served or cached, so this only sets the size of the journal file that is begun.
 const MEMORY_BYTES: usize = 64 << 20;
@@ -55,6 +56,9 @@ impl Rescue {
                         last_term: group.last_term(),
                         others: group.other_nodes().collect(),
                     };
+                    if survivor.is_metadata && !has_whole_metadata(disk, &mut store, partition.replica(), now)? {
+                        return Err(ShardError::PartialSnapshot);
+                    }
                     chosen.push((partition, survivor));
                 }
             }
@@ -81,5 +85,52 @@ impl Rescue {
             store.settle_journal(disk)?;
         }
         Ok(())
+    }
+}
+
+/// A log that starts with a snapshot is of no use without that snapshot's end, which a full copy may not have reached.
+fn has_whole_metadata(
+    disk: &mut dyn BlockingDisk,
+    store: &mut Store,
+    replica: ReplicaId,
+    now: Now,
+) -> Result<bool, ShardError> {
+    let (start, folder) = (store.log(replica).start_offset(), store.log(replica).name().folder());
+    if start == Offset(0) {
+        return Ok(true);
+    }
+    let (mut next, last) = (start, MetadataRecord::SnapshotEnded { began: start }.encode());
+    loop {
+        let batches = read(disk, store, replica, next, now)?.into_bytes();
+        let records = wire::read_records(batches)
+            .map_err(|refusal| ShardError::Records { folder: folder.clone(), cause: refusal.message })?;
+        let is_last = |record: &wire::Record| {
+            (record.key.as_deref(), record.value.as_deref()) == (Some(&last.0[..]), last.1.as_deref())
+        };
+        match records.last().filter(|record| record.offset >= next) {
+            _ if records.iter().any(is_last) => return Ok(true),
+            Some(record) => next = record.offset + 1,
+            None => return Ok(false),
+        }
+    }
+}
+
+fn read(
+    disk: &mut dyn BlockingDisk,
+    store: &mut Store,
+    replica: ReplicaId,
+    from: Offset,
+    now: Now,
+) -> Result<Records, ShardError> {
+    if let Read::Done(records) = store.read(replica, log_read(from)) {
+        return Ok(records);
+    }
+    loop {
+        if let Some((_, records)) = store.poll_lookup() {
+            return Ok(records?);
+        }
+        while let Some((ticket, op)) = store.poll_op() {
+            store.handle_result(ticket, disk.run(op), now.moment)?;
+        }
     }
 }

@@ -13,6 +13,7 @@ mod isolation;
 mod offsets;
 mod pressure;
 mod produce;
+mod retention;
 mod rig;
 mod staged_offsets;
 mod start;

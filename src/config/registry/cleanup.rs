@@ -73,7 +73,7 @@ const SNAPSHOTS: &[Key] = &[
     long("metadata.log.max.record.bytes.between.snapshots")
         .or("20971520")
         .min(1)
-        .help("The metadata log is snapshotted once it has grown by this much."),
+        .help("The metadata log is snapshotted once it has grown by this much, and by the size of its last snapshot."),
     long("metadata.log.max.snapshot.interval.ms")
         .or("3600000")
         .min(0)

@@ -4,5 +4,6 @@ mod failover;
 mod joining;
 mod load;
 mod recovery;
+mod starts;
 mod strangers;
 mod throttle;

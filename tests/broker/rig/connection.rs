@@ -53,6 +53,7 @@ requests! {
     SyncGroup 3: SyncGroupRequestData => SyncGroupResponseData,
     Heartbeat 3: HeartbeatRequestData => HeartbeatResponseData,
     FindCoordinator 3: FindCoordinatorRequestData => FindCoordinatorResponseData,
+    DeleteRecords 2: DeleteRecordsRequestData => DeleteRecordsResponseData,
     DeleteTopics 5: DeleteTopicsRequestData => DeleteTopicsResponseData,
     DescribeProducers 0: DescribeProducersRequestData => DescribeProducersResponseData,
     WriteTxnMarkers 2: WriteTxnMarkersRequestData => WriteTxnMarkersResponseData,
