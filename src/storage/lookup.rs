@@ -62,7 +62,7 @@ pub struct Records {
     pub memory: SmallVec<[Bytes; 2]>,
     /// Committed batches follow these.
     pub more: bool,
-    /// If the query had an `until`: these end at this offset, or a little before it.
+    /// If the query had an `until`: these end at this offset, or at a gap before it.
     pub end_offset: Option<Offset>,
     /// After `Store::list_aborted`.
     pub aborted: Vec<AbortedRange>,
@@ -108,6 +108,8 @@ pub(super) struct Lookup {
     sought: Sought,
     /// The greatest timestamp of the batches that a scan has passed over for their time alone.
     passed_ms: Option<i64>,
+    /// The position and offset at which the batches end that a scan has taken. The index may know no boundary near it.
+    scanned_end: Option<(u64, Offset)>,
     stage: Stage,
     /// Later segments hold committed batches.
     more_segments: bool,
@@ -128,6 +130,7 @@ impl Lookup {
             query,
             sought,
             passed_ms: None,
+            scanned_end: None,
             stage: Stage::Start,
             more_segments: segment.committed.next_offset < log.high_watermark,
         };
@@ -302,8 +305,10 @@ impl Lookup {
             .filter(|batch| size_bytes + batch.size_bytes <= window.len() && is_readable(batch))
         {
             size_bytes += batch.size_bytes;
+            self.scanned_end = Some((start + size_bytes as u64, batch.next_offset()));
         }
         if size_bytes == 0 && first.size_bytes <= room_bytes {
+            self.scanned_end = Some((start + first.size_bytes as u64, first.next_offset()));
             return self.take_from_file(segment, start..start + first.size_bytes as u64);
         }
         let bytes = Bytes::copy_from_slice(&window[..size_bytes]);
@@ -341,7 +346,9 @@ impl Lookup {
         }
         let more = self.more_segments || end < segment.committed.position;
         let Some(until) = self.query.until else { return Records { more, ..records } };
-        let known = [segment.tail.as_ref().and_then(|tail| tail.offset_from(end)), segment.index.offset_from(end)];
+        let scanned = self.scanned_end.filter(|(position, _)| *position == end).map(|(_, offset)| offset);
+        let known =
+            [scanned, segment.tail.as_ref().and_then(|tail| tail.offset_from(end)), segment.index.offset_from(end)];
         let end_offset = known.into_iter().flatten().fold(until.min(segment.committed.next_offset), Offset::min);
         let is_empty = records.size_bytes() == 0;
         Records {

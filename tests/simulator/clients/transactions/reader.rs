@@ -142,6 +142,13 @@ async fn read(
     };
     let end = batches.next_offset();
     assert!(offset < end && end <= fetched.last_stable_offset, "{route:?} gave {offset}..{end} with {fetched:?}");
+    let overlaps =
+        |range: &AbortedRange| range.marker_offset >= offset && Some(range.first_offset) < fetched.records.end_offset;
+    let is_tight = fetched.records.end_offset == Some(end) || topic == COMPACTED;
+    assert!(
+        is_tight && fetched.records.aborted.iter().all(overlaps),
+        "{route:?} lists too much for {offset}..{end}: {fetched:?}"
+    );
     let shown = filter(batches, &fetched.records.aborted).split_off(&offset);
     let settled =
         world.history.borrow_mut().transactions.note_read((route.partition, topic == COMPACTED), offset..end, &shown);
