@@ -8,7 +8,7 @@ use futures_lite::future;
 use penstock::coordinator::transaction::Producer;
 use penstock::wire::{BatchBuilder, ErrorCode, Offset, ProducerStamp, ValidBatch};
 
-use super::coordinator::PASSING;
+use super::coordinator::{self, PASSING};
 use super::routes;
 use super::session::{self, Session};
 use crate::chance::Chance;
@@ -194,7 +194,11 @@ impl Writer {
             connection.world.sleep(lead).await;
             session.end(connection, false).await
         };
-        let (_written, _aborted) = future::zip(writing, aborting).await;
+        future::zip(writing, aborting).await.0.ok()?;
+        // A new epoch is granted only once every marker has committed.
+        session::init(connection, session.name, self.timeout, None).await.ok()?;
+        let route = if is_offset { coordinator::of_group(connection, session.name).await.ok()? } else { route };
+        assert!(!session.is_open(connection, route).await?, "{number:?} of {session:?} hangs in {route:?}");
         None
     }
 }

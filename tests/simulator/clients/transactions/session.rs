@@ -92,6 +92,17 @@ impl Session {
         Ok(())
     }
 
+    /// Whether the partition's leader has a transaction of this epoch open.
+    pub async fn is_open(self, connection: &Connection, route: Route) -> Option<bool> {
+        let Producer { id, epoch } = self.producer;
+        let asking = connection.ask(route.place, move |shard, reply, now| {
+            shard.when_confirmed([route.replica], now, move |shard, _| {
+                reply.send(matches!(shard.guard(route.replica, id, epoch), Ok(None)))
+            })
+        });
+        asking.await
+    }
+
     async fn check(self, connection: &Connection, route: Route) -> Result<Pass, ErrorCode> {
         let Producer { id, epoch } = self.producer;
         let asking =
