@@ -1,4 +1,4 @@
-//! Unpinned threads for the system calls that can only block, such as directory work.
+//! Unpinned threads for the system calls that can only block, such as directory work, and for long computations.
 
 use std::{io, thread};
 
@@ -6,6 +6,8 @@ use super::reply::Reply;
 
 const THREADS: usize = 4;
 const QUEUE_DEPTH: usize = 256;
+/// On a core that a shard keeps busy, this gives a thread a quarter of the time: it yields, and is never starved.
+const BACKGROUND_NICENESS: i32 = 5;
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -15,10 +17,21 @@ pub struct Workers(async_channel::Sender<Job>);
 impl Workers {
     /// Call it from an unpinned thread, whose affinity the workers inherit. They end with the last handle.
     pub fn start() -> io::Result<Self> {
+        Self::spawn("worker", THREADS, 0)
+    }
+
+    /// The same at a lower priority, for work that no client waits for.
+    pub fn start_in_background(count: usize) -> io::Result<Self> {
+        Self::spawn("background", count, BACKGROUND_NICENESS)
+    }
+
+    fn spawn(name: &str, count: usize, niceness: i32) -> io::Result<Self> {
         let (sender, jobs) = async_channel::bounded::<Job>(QUEUE_DEPTH);
-        for number in 0..THREADS {
+        for number in 0..count {
             let jobs = jobs.clone();
-            thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
+            thread::Builder::new().name(format!("{name}-{number}")).spawn(move || {
+                // Linux keeps a niceness for each thread. One that may not change it works all the same.
+                let _ = rustix::process::nice(niceness);
                 while let Ok(job) = jobs.recv_blocking() {
                     job();
                 }

@@ -149,6 +149,7 @@ impl Node {
         ));
         let incarnation = Incarnation(u64::from_le_bytes(host::random()?));
 
+        let background = Workers::start_in_background(count)?;
         let published = Arc::new(Published::new(Image::new(Arc::clone(&self.config))));
         for (((id, jobs), connections), errands) in ShardId::all(count).zip(jobs).zip(connections).zip(errands) {
             let registry = registry.sub_registry_with_label((Cow::from("shard"), Cow::from(id.to_string())));
@@ -166,6 +167,7 @@ impl Node {
                 memory_bytes: self.resources.shard_memory_bytes,
                 folder: Arc::clone(&self.folder),
                 disk: self.disk.clone(),
+                background: background.clone(),
                 mesh: mesh.clone(),
                 jobs,
                 connections,

@@ -21,6 +21,7 @@ use crate::runtime::clock::Now;
 use crate::runtime::disk::{Disk, DiskSetup};
 use crate::runtime::locked_memory::LockedMemory;
 use crate::runtime::mesh::{Inbox, Mesh, ShardId};
+use crate::runtime::workers::Workers;
 use crate::runtime::{executor, host};
 use crate::shard::{Job, LocalShard, Published, Shard, ShardSetup};
 use crate::storage::DataFolder;
@@ -44,6 +45,7 @@ pub(super) struct ShardThread {
     pub memory_bytes: usize,
     pub folder: Arc<DataFolder>,
     pub disk: DiskSetup,
+    pub background: Workers,
     pub mesh: Mesh<Job>,
     pub jobs: Inbox<Job>,
     pub connections: Inbox<Accepted>,
@@ -68,8 +70,15 @@ impl ShardThread {
         let disk = Disk::start(self.disk.clone()).map_err(|cause| ServeError::of_rings(cause, self.locked_memory))?;
         let transport = Transport::new(id, self.network, self.peer_metrics);
         let surroundings = ShardSurroundings { transport: Rc::clone(&transport), folder: self.folder, disk: self.disk };
-        let local =
-            LocalShard::new(shard, Rc::clone(&disk), self.mesh, self.published, metrics.clone(), Rc::new(surroundings));
+        let local = LocalShard::new(
+            shard,
+            Rc::clone(&disk),
+            self.background,
+            self.mesh,
+            self.published,
+            metrics.clone(),
+            Rc::new(surroundings),
+        );
         transport.start(Box::new(ShardHost(Rc::clone(&local))), self.errands);
         let services = Rc::new(Services {
             disk,

@@ -8,7 +8,7 @@ use super::reads::Reader;
 use crate::replication::Wanted;
 use crate::runtime::clock::{Moment, Now};
 use crate::storage::{Query, Read, Records, Seek, StorageError};
-use crate::wire::{BatchHeader, NodeId, Offset, ReplicaId, StoredBatches};
+use crate::wire::{NodeId, ReplicaId, StoredBatches};
 
 /// A shipment that is not answered by then no longer counts against the window.
 const LOST_AFTER: Duration = Duration::from_secs(2);
@@ -104,7 +104,9 @@ impl Shard {
     ) {
         let batches = read.map_err(|error| self.read_failed(&error)).ok().map(Records::into_bytes).filter(|bytes| {
             let is_sound = |batches: StoredBatches<'_>| {
-                self.starts_soundly(replica, wanted.from, batches) && batches.checksums_match()
+                self.replicas.get(replica).is_some()
+                    && self.store.log(replica).may_hold(wanted.from, batches)
+                    && batches.checksums_match()
             };
             let is_whole = bytes.is_empty() || StoredBatches::parse(bytes).is_some_and(is_sound);
             if !is_whole && self.replicas.get(replica).is_some() {
@@ -120,14 +122,6 @@ impl Shard {
         self.shipper.charge(self.throttle_rates(replica, wanted), size_bytes as f64, now.moment);
         self.metrics.catch_up_bytes.inc_by(size_bytes as u64);
         self.run(replica, now, |partition, env| partition.ship(wanted, batches, env));
-    }
-
-    /// No checksum covers a batch's offset. The first batch of a full copy may begin below the log's start.
-    fn starts_soundly(&self, replica: ReplicaId, from: Offset, batches: StoredBatches<'_>) -> bool {
-        let holds_from = |(first, _): (BatchHeader, _)| (first.base_offset..first.next_offset()).contains(&from);
-        self.replicas.get(replica).is_some()
-            && batches.iter().next().is_some_and(holds_from)
-            && batches.next_offset() <= self.store.log(replica).high_watermark()
     }
 
     /// As in Kafka, a replica that is in sync is never throttled. Nor is one that the majority needs.

@@ -55,6 +55,11 @@ impl Coordinators {
         self.note_needs_of(replica);
     }
 
+    pub fn is_loading(&self, replica: ReplicaId) -> bool {
+        self.groups.get(&replica).is_some_and(|groups| groups.loading_at().is_some())
+            || self.transactions.get(&replica).is_some_and(|transactions| transactions.loading_at().is_some())
+    }
+
     pub fn has_work(&self) -> bool {
         !self.loading.is_empty() || !self.with_effects.is_empty()
     }

@@ -16,7 +16,8 @@ use crate::runtime::disk::{Disk, DiskOp};
 use crate::runtime::executor;
 use crate::runtime::mesh::{Inbox, Mesh, ShardId};
 use crate::runtime::reply::{Answer, Reply};
-use crate::storage::{ShardKey, Sharding, StorageError, Ticket};
+use crate::runtime::workers::Workers;
+use crate::storage::{ShardKey, Sharding, StorageError, Task, Ticket};
 use crate::wire::{DirectoryId, NodeId, PartitionIndex, ReplicaId};
 
 /// Work for another shard.
@@ -53,6 +54,7 @@ pub struct LocalShard {
     pub disk: Rc<Disk>,
     pub published: Arc<Published>,
     shard: RefCell<Shard>,
+    background: Workers,
     mesh: Mesh<Job>,
     metrics: ShardMetrics,
     surroundings: Rc<dyn Surroundings>,
@@ -66,6 +68,7 @@ impl LocalShard {
     pub fn new(
         shard: Shard,
         disk: Rc<Disk>,
+        background: Workers,
         mesh: Mesh<Job>,
         published: Arc<Published>,
         metrics: ShardMetrics,
@@ -78,6 +81,7 @@ impl LocalShard {
             disk,
             published,
             shard: RefCell::new(shard),
+            background,
             mesh,
             metrics,
             surroundings,
@@ -247,7 +251,9 @@ impl LocalShard {
         if let Some(reply) = self.on_closed.borrow_mut().take_if(|_| shard.is_closed()) {
             reply.send(());
         }
+        let task = shard.poll_task();
         drop(shard);
+        task.into_iter().for_each(|task| executor::spawn(Rc::clone(self).compute(task)));
         ops.into_iter().for_each(|(ticket, op)| executor::spawn(Rc::clone(self).carry_out(ticket, op)));
         Ok(())
     }
@@ -268,6 +274,11 @@ impl LocalShard {
                 self.failure.set(Some(error));
             }
         });
+    }
+
+    async fn compute(self: Rc<Self>, task: Task) {
+        let worked = self.background.run(|| Ok(task.run())).await.expect("the threads last as long as their handle");
+        self.enter(|shard, _| shard.handle_worked(worked));
     }
 
     async fn receive(self: Rc<Self>, inbox: Inbox<Job>) {

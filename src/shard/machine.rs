@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::agent::Agent;
 use super::calls::Calls;
 use super::catch_up::Shipper;
+use super::compaction::Compaction;
 use super::confirm::Confirmations;
 use super::coordinators::Coordinators;
 use super::delete_records::Deletions;
@@ -80,6 +81,7 @@ pub struct Shard {
     pub(super) shipper: Shipper,
     pub(super) produces: Produces,
     pub(super) retention: Retention,
+    pub(super) compaction: Compaction,
     pub(super) deletions: Deletions,
     pub(super) confirmations: Confirmations,
     pub(super) coordinators: Coordinators,
@@ -145,6 +147,7 @@ impl Shard {
             shipper: Shipper::default(),
             produces: Produces::default(),
             retention: Retention::default(),
+            compaction: Compaction::default(),
             deletions: Deletions::default(),
             confirmations: Confirmations::default(),
             coordinators: Coordinators::default(),
@@ -188,6 +191,7 @@ impl Shard {
         if self.is_sealed && self.schedule.is_flushed() && !self.replicas.any_proposing() {
             self.store.close();
         }
+        self.advance_compaction(now);
         while let Some(replica) = self.store.poll_checkpoint(now.moment) {
             let producer_expiration = self.producer_expiration();
             let hosted = self.replicas.get_mut(replica).expect("every log has its partition");
@@ -209,6 +213,7 @@ impl Shard {
         (self.replicas.any_proposing() && self.store.can_start_round())
             || self.has_more_lookups
             || self.retention.has_work()
+            || self.has_compaction_work()
             || !self.confirmations.due.is_empty()
             || self.coordinators.has_work()
             || self.calls.has_work()
@@ -225,6 +230,7 @@ impl Shard {
             self.group_timeout(),
             self.shipper.poll_timeout(),
             self.retention.poll_timeout(),
+            self.compaction_timeout(),
             agent,
         ];
         timeouts.into_iter().flatten().min()

@@ -17,9 +17,32 @@ pub struct ShardMetrics {
     pub(super) catch_up_bytes: Counter,
     pub(super) journal_written_bytes: Counter,
     pub(super) journal_flush_seconds: Histogram,
+    pub(super) compaction: CompactionMetrics,
     replicas: Gauge,
     journal_files: Gauge,
     tail_cache_bytes: Gauge,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct CompactionMetrics {
+    pub passes: Counter,
+    pub failures: Counter,
+    pub read_bytes: Counter,
+    pub written_bytes: Counter,
+    pub backlog: Gauge,
+}
+
+impl CompactionMetrics {
+    fn register(registry: &mut Registry) -> Self {
+        let metrics = Self::default();
+        let Self { passes, failures, read_bytes, written_bytes, backlog } = metrics.clone();
+        registry.register("passes", "Passes of compaction that were completed", passes);
+        registry.register("failures", "Passes that met a failed disk or damaged data", failures);
+        registry.register_with_unit("read", "What the passes that have ended read", Unit::Bytes, read_bytes);
+        registry.register_with_unit("written", "What the passes that have ended wrote", Unit::Bytes, written_bytes);
+        registry.register("backlog", "Replicas whose pass is due or under way", backlog);
+        metrics
+    }
 }
 
 impl ShardMetrics {
@@ -31,6 +54,7 @@ impl ShardMetrics {
             catch_up_bytes: Counter::default(),
             journal_written_bytes: Counter::default(),
             journal_flush_seconds: Histogram::new(exponential_buckets(0.000_05, 2.0, 16)),
+            compaction: CompactionMetrics::register(registry.sub_registry_with_prefix("compaction")),
             replicas: Gauge::default(),
             journal_files: Gauge::default(),
             tail_cache_bytes: Gauge::default(),
@@ -45,6 +69,7 @@ impl ShardMetrics {
             replicas,
             journal_files,
             tail_cache_bytes,
+            compaction: _,
         } = metrics.clone();
         registry.register("read_errors", "Reads that met a failed disk or damaged data", read_errors);
         registry.register_with_unit(

@@ -7,6 +7,7 @@ mod agent;
 mod calls;
 mod catch_up;
 mod commits;
+mod compaction;
 mod confirm;
 mod controlling;
 mod coordinators;

@@ -34,7 +34,7 @@ impl Store {
     ) -> Span {
         let log = log_of(&mut self.logs, replica);
         let header = batch.header().at(log.end_offset());
-        let segment_bytes = segment_bytes.min(self.limits.segment_max_bytes);
+        let segment_bytes = log.roll_bytes(segment_bytes, &self.limits);
         if log.must_roll(&header, (header.size_bytes, header.next_offset()), segment_bytes, now.wall_ms) {
             log.roll(&self.root, header.base_offset);
         }
@@ -59,7 +59,8 @@ impl Store {
             log.is_continued_by(first.base_offset, first.next_offset()) && !log.is_resetting(),
             "replica {replica} and its leader agree on their entries"
         );
-        let segment_bytes = segment_bytes.min(self.limits.segment_max_bytes);
+        log.compaction.has_gaps |= batches.skip_any_from(log.end_offset());
+        let segment_bytes = log.roll_bytes(segment_bytes, &self.limits);
         if log.must_roll(&first, (batches.size_bytes(), batches.next_offset()), segment_bytes, now.wall_ms) {
             log.roll(&self.root, batches.base_offset());
         }

@@ -80,8 +80,8 @@ impl TailCache {
     }
 
     /// Starts a little below the budget, so that producers seldom meet it.
-    pub fn evict(&mut self, logs: &mut Logs, flusher: &mut Flusher, limits: &Limits, now: Moment) {
-        let (target_bytes, mut skips) = (limits.tail_cache_bytes / 8 * 7, 0);
+    pub fn evict(&mut self, logs: &mut Logs, flusher: &mut Flusher, limits: &Limits, lent_bytes: usize, now: Moment) {
+        let (target_bytes, mut skips) = ((limits.tail_cache_bytes / 8 * 7).saturating_sub(lent_bytes), 0);
         while skips < SKIPS_PER_PASS
             && let Some(token) = self.tokens.pop_front_if(|token| token.expiry <= now || self.held_bytes > target_bytes)
         {

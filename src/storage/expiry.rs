@@ -90,6 +90,8 @@ impl Store {
         if let Some(Reset::Wanted(start)) = log.leaving.reset {
             (log.marks.start, log.high_watermark, count) = (start, start, log.segments.len());
             (log.leaving.noted, log.leaving.reset) = (Offset(0), Some(Reset::Begun));
+            log.compaction.forget();
+            self.compactor.abandon(replica);
             log.aborted.clear();
         }
         let mut doomed = Vec::new();

@@ -49,6 +49,8 @@ pub(super) struct Snapshot {
     doomed: Vec<Offset>,
     is_reset: bool,
     aborted: Filing,
+    /// What is done once it is durable, last first.
+    pub sequel: Vec<DiskOp>,
     /// The oldest journal file that holds anything after `applied`, or may come to.
     pin: FileNumber,
     /// Batches that are not committed, and have moved on in the journal along with it.
@@ -99,7 +101,8 @@ impl Flush {
     /// `closing` also closes the last segment.
     pub fn checkpoint(replica: ReplicaId, log: &Log, snapshot: Snapshot, closing: bool) -> Self {
         let targets = log.committed_segments().enumerate().filter_map(|(number, segment)| {
-            let (end, close) = (segment.committed.position, closing || number + 1 < snapshot.ends.len());
+            let (end, close) =
+                (segment.committed.position, closing || segment.is_sealed || number + 1 < snapshot.ends.len());
             let settled =
                 segment.on_disk.written == end && segment.on_disk.flushed && (segment.on_disk.exact || !close);
             (!settled).then_some(Target { segment: segment.base_offset, end, close })
@@ -212,6 +215,10 @@ impl Flush {
                 self.awaited = Some(Awaited::Removal);
                 return Step::Disk(op);
             }
+            if let Some(op) = snapshot.sequel.pop() {
+                return Step::Disk(op);
+            }
+            log.checkpoint_count += 1;
             journal.unpin(self.replica, log.pin);
             (log.pin, log.checkpoint_bytes) = (snapshot.pin, size_bytes + snapshot.carried_bytes);
             journal.pin(self.replica, log.pin);
@@ -279,6 +286,7 @@ impl Snapshot {
             doomed,
             is_reset: log.leaving.reset == Some(Reset::Begun),
             aborted,
+            sequel: Vec::new(),
             pin,
             carried_bytes: if pin > log.pin { log.uncommitted_bytes() } else { 0 },
             journaled_bytes: None,
@@ -294,6 +302,7 @@ impl Snapshot {
                 base_offset: segment.base_offset,
                 end: *end,
                 times: segment.times,
+                generation: segment.generation,
                 exact,
                 filed_index_entries,
             }
@@ -305,6 +314,7 @@ impl Snapshot {
             marks: self.marks,
             doomed: self.doomed.clone(),
             is_reset: self.is_reset,
+            compaction: log.compaction.clone(),
             aborted: self.aborted.recorded(log),
         };
         let before = journal.pending_bytes();

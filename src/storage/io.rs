@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::LookupId;
+use super::compaction::Purpose;
 use crate::runtime::disk::{DiskError, DiskOp, DiskReply};
 use crate::wire::ReplicaId;
 
@@ -28,6 +29,7 @@ pub(super) enum Requester {
     Lookup(LookupId),
     Aborted(LookupId),
     Removal,
+    Compaction(Purpose),
 }
 
 /// Bounded, since each requester has one operation out at a time and the requesters are bounded.

@@ -26,6 +26,13 @@ pub struct Limits {
     pub index_cache_bytes: usize,
     /// How long a segment stays once it is below its log's start, for the responses that are being sent from it.
     pub removal_delay: Duration,
+    /// For the keys of one pass of compaction. The tail cache lends it.
+    pub compaction_bytes: usize,
+    /// What compaction reads, or gives another thread, at a time.
+    pub compaction_step_bytes: usize,
+    /// The same as `segment_max_bytes` for the coordinators' topics, but compaction merges past it. A coordinator
+    /// loads its whole open segment, which is never compacted.
+    pub internal_segment_bytes: u64,
 }
 
 impl Limits {
@@ -44,6 +51,9 @@ impl Limits {
             index_interval_bytes: 64 << 10,
             index_cache_bytes: memory_bytes / 32,
             removal_delay: Duration::from_secs(5),
+            compaction_bytes: memory_bytes / 8,
+            compaction_step_bytes: (memory_bytes / 256).min(2 << 20),
+            internal_segment_bytes: 2 << 20,
         }
     }
 }

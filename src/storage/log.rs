@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
-use super::Marks;
 use super::aborted::Aborted;
+use super::compaction::Progress;
 use super::expiry::Leaving;
 use super::journal::FileNumber;
 use super::journal::record::{LogName, Place, Vote};
@@ -13,7 +13,9 @@ use super::lookup::Sought;
 use super::retention::SegmentAge;
 use super::segment::{Cursor, Segment};
 use super::tail::Tail;
-use crate::wire::{BatchHeader, Offset, ReplicaId};
+use super::{Limits, Marks};
+use crate::cluster::is_internal_topic;
+use crate::wire::{BatchHeader, Offset, ReplicaId, StoredBatches};
 
 /// Replica ids are the controller's choice, so no client can steer this map.
 pub(super) type Logs = FxHashMap<ReplicaId, Box<Log>>;
@@ -56,6 +58,9 @@ pub struct Log {
     pub(super) segments: Vec<Segment>,
     pub(super) leaving: Leaving,
     pub(super) segment_age: SegmentAge,
+    pub(super) compaction: Progress,
+    /// Whether it is a partition of a coordinator's topic.
+    is_internal: bool,
     pub(super) high_watermark: Offset,
     pub(super) vote: Vote,
     pub(super) aborted: Aborted,
@@ -64,11 +69,16 @@ pub struct Log {
     /// The oldest journal file that its recovery needs.
     pub(super) pin: FileNumber,
     pub(super) checkpoint_bytes: usize,
+    /// How many have been completed in this run.
+    pub(super) checkpoint_count: u64,
 }
 
 impl Log {
     pub(super) fn new(name: LogName, marks: Marks, pin: FileNumber) -> Self {
         Self {
+            is_internal: is_internal_topic(&name.topic),
+            compaction: Progress::default(),
+            checkpoint_count: 0,
             name,
             marks,
             segments: Vec::new(),
@@ -106,6 +116,13 @@ impl Log {
         base_offset >= self.end_offset() || (self.segments.is_empty() && next_offset > self.marks.start)
     }
 
+    /// Whether batches that were read from an offset may be those that follow it. No checksum covers a batch's offset.
+    pub fn may_hold(&self, from: Offset, batches: StoredBatches<'_>) -> bool {
+        batches.iter().next().is_some_and(|(first, _)| first.next_offset() > from)
+            && batches.next_offset() <= self.high_watermark
+            && (self.compaction.has_gaps || !batches.skip_any_from(from))
+    }
+
     /// The end of the committed batches.
     pub fn high_watermark(&self) -> Offset {
         self.high_watermark
@@ -128,6 +145,21 @@ impl Log {
 
     pub(super) fn live_segments(&self) -> &[Segment] {
         &self.segments[self.expired_count()..]
+    }
+
+    /// The live segments that take no more batches, and whose files are complete.
+    pub(super) fn closed_segments(&self) -> impl Iterator<Item = &Segment> {
+        self.live_segments().iter().take_while(|segment| {
+            (segment.is_sealed || segment.end.next_offset < self.high_watermark)
+                && segment.on_disk.exact
+                && segment.on_disk.written == segment.end.position
+        })
+    }
+
+    /// The size at which it rolls, if its topic allows `segment_bytes`.
+    pub(super) fn roll_bytes(&self, segment_bytes: u64, limits: &Limits) -> u64 {
+        let most_bytes = segment_bytes.min(limits.segment_max_bytes);
+        if self.is_internal { most_bytes.min(limits.internal_segment_bytes) } else { most_bytes }
     }
 
     /// The segments with committed batches that end after an offset.
@@ -192,6 +224,7 @@ impl Log {
             last.end.position + size_bytes as u64 > segment_bytes
                 || next_offset - last.base_offset > i64::from(i32::MAX)
                 || last.end.next_offset <= self.marks.start
+                || last.is_sealed
                 || self.is_too_old_for(last, first, wall_ms)
         })
     }

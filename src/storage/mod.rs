@@ -6,6 +6,7 @@
 mod aborted;
 mod appends;
 mod cache;
+mod compaction;
 mod error;
 mod expiry;
 mod flush;
@@ -29,6 +30,7 @@ mod store;
 mod tail;
 
 pub use appends::EntryBody;
+pub use compaction::{Outcome, Report, Secret, Task, Terms, Worked};
 pub use error::StorageError;
 pub use folder::{DataFolder, ShardKey, Sharding};
 pub use io::Ticket;

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 
+use super::compaction::settle_drafts;
 use super::journal::record::{Checkpoint, Entry, EntryId, Place, Shipment, Vote};
 use super::journal::{FileNumber, Journal, JournalHome};
 use super::log::{Log, Span};
@@ -79,7 +80,7 @@ impl Store {
         history: History,
         now: Moment,
     ) -> Result<Option<RecoveredLog>, StorageError> {
-        let Checkpoint { name, applied, marks, segments, doomed, aborted, .. } = checkpoint.fields;
+        let Checkpoint { name, applied, marks, segments, doomed, compaction, aborted, .. } = checkpoint.fields;
         let mut log = Log::new(name, marks, checkpoint.file);
         (log.leaving.doomed, log.aborted) = (doomed, aborted);
         let folder = log.folder(&self.root);
@@ -88,6 +89,8 @@ impl Store {
         log.checkpoint_bytes =
             checkpoint.payload.len() + size_of_val(&segments[..]) + log.aborted.size_bytes() + size_of::<Checkpoint>();
 
+        log.compaction = compaction;
+        settle_drafts(disk, &mut log, &folder)?;
         if let Some(last_block) = history.last_block {
             let Some(repair) = repair_last_block(&mut log, &last_block) else { return Ok(None) };
             disk.run(repair)?;
@@ -132,6 +135,7 @@ impl Store {
         if let Some(place) = place {
             let batches = StoredBatches::parse(&step.payload)
                 .filter(|batches| log.is_continued_by(batches.base_offset(), batches.next_offset()))?;
+            log.compaction.has_gaps |= batches.skip_any_from(log.end_offset());
             if place.position == 0 && place.segment == batches.base_offset() {
                 log.roll(&self.root, place.segment);
             }

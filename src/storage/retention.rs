@@ -58,6 +58,6 @@ pub(super) fn time_of(batch: &BatchHeader, wall_ms: i64) -> i64 {
     if batch.max_timestamp_ms < 0 { wall_ms } else { batch.max_timestamp_ms }
 }
 
-fn millis(duration: Duration) -> i64 {
+pub(super) fn millis(duration: Duration) -> i64 {
     i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::compaction::Generation;
 use super::index::Index;
 use super::journal::record::SegmentState;
 use super::retention::time_of;
@@ -69,6 +70,10 @@ pub(super) struct Segment {
     pub end: Cursor,
     pub committed: Cursor,
     pub times: Times,
+    /// Set if compaction wrote it.
+    pub generation: Option<Generation>,
+    /// It takes no more batches, even as its log's last.
+    pub is_sealed: bool,
     pub on_disk: FileState,
     pub index: Index,
     /// Holds at least every byte that is not written.
@@ -85,10 +90,20 @@ impl Segment {
             end: start,
             committed: start,
             times: Times::default(),
+            generation: None,
+            is_sealed: false,
             on_disk: FileState::default(),
             index: Index::default(),
             tail: None,
         }
+    }
+
+    /// For a file that is still under its draft's name.
+    pub fn rewritten(folder: &Path, base_offset: Offset, generation: Generation) -> Self {
+        let segment = Self::new(folder, base_offset);
+        let (draft_path, path) = (generation.draft_path(folder, base_offset), segment.file.path().to_owned());
+        let file = FileRef::renamed(draft_path, path, Access::Segment);
+        Self { file, generation: Some(generation), is_sealed: true, ..segment }
     }
 
     pub fn recovered(folder: &Path, state: &SegmentState) -> Self {
@@ -97,6 +112,8 @@ impl Segment {
             end: state.end,
             committed: state.end,
             times: state.times,
+            generation: state.generation,
+            is_sealed: state.generation.is_some(),
             on_disk: FileState {
                 exists: true,
                 named: true,
@@ -116,7 +133,7 @@ impl Segment {
         }
         self.times.appended_ms = wall_ms;
         self.index.note_appended(self.end, index_interval_bytes);
-        self.tail.get_or_insert_with(|| Box::new(Tail::new(self.end.position))).append(batch.base_offset, pieces);
+        self.tail.get_or_insert_with(|| Box::new(Tail::new(self.end.position))).append(self.end.next_offset, pieces);
         self.end = self.end.past(batch);
     }
 
@@ -155,6 +172,7 @@ impl Segment {
     }
 
     pub fn index_seed(&self, replica: ReplicaId) -> u32 {
-        crc32c::crc32c_append(crc32c::crc32c(&replica.0.to_le_bytes()), &self.base_offset.0.to_le_bytes())
+        let words = [replica.0, self.base_offset.0 as u64, self.generation.map_or(0, |generation| generation.0)];
+        crc32c::crc32c(words.map(u64::to_le_bytes).as_flattened())
     }
 }

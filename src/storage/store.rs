@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::aborted::{AbortedReads, Filing};
 use super::appends::log_of;
 use super::cache::TailCache;
+use super::compaction::Compactor;
 use super::expiry::Expiry;
 use super::flush::{Flush, Snapshot};
 use super::flusher::{Flusher, Surroundings};
@@ -29,9 +30,10 @@ pub struct Store {
     pub(super) flusher: Flusher,
     pub(super) removals: Removals,
     pub(super) expiry: Expiry,
+    pub(super) compactor: Compactor,
     pub(super) lookups: Lookups,
     pub(super) aborted_reads: AbortedReads,
-    outbox: Outbox,
+    pub(super) outbox: Outbox,
     /// What leaders have appended since the last round could start, and will put in the next.
     pub(super) gathered_bytes: usize,
     /// Logs that pin a file before this one have been asked for a checkpoint.
@@ -50,6 +52,7 @@ impl Store {
             flusher: Flusher::default(),
             removals: Removals::default(),
             expiry: Expiry::default(),
+            compactor: Compactor::default(),
             lookups: Lookups::default(),
             outbox: Outbox::default(),
             aborted_reads: AbortedReads::default(),
@@ -152,7 +155,7 @@ impl Store {
     /// Does the background work that is due, up to the next log that needs [`Self::checkpoint`], which must follow.
     pub fn poll_checkpoint(&mut self, now: Moment) -> Option<ReplicaId> {
         if !self.removals.is_idle() {
-            let quiet = !self.flusher.has_orphans(&self.logs);
+            let quiet = !self.flusher.has_orphans(&self.logs) && !self.compactor.has_orphans(&self.logs);
             if self.removals.advance(&mut self.journal, &self.root, quiet, &mut self.outbox) {
                 self.flusher.unpark();
             }
@@ -164,7 +167,8 @@ impl Store {
         }
         if !self.closing {
             self.expiry.advance(&mut self.logs, &mut self.flusher, &self.limits, now);
-            self.cache.evict(&mut self.logs, &mut self.flusher, &self.limits, now);
+            let lent_bytes = self.compactor.memory_bytes();
+            self.cache.evict(&mut self.logs, &mut self.flusher, &self.limits, lent_bytes, now);
         }
         let Self { logs, journal, removals, outbox, root, limits, .. } = self;
         self.flusher.advance(&mut Surroundings { logs, journal, removals, outbox, root, limits })
@@ -174,10 +178,12 @@ impl Store {
     /// journal file with something of this log that is not committed.
     pub fn checkpoint(&mut self, replica: ReplicaId, applied: EntryId, state: Vec<u8>, needed: Option<FileNumber>) {
         let pin = needed.unwrap_or(self.journal.current_file());
-        let (doomed, has_more) = self.shed_segments(replica);
+        let (mut doomed, has_more) = self.shed_segments(replica);
+        let sequel = self.swap_segments(replica, &mut doomed);
         let (log, is_followed) = (log_of(&mut self.logs, replica), has_more || !doomed.is_empty());
         let aborted = Filing::new(replica, log, self.limits.aborted_per_block);
-        let snapshot = Snapshot::new(log, applied, state, pin, doomed, aborted);
+        let mut snapshot = Snapshot::new(log, applied, state, pin, doomed, aborted);
+        snapshot.sequel = sequel;
         self.flusher.begin(replica, Flush::checkpoint(replica, log, snapshot, self.closing));
         if is_followed {
             self.flusher.request_checkpoint(replica);
@@ -216,7 +222,9 @@ impl Store {
     }
 
     pub fn poll_timeout(&self) -> Option<Moment> {
-        let background = [self.cache.poll_timeout(), self.expiry.poll_timeout()].into_iter().flatten();
+        let background = [self.cache.poll_timeout(), self.expiry.poll_timeout(), self.compactor.poll_timeout()]
+            .into_iter()
+            .flatten();
         background.filter(|_| !self.closing).chain(self.journal.poll_timeout()).min()
     }
 
@@ -234,6 +242,7 @@ impl Store {
                 self.lookups.handle_result(id, result, &mut self.logs, &self.limits, &mut self.outbox)
             }
             Requester::Aborted(id) => self.aborted_reads.handle_result(id, result, &self.logs, &self.root),
+            Requester::Compaction(purpose) => self.compactor.handle_result(purpose, result)?,
             Requester::Round => result.map(|_| self.journal.handle_round_written(now))?,
             Requester::SpareFile => result.map(|_| self.journal.handle_spare_step_done())?,
             Requester::Marker => result.map(|_| self.journal.handle_marker_moved())?,
@@ -251,6 +260,10 @@ impl Store {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.closing && self.flusher.is_idle() && self.removals.is_idle() && self.journal.is_settled()
+        self.closing
+            && self.flusher.is_idle()
+            && self.compactor.is_idle()
+            && self.removals.is_idle()
+            && self.journal.is_settled()
     }
 }

@@ -16,6 +16,7 @@ const LARGEST_CHUNK_BYTES: usize = 64 << 10;
 /// Where a batch starts.
 #[derive(Clone, Copy)]
 struct Mark {
+    /// Where the batch before it ends, so that an offset in a gap leads to the batch after the gap.
     base_offset: Offset,
     position: u64,
 }
@@ -53,7 +54,7 @@ impl Tail {
         self.chunk_bytes + self.marks.capacity() * size_of::<Mark>()
     }
 
-    /// Copies in one batch, given in pieces.
+    /// Copies in one batch, given in pieces, that is the first from `base_offset` on.
     pub fn append(&mut self, base_offset: Offset, pieces: [&[u8]; 2]) {
         self.marks.push_back(Mark { base_offset, position: self.end });
         for mut piece in pieces {

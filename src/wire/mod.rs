@@ -10,8 +10,9 @@ mod ids;
 mod rules;
 
 pub use batch::{
-    AbortedRange, BATCH_HEADER_BYTES, BatchBuilder, BatchHeader, BatchRefusal, Marker, MarkerWrite, ProducerStamp,
-    Record, StoredBatches, ValidBatch, find_newest, find_timestamp, read_records, validate,
+    AbortedRange, BATCH_HEADER_BYTES, BatchBuilder, BatchHeader, BatchRefusal, IntactBatch, Keyed, Marker, MarkerWrite,
+    ProducerStamp, Record, SiftBuffers, Sifted, StoredBatches, ValidBatch, find_newest, find_timestamp, read_records,
+    validate,
 };
 pub use error::{ErrorCode, Refusal};
 pub use fetch_response::{FetchEncoder, FetchedPartition};

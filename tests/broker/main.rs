@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod cluster;
+mod compaction;
 mod configs;
 mod consumer_groups;
 mod coordinating;

@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::path::Path;
 
 use penstock::cluster::{Image, METADATA_TOPIC, is_internal_topic};
-use penstock::wire::{self, NodeId, Offset, TopicId};
+use penstock::wire::{self, Marker, NodeId, Offset, Record, StoredBatches, TopicId};
 
-use crate::clients::is_transactional;
-use crate::disk::{Disk, ROOT};
+use crate::clients::{is_compacted, is_transactional};
+use crate::disk::{Disk, ROOT, is_draft};
 use crate::history::{History, PartitionId};
 use crate::world::World;
 
@@ -89,6 +89,11 @@ fn read_logs(disk: &mut Disk, history: &mut History) -> BTreeMap<String, Stored>
     let mut logs = BTreeMap::new();
     for name in disk.list(Path::new(ROOT)) {
         let Some((topic, index)) = name.rsplit_once('-') else { continue };
+        if is_internal_topic(topic) || is_compacted(topic) {
+            let bytes = summary(&compacted_log(disk, &Path::new(ROOT).join(&name)));
+            logs.insert(name, Stored { bytes, owner: None });
+            continue;
+        }
         let segments = segments(disk, &Path::new(ROOT).join(&name));
         let bytes = segments.iter().map(|(_, bytes)| &bytes[..]).collect::<Vec<_>>().concat();
         let mut owner = None;
@@ -101,6 +106,40 @@ fn read_logs(disk: &mut Disk, history: &mut History) -> BTreeMap<String, Stored>
         logs.insert(name, Stored { bytes, owner });
     }
     logs
+}
+
+/// Its segments back to back. Each must hold whole batches that lie after its name and before the next.
+pub fn compacted_log(disk: &mut Disk, folder: &Path) -> Vec<u8> {
+    assert!(!disk.list(folder).iter().any(|name| is_draft(Path::new(name))), "a draft is left in {folder:?}");
+    let (mut log, mut end) = (Vec::new(), Offset(0));
+    for (base_offset, bytes) in segments(disk, folder) {
+        let batches = StoredBatches::parse(&bytes).filter(|batches| batches.checksums_match());
+        let batches = batches.unwrap_or_else(|| panic!("segment {base_offset} of {folder:?} is damaged"));
+        assert!(end <= base_offset && base_offset <= batches.base_offset(), "{base_offset} of {folder:?} is misnamed");
+        end = batches.next_offset();
+        log.extend(bytes);
+    }
+    log
+}
+
+/// What the replicas of a compacted log have in common: its end, and the newest committed record of each key that is set.
+fn summary(log: &[u8]) -> Vec<u8> {
+    let Some(batches) = StoredBatches::parse(log) else { return Vec::new() };
+    let (mut committed, mut open) = (Vec::new(), BTreeMap::<_, Vec<Record>>::new());
+    for (header, batch) in batches.iter() {
+        let records = wire::read_records(batch.to_vec().into()).unwrap();
+        match (Marker::read(&header, batch), header.producer.filter(|_| header.is_transactional())) {
+            (Some(end), _) => {
+                committed.extend(open.remove(&end.producer_id).filter(|_| end.commits).unwrap_or_default())
+            }
+            (None, Some(producer)) => open.entry(producer.id).or_default().extend(records),
+            (None, None) => committed.extend(records),
+        }
+    }
+    committed.sort_by_key(|record| record.offset);
+    let mut newest: BTreeMap<_, _> = committed.iter().map(|record| (&record.key, record)).collect();
+    newest.retain(|_, record| record.value.is_some());
+    format!("{:?}", (batches.next_offset(), newest)).into_bytes()
 }
 
 /// Each with the base offset that its name gives.

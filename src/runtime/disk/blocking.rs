@@ -51,8 +51,9 @@ impl HostDisk {
             (Access::Journal, Purpose::Read) | (Access::Segment, Purpose::Write) => direct,
             _ => 0,
         };
-        let opened =
-            OpenOptions::new().read(true).write(purpose == Purpose::Write).custom_flags(flags).open(file.path())?;
+        let open = |path| OpenOptions::new().read(true).write(purpose == Purpose::Write).custom_flags(flags).open(path);
+        let is_there = |draft: &io::Result<File>| !matches!(draft, Err(error) if error.kind() == ErrorKind::NotFound);
+        let opened = file.draft_path().map(open).filter(is_there).unwrap_or_else(|| open(file.path()))?;
         if file.is_retired() {
             return Err(ErrorKind::NotFound.into());
         }

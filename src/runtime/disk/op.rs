@@ -28,13 +28,24 @@ pub struct FileRef(Arc<Identity>);
 #[derive(Debug)]
 struct Identity {
     path: PathBuf,
+    draft_path: Option<PathBuf>,
     access: Access,
     retired: AtomicBool,
 }
 
 impl FileRef {
     pub fn new(path: PathBuf, access: Access) -> Self {
-        Self(Arc::new(Identity { path, access, retired: AtomicBool::new(false) }))
+        Self(Arc::new(Identity { path, draft_path: None, access, retired: AtomicBool::new(false) }))
+    }
+
+    /// A file that is about to be renamed to `path`, and may be opened at any moment of that.
+    pub fn renamed(draft_path: PathBuf, path: PathBuf, access: Access) -> Self {
+        Self(Arc::new(Identity { path, draft_path: Some(draft_path), access, retired: AtomicBool::new(false) }))
+    }
+
+    /// Where to look first. No other file ever has this name, so if none is there, this one is at its path.
+    pub fn draft_path(&self) -> Option<&Path> {
+        self.0.draft_path.as_deref()
     }
 
     pub fn path(&self) -> &Path {

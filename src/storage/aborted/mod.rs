@@ -17,6 +17,7 @@ pub(super) use block::MAX_RANGES_PER_BLOCK;
 pub(super) use filing::Filing;
 pub(super) use reads::AbortedReads;
 use rkyv::{Archive, Deserialize, Serialize};
+pub(super) use search::Search;
 
 use super::Store;
 use super::appends::log_of;

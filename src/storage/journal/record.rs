@@ -6,6 +6,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::storage::Marks;
 use crate::storage::aborted::Aborted;
+use crate::storage::compaction::{Generation, Progress};
 use crate::storage::segment::{Cursor, Times};
 use crate::wire::{Offset, PartitionIndex, RaftIndex, ReplicaId, Term, TopicId};
 
@@ -92,6 +93,7 @@ pub struct Checkpoint {
     pub doomed: Vec<Offset>,
     /// The log was emptied for a full copy. That cancels every entry and shipment before this record.
     pub is_reset: bool,
+    pub compaction: Progress,
     pub aborted: Aborted,
 }
 
@@ -100,6 +102,7 @@ pub struct SegmentState {
     pub base_offset: Offset,
     pub end: Cursor,
     pub times: Times,
+    pub generation: Option<Generation>,
     /// The file has been cut to `end`.
     pub exact: bool,
     pub filed_index_entries: u32,
@@ -214,6 +217,7 @@ mod tests {
             base_offset: Offset(0),
             end: Cursor::start(Offset(3)),
             times: Times::default(),
+            generation: Some(Generation(7)),
             exact: true,
             filed_index_entries: 1,
         };
@@ -227,6 +231,7 @@ mod tests {
                 marks: Marks::default(),
                 doomed: vec![Offset(0)],
                 is_reset: false,
+                compaction: Progress::default(),
                 aborted: Aborted::default(),
                 segments: vec![segment],
             }),

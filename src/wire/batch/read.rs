@@ -69,7 +69,7 @@ pub fn find_newest(batch: &Bytes, from: Offset) -> Result<Option<(Offset, i64)>,
     Ok(newest)
 }
 
-fn intact_header(bytes: &[u8]) -> Result<BatchHeader, Refusal> {
+pub(super) fn intact_header(bytes: &[u8]) -> Result<BatchHeader, Refusal> {
     let header = BatchHeader::parse(bytes)
         .ok_or_else(|| Refusal::new(ErrorCode::CorruptMessage, "the stored bytes do not start with a batch header"))?;
     match bytes.get(..header.size_bytes) {
@@ -86,7 +86,11 @@ fn expanded_payload(batch: &Bytes, header: &BatchHeader) -> Result<Bytes, Refusa
 }
 
 /// The next record, with the offset and timestamp that a consumer would see.
-fn take_record<'a>(payload: &mut &'a [u8], header: &BatchHeader) -> Result<(Offset, i64, RawRecord<'a>), Refusal> {
+#[inline]
+pub(super) fn take_record<'a>(
+    payload: &mut &'a [u8],
+    header: &BatchHeader,
+) -> Result<(Offset, i64, RawRecord<'a>), Refusal> {
     let record = RawRecord::take(payload).ok_or_else(|| damaged(header, "a record is missing or malformed"))?;
     let timestamp_ms = match header.attributes.timestamp_type() {
         TimestampType::CreateTime => header.base_timestamp_ms.wrapping_add(record.timestamp_delta_ms),
@@ -95,6 +99,6 @@ fn take_record<'a>(payload: &mut &'a [u8], header: &BatchHeader) -> Result<(Offs
     Ok((header.base_offset + record.offset_delta.into(), timestamp_ms, record))
 }
 
-fn damaged(header: &BatchHeader, cause: impl Display) -> Refusal {
+pub(super) fn damaged(header: &BatchHeader, cause: impl Display) -> Refusal {
     Refusal::new(ErrorCode::CorruptMessage, format!("the batch at offset {} is damaged: {cause}", header.base_offset))
 }

@@ -10,17 +10,19 @@ pub struct StoredBatches<'a> {
     bytes: &'a [u8],
     base_offset: Offset,
     next_offset: Offset,
+    has_gaps: bool,
 }
 
 impl<'a> StoredBatches<'a> {
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let base_offset = BatchHeader::parse(bytes)?.base_offset;
-        let (mut rest, mut next_offset) = (bytes, base_offset);
+        let (mut rest, mut next_offset, mut has_gaps) = (bytes, base_offset, false);
         while !rest.is_empty() {
             let header = BatchHeader::parse(rest).filter(|header| header.base_offset >= next_offset)?;
+            has_gaps |= header.base_offset > next_offset;
             (rest, next_offset) = (rest.get(header.size_bytes..)?, header.next_offset());
         }
-        Some(Self { bytes, base_offset, next_offset })
+        Some(Self { bytes, base_offset, next_offset, has_gaps })
     }
 
     pub fn base_offset(self) -> Offset {
@@ -29,6 +31,11 @@ impl<'a> StoredBatches<'a> {
 
     pub fn next_offset(self) -> Offset {
         self.next_offset
+    }
+
+    /// Whether an offset from this one to their end lies in none of them.
+    pub fn skip_any_from(self, offset: Offset) -> bool {
+        self.has_gaps || self.base_offset > offset
     }
 
     pub fn size_bytes(self) -> usize {

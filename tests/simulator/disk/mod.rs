@@ -167,6 +167,8 @@ impl Disk {
 
     fn execute(&mut self, op: &DiskOp) -> io::Result<DiskReply> {
         self.note_marks(op);
+        self.tally.add("drafts renamed", matches!(op, DiskOp::Rename { from, .. } if is_draft(from)).into());
+        self.tally.add("drafts removed", matches!(op, DiskOp::RemoveFile(path) if is_draft(path)).into());
         match op {
             DiskOp::Read { file, position, size_bytes } => {
                 let rest = self.open(file)?.bytes().get(*position as usize..).unwrap_or_default();
@@ -201,7 +203,8 @@ impl Disk {
     }
 
     fn open(&mut self, file: &FileRef) -> io::Result<&mut File> {
-        if file.is_retired() { Err(ErrorKind::NotFound.into()) } else { self.tree.file(file.path()) }
+        let path = file.draft_path().filter(|draft| self.tree.file(draft).is_ok()).unwrap_or(file.path());
+        if file.is_retired() { Err(ErrorKind::NotFound.into()) } else { self.tree.file(path) }
     }
 }
 
@@ -214,6 +217,11 @@ impl BlockingDisk for Disk {
         trace(format_args!("  {} {}{}", self.owner, describe(&op), if result.is_ok() { "" } else { " FAILED" }));
         result.map_err(|cause| op.failed(cause))
     }
+}
+
+/// Whether it is a segment that compaction is writing.
+pub fn is_draft(path: &Path) -> bool {
+    path.extension().is_some_and(|suffix| suffix == "compacted")
 }
 
 /// Without the bytes of a write.

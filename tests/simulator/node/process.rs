@@ -9,7 +9,7 @@ use penstock::runtime::clock::{Moment, Now};
 use penstock::runtime::disk::{Access, BlockingDisk, DiskError, DiskOp, DiskReply};
 use penstock::runtime::mesh::ShardId;
 use penstock::shard::{Message, Shard, ShardError};
-use penstock::storage::{DataFolder, Ticket};
+use penstock::storage::{DataFolder, Task, Ticket};
 use penstock::wire::{LeaderEpoch, NodeId, PartitionIndex, TopicId};
 
 use super::Settings;
@@ -28,6 +28,7 @@ enum Event {
     Disk(Ticket, DiskOp),
     Completion(Ticket, DiskOp, Result<DiskReply, DiskError>),
     StoreFounding(Founding),
+    Task(Task),
 }
 
 /// What can be seen of a process from outside.
@@ -99,6 +100,7 @@ impl Process {
         let core = &mut self.cores[shard.index()];
         match event {
             Event::Job => core.inbox.pop_front().expect("each job has its event")(&mut core.shard, now),
+            Event::Task(task) => core.shard.handle_worked(task.run()),
             Event::Disk(..) | Event::StoreFounding(_) if now.moment < disk.stalled_until => {
                 self.schedule(disk.stalled_until, shard, event);
                 return Ok(());
@@ -145,6 +147,10 @@ impl Process {
         while let Some((ticket, op)) = self.cores[shard.index()].shard.poll_op() {
             self.submit(shard, ticket, op, now);
         }
+        if let Some(task) = self.cores[shard.index()].shard.poll_task() {
+            let due = now.moment + self.settings.disk_delay(&mut self.random);
+            self.schedule(due, shard, Event::Task(task));
+        }
         while let Some((node, lane, message)) = self.cores[shard.index()].shard.poll_peer() {
             self.outputs.push(Output::Sent(shard, node, lane, message));
         }
@@ -162,7 +168,7 @@ impl Process {
     fn submit(&mut self, shard: ShardId, ticket: Ticket, op: DiskOp, now: Now) {
         let in_flight = self.events.iter().filter_map(|(_, event)| match event {
             Event::Disk(_, op) | Event::Completion(_, op, _) => Some(op),
-            Event::Job | Event::StoreFounding(_) => None,
+            Event::Job | Event::StoreFounding(_) | Event::Task(_) => None,
         });
         disk::check_no_overlap(&op, in_flight);
         self.used_files.check_retirement(&op);
@@ -212,13 +218,15 @@ fn check_no_epoch_falls(before: &Image, after: &Image) {
     }
 }
 
-/// Whether its failure must stop the shard. An index is only a cache, and a removed log's files are of no use.
+/// Whether its failure must stop the shard. An index is only a cache, a draft can be made again, and a removed log's
+/// files are of no use.
 fn is_vital(op: &DiskOp) -> bool {
     match op {
         DiskOp::Create(file) | DiskOp::Write { file, .. } | DiskOp::SetLength { file, .. } | DiskOp::Sync(file) => {
-            file.access() != Access::Buffered && !file.is_retired()
+            file.access() != Access::Buffered && !file.is_retired() && !disk::is_draft(file.path())
         }
-        DiskOp::Rename { .. } | DiskOp::RemoveFolder(_) => true,
+        DiskOp::Rename { from, .. } => !disk::is_draft(from),
+        DiskOp::RemoveFolder(_) => true,
         // From here, a removed log's flush of the data folder looks like any other's.
         DiskOp::SyncFolder(folder) => folder.components().any(|name| name.as_os_str() == "journals"),
         // It may be gone already, or its log may be.

@@ -32,6 +32,9 @@ impl Settings {
             index_interval_bytes: random.pick(&[64, 256, 1024, 8192]),
             removal_delay: Duration::from_millis(random.pick(&[0, 2, 500])),
             index_cache_bytes: random.pick(&[256, 4096, 1 << 20]),
+            compaction_bytes: random.pick(&[1, 4, 64]) << 10,
+            compaction_step_bytes: random.pick(&[500, 4096, 1 << 20]),
+            internal_segment_bytes: random.pick(&[1, 4, 1024]) << 10,
         };
         Self {
             shard_count: random.u16(1..=3),

@@ -119,7 +119,7 @@ pub fn suffer(simulation: &mut Simulation) {
 }
 
 /// Counting steps makes it end more often when much is going on.
-fn let_time_pass(simulation: &mut Simulation) {
+pub fn let_time_pass(simulation: &mut Simulation) {
     let (millis, steps) = (simulation.random.pick(&[1, 100, 700, 2500]), simulation.random.magnitude(1500));
     let duration = simulation.random.delay(Duration::from_millis(millis));
     simulation.run_for(duration);
@@ -165,7 +165,7 @@ fn stop_somehow(simulation: &mut Simulation, id: NodeId) {
     simulation.run_until("an orderly stop", |simulation| !simulation.world.node(id).is_running());
 }
 
-fn wipe_a_disk(simulation: &mut Simulation) {
+pub fn wipe_a_disk(simulation: &mut Simulation) {
     let (image, id) = (become_whole(simulation), faults::any_node(simulation));
     let mut assignments = image.all_topics().flat_map(|topic| topic.partitions());
     if !assignments.any(|(_, assignment)| assignment.shown().eq([id])) {

@@ -92,7 +92,7 @@ pub fn live_once(simulation: &mut Simulation) {
     end_life(simulation);
 }
 
-fn change_settings(simulation: &mut Simulation) {
+pub fn change_settings(simulation: &mut Simulation) {
     if simulation.random.one_in(5) {
         let after = Settings::random(&mut simulation.random);
         let before = std::mem::replace(&mut simulation.node().settings, after);
@@ -101,7 +101,7 @@ fn change_settings(simulation: &mut Simulation) {
 }
 
 /// An operation that fails half done and ends the start leaves the disk as a crash would.
-fn cut_start_short(simulation: &mut Simulation) {
+pub fn cut_start_short(simulation: &mut Simulation) {
     let operations = simulation.random.usize(..40);
     simulation.node().disk.mend();
     simulation.node().disk.fail_after(operations);
@@ -129,7 +129,7 @@ fn end_life(simulation: &mut Simulation) {
     crash(simulation);
 }
 
-fn crash(simulation: &mut Simulation) {
+pub fn crash(simulation: &mut Simulation) {
     if simulation.random.bool() {
         simulation.node().kill();
         simulation.tally.count("kills");

@@ -1,6 +1,7 @@
 //! The tests: what is done to a node or a cluster, seed after seed.
 
 mod cluster;
+mod compaction;
 mod crashes;
 mod damage;
 mod faults;

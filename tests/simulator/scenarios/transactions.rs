@@ -27,6 +27,7 @@ const EXPECTED: &[&str] = &[
     "guards broken",
     "markers sent again",
     "producers fenced",
+    "read_committed fetches of compacted batches",
     "reads of aborted ranges",
     "stable offsets read",
     "transactions that stalled and failed",

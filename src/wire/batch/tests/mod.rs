@@ -4,6 +4,7 @@ mod properties;
 mod reading;
 mod refusals;
 mod rewriting;
+mod sifting;
 
 use bytes::Bytes;
 

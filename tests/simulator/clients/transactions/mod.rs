@@ -32,6 +32,10 @@ pub fn is_transactional(topic: &str) -> bool {
     TOPICS.contains(&topic)
 }
 
+pub fn is_compacted(topic: &str) -> bool {
+    topic == COMPACTED
+}
+
 pub fn spawn_transactional(world: &Rc<World>, tasks: &mut Tasks, random: &mut Rng) {
     let (producer_count, slowness) = (random.usize(2..=NAMES.len()), if world.is_cluster() { 40 } else { 1 });
     let mut habits = |rests_ms: &[u64]| {
