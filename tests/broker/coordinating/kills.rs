@@ -50,13 +50,14 @@ fn kills_during_commits_leave_each_transaction_whole() {
 }
 
 #[test]
-fn losing_each_node_during_commits_leaves_each_transaction_whole() {
+fn killing_and_stopping_each_node_during_commits_leaves_each_transaction_whole() {
     let mut cluster = Cluster::of_three();
     cluster.create_topic(TOPIC, PARTITIONS, 3);
     check_under(&cluster.bootstrap_servers(), |await_progress| {
-        for victim in 1..=3 {
+        let endings: [fn(&mut Broker); 2] = [Broker::kill, Broker::stop];
+        for (end, victim) in endings.into_iter().flat_map(|end| [1, 2, 3].map(|victim| (end, victim))) {
             await_progress();
-            cluster.node(victim).kill();
+            end(cluster.node(victim));
             await_progress();
             cluster.node(victim).launch();
             cluster.settled(TOPIC);

@@ -10,21 +10,29 @@ use kacrab_protocol::generated::{
 };
 use penstock::wire::ErrorCode;
 
-use crate::rig::{Broker, Connection, wait_until};
+use crate::rig::{Broker, COMBINED, Cluster, Connection, Discovery, wait_for, wait_until};
 
 fn text(text: &'static str) -> KafkaString {
     KafkaString::from_static(text)
 }
 
-/// A new producer's wish for partition 0 of "orders".
-fn init(connection: &mut Connection, id: &'static str) -> AddPartitionsToTxnTransaction {
+fn find_coordinator(connection: &mut Connection, id: &'static str) -> i32 {
     let find = FindCoordinatorRequestData { key_type: 1, key: text(id), ..Default::default() };
-    wait_until("a coordinator", || connection.call(&find).error_code == 0);
-    let granted = connection.call(&InitProducerIdRequestData {
+    wait_for("a coordinator", || Some(connection.call(&find).node_id).filter(|node| *node >= 0))
+}
+
+fn init_request(id: &'static str) -> InitProducerIdRequestData {
+    InitProducerIdRequestData {
         transactional_id: Some(text(id)),
         transaction_timeout_ms: 600_000,
         ..Default::default()
-    });
+    }
+}
+
+/// A new producer's wish for partition 0 of "orders".
+fn init(connection: &mut Connection, id: &'static str) -> AddPartitionsToTxnTransaction {
+    find_coordinator(connection, id);
+    let granted = connection.call(&init_request(id));
     assert_eq!(granted.error_code, 0);
     AddPartitionsToTxnTransaction {
         transactional_id: text(id),
@@ -91,4 +99,30 @@ fn administrator_finds_a_transaction_by_pattern_and_follows_it_to_its_end() {
     wait_until("the commit to complete", || {
         connection.call(&describe).transaction_states[0].transaction_state.as_str() == "CompleteCommit"
     });
+}
+
+#[test]
+fn coordinator_with_too_few_replicas_in_sync_turns_producers_away_and_still_describes() {
+    let mut cluster = Cluster::prepare(&[COMBINED; 3], Discovery::Voters);
+    for id in 1..=3 {
+        cluster
+            .node(id)
+            .set("transaction.state.log.min.isr", 3)
+            .set("transaction.state.log.num.partitions", 1)
+            .launch();
+    }
+    cluster.wait_for_brokers();
+    find_coordinator(&mut cluster.node(1).connect(), "app");
+    let leader = cluster.settled("__transaction_state")[0].leader_id;
+    let (connection, follower) = (&mut cluster.node(leader).connect(), leader % 3 + 1);
+    wait_until("a producer id", || connection.call(&init_request("app")).error_code == 0);
+
+    cluster.node(follower).kill();
+    cluster.settled("__transaction_state");
+    assert_eq!(connection.call(&init_request("app")).error_code, ErrorCode::NotCoordinator.code());
+    let describe = DescribeTransactionsRequestData { transactional_ids: vec![text("app")], ..Default::default() };
+    assert_eq!(connection.call(&describe).transaction_states[0].transaction_state.as_str(), "Empty");
+
+    cluster.node(follower).launch();
+    wait_until("a producer id", || connection.call(&init_request("app")).error_code == 0);
 }
