@@ -129,6 +129,7 @@ impl Group {
 
     /// After the library's work is done, and with every appended batch proposed if it is handing over.
     pub(super) fn advance_lead(&mut self, env: &mut Env<'_>) {
+        self.give_up_on_removed_successor();
         if !self.is_leader()
             || (self.members().list.len() == 1
                 && self.target.as_ref().is_none_or(|target| Arc::ptr_eq(target, self.members())))
@@ -150,6 +151,15 @@ impl Group {
             self.hand_over(|_| true, env);
         } else {
             self.move_members(env);
+        }
+    }
+
+    /// Its removal may have been under way when the hand-over began, and a group of one has no tick to end that.
+    fn give_up_on_removed_successor(&mut self) {
+        let (members, Some(lead)) = (&self.node.store().members, &mut self.lead) else { return };
+        if lead.handover.take_if(|(successor, _)| !members.contains(*successor)).is_some() {
+            self.has_news = true;
+            self.node.raft.abort_leader_transfer();
         }
     }
 
