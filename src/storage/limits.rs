@@ -52,7 +52,7 @@ impl Limits {
             index_cache_bytes: memory_bytes / 32,
             removal_delay: Duration::from_secs(5),
             compaction_bytes: memory_bytes / 8,
-            compaction_step_bytes: (memory_bytes / 256).min(2 << 20),
+            compaction_step_bytes: (memory_bytes / 256).min(1 << 20),
             internal_segment_bytes: 2 << 20,
         }
     }

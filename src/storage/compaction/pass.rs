@@ -132,6 +132,7 @@ impl Pass {
     /// Goes as far as it can. Without a log, the replica has been removed, and its folder goes with all in it.
     pub fn advance(&mut self, log: Option<&mut Log>, now_ms: i64, requests: &mut Requests) -> Option<Outcome> {
         let Some(log) = log else {
+            self.draft.iter().for_each(FileRef::retire);
             return self.pipeline.release(requests).then_some(Outcome::Abandoned);
         };
         loop {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use fastrand::Rng;
 use penstock::config::Overrides;
-use penstock::controller::{CreateTopics, Layout, NewTopic};
+use penstock::controller::{CreateTopics, Layout, NewTopic, RemoveTopics, TopicRef};
 use penstock::partition::Pass;
 use penstock::runtime::clock::Now;
 use penstock::runtime::reply::Reply;
@@ -35,6 +35,10 @@ const TRANSACTIONAL: ProducerId = ProducerId(2);
 pub struct Table {
     /// Tombstones too, but nothing that was aborted.
     pub records: RefCell<BTreeMap<Offset, Record>>,
+    /// No record lies past it.
+    end: Cell<Offset>,
+    /// How far retention has come, once [`learn_start`] has run.
+    pub start: Cell<Offset>,
     /// Set it to have the keeper end, with no transaction open.
     pub is_closing: Cell<bool>,
 }
@@ -64,8 +68,6 @@ struct Keeper {
     table: Rc<Table>,
     key_count: usize,
     sequences: BTreeMap<ProducerId, i32>,
-    /// No record lies past it.
-    end: Offset,
     transaction_count: i64,
 }
 
@@ -73,8 +75,7 @@ pub async fn keep_table(world: Rc<World>, mut random: Rng, index: i32, table: Rc
     let longest_rest = Duration::from_millis(random.pick(&[1, 5]) * if world.is_cluster() { 30 } else { 1 });
     let (key_count, index) = (random.pick(&[10, 100, 1000]), PartitionIndex(index));
     let habits = Habits { world, random, longest_rest };
-    let (sequences, end) = Default::default();
-    let mut keeper = Keeper { habits, index, table, key_count, sequences, end, transaction_count: 0 };
+    let mut keeper = Keeper { habits, index, table, key_count, sequences: BTreeMap::new(), transaction_count: 0 };
     keeper.create_topic(overrides).await;
     while !keeper.table.is_closing.get() {
         match keeper.habits.random.u8(..10) {
@@ -84,6 +85,20 @@ pub async fn keep_table(world: Rc<World>, mut random: Rng, index: i32, table: Rc
         }
         keeper.habits.rest().await;
     }
+}
+
+/// Once nothing moves any more.
+pub async fn learn_start(world: Rc<World>, mut random: Rng, index: i32, table: Rc<Table>) {
+    let connection = Connection::open(&world).await;
+    let route = connection.image.topic(TOPIC).and_then(|topic| connection.route(topic, PartitionIndex(index)));
+    let scanned = scan(&connection, route.expect("it has a leader"), table.end.get(), &mut random).await;
+    table.start.set(scanned.expect("an idle leader is read to its end").0);
+}
+
+pub async fn remove_topic(world: Rc<World>) {
+    let connection = Connection::open(&world).await;
+    let id = connection.image.topic(TOPIC).expect("the topic exists").id;
+    connection.ask_controller(RemoveTopics(vec![TopicRef::Id(id)])).await.expect("a lone node answers");
 }
 
 impl Keeper {
@@ -137,8 +152,7 @@ impl Keeper {
             shard.produce(Produce { connection, acks_all: true, appends }, reply, now);
         };
         let appended = self.insist(produce).await.appended;
-        assert!(appended.base_offset >= self.end, "{appended:?} is out of order");
-        self.end = appended.next_offset;
+        assert!(appended.base_offset >= self.table.end.replace(appended.next_offset), "{appended:?} is out of order");
         self.habits.world.tally.count("batches acknowledged");
         records.iter_mut().for_each(|record| record.offset = appended.base_offset + record.offset.0);
         records
@@ -190,6 +204,8 @@ impl Keeper {
     /// A reader may pass a value just before it is dropped, and reach its tombstone just after. That cannot happen to
     /// one key twice.
     async fn check(&mut self) -> Option<()> {
+        // A follower hears of the last commit only with its leader's next ping.
+        self.habits.world.sleep(self.habits.longest_rest * 4).await;
         let connection = Connection::open(&self.habits.world).await;
         let (leader, topic) = (self.leader(&connection)?, connection.image.topic(TOPIC)?);
         let node = self.habits.random.choice(topic.assignment(self.index)?.shown().collect::<Vec<_>>())?;
@@ -205,12 +221,12 @@ impl Keeper {
 
     /// The keys that a replica shows although they are deleted. All else must be as it was acknowledged.
     async fn stale_keys(&mut self, connection: &Connection, route: Route) -> Option<BTreeSet<Bytes>> {
-        let read = scan(connection, route, self.end, &mut self.habits.random).await?;
+        let (start, read) = scan(connection, route, self.table.end.get(), &mut self.habits.random).await?;
         for record in &read {
             assert_eq!(self.table.records.borrow().get(&record.offset), Some(record), "read from {route:?}");
         }
         let mut shown = fold(read.iter());
-        for (key, offset) in self.table.offsets() {
+        for (key, offset) in self.table.offsets().into_iter().filter(|(_, offset)| *offset >= start) {
             assert_eq!(shown.remove(&key), Some(offset), "{route:?} has lost the newest value of {key:?}");
         }
         Some(shown.into_keys().collect())
