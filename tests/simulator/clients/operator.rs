@@ -59,7 +59,9 @@ fn brokers(connection: &Connection) -> Vec<NodeId> {
 
 async fn create(habits: &mut Habits, connection: &Connection, name: &str) -> Option<()> {
     let (random, world) = (&mut habits.random, &connection.world);
-    let factor = random.pick(FACTORS).min(world.nodes.ids().filter(|id| world.node(*id).config.is_broker).count());
+    let broker_count = world.nodes.ids().filter(|id| world.node(*id).config.is_broker).count();
+    // Few clusters have five brokers, so those that do make good use of them.
+    let factor = if broker_count == 5 && random.bool() { 5 } else { random.pick(FACTORS).min(broker_count) };
     let layout = Layout::Spread { partitions: Some(random.i32(1..=2)), replication_factor: Some(factor as i16) };
     let mut overrides = trimmer::retention(world, random);
     overrides.insert("min.insync.replicas".into(), random.pick(&["1", "2", "2", "3"]).into());
