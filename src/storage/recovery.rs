@@ -105,6 +105,7 @@ impl Store {
             return Ok(None);
         }
         remove_past_checkpoint(disk, &log, &folder)?;
+        log.aborted.remove_strays(disk, &folder, &steps, self.limits.aborted_per_block)?;
         self.adopt(replica, log);
         let state = Bytes::copy_from_slice(&checkpoint.payload);
         Ok(Some(RecoveredLog { replica, vote: history.vote, state, applied, steps }))

@@ -145,6 +145,11 @@ fn summary(log: &[u8]) -> Vec<u8> {
 /// Each with the base offset that its name gives.
 fn segments(disk: &mut Disk, folder: &Path) -> Vec<(Offset, Vec<u8>)> {
     let names = disk.list(folder);
+    // A file of aborted ranges may reach into the segments after its own, but not past the next file's.
+    let first_segment = names.iter().find_map(|name| name.strip_suffix(".log"));
+    let is_early = |base: &&str| first_segment.is_none_or(|first| *base < first);
+    let early_count = names.iter().filter_map(|name| name.strip_suffix(".aborted")).filter(is_early).count();
+    assert!(early_count <= 1, "aborted ranges have outlived their segments in {folder:?}: {names:?}");
     for name in &names {
         let is_orphan = name.strip_suffix(".marks").is_some_and(|base| !names.contains(&format!("{base}.log")));
         assert!(!is_orphan, "{name} has outlived its segment in {folder:?}");

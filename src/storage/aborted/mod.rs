@@ -8,6 +8,7 @@ mod block;
 mod filing;
 mod reads;
 mod search;
+mod strays;
 #[cfg(test)]
 mod tests;
 
@@ -23,6 +24,8 @@ use super::Store;
 use super::appends::log_of;
 use crate::runtime::disk::{Access, FileRef};
 use crate::wire::{AbortedRange, Offset, ReplicaId};
+
+const SUFFIX: &str = ".aborted";
 
 /// Ranges for this many blocks bring a checkpoint, which files them.
 const BLOCKS_IN_MEMORY: usize = 8;
@@ -85,7 +88,7 @@ impl Aborted {
 }
 
 fn file_of(folder: &Path, segment: Offset) -> FileRef {
-    FileRef::new(folder.join(format!("{:020}.aborted", segment.0)), Access::Buffered)
+    FileRef::new(folder.join(format!("{:020}{SUFFIX}", segment.0)), Access::Buffered)
 }
 
 impl Store {
