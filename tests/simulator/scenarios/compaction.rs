@@ -21,7 +21,8 @@ const LIVES: usize = 16;
 const FAULTS: usize = 8;
 /// Longer than any of the topic's lags.
 const QUIET_SPELL: Duration = Duration::from_secs(3);
-const MAX_SPELLS: usize = 10;
+/// With the least memory and the slowest disk, a log takes dozens of passes of seconds each.
+const MAX_SPELLS: usize = 60;
 
 const EXPECTED: &[&str] =
     &["drafts removed", "drafts renamed", "leaders scanned", "tombstones purged", "transactions aborted"];
