@@ -128,3 +128,82 @@ impl Merging {
         std::iter::from_fn(next).count()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::config::BrokerConfig;
+    use crate::storage::journal::FileNumber;
+    use crate::storage::journal::record::SegmentState;
+    use crate::storage::segment::{Cursor, Times};
+    use crate::storage::{LogName, Marks};
+    use crate::wire::{PartitionIndex, TopicId};
+
+    /// Segment `n` holds ten offsets from `10 n`, written at `1000 n` ms. The last is open.
+    fn log(sizes_bytes: &[u64], clean_offset: i64) -> Log {
+        let name = LogName { topic: "t".into(), topic_id: TopicId(9), partition: PartitionIndex(0), is_witness: false };
+        let mut log = Log::new(name, Marks::default(), FileNumber::default());
+        for (number, &position) in (0..).zip(sizes_bytes) {
+            let (base_offset, time_ms) = (Offset(10 * number), 1000 * number);
+            let end = Cursor { next_offset: base_offset + 10, position, max_timestamp_ms: time_ms };
+            let times = Times { first_ms: time_ms, appended_ms: time_ms };
+            let state = SegmentState { base_offset, end, times, generation: None, exact: true, filed_index_entries: 0 };
+            log.segments.push(Segment::recovered(Path::new("t-0"), &state));
+        }
+        log.high_watermark = log.end_offset();
+        log.compaction.note_pass(Offset(clean_offset), 0, 0);
+        log
+    }
+
+    /// At 10 s.
+    fn plan(log: &Log, stable_offset: i64, keys: &[(&str, &str)]) -> Option<Plan> {
+        let overrides = keys.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect();
+        let config = &TopicConfig::resolve(&BrokerConfig::default(), &overrides);
+        Plan::new(
+            log,
+            &Terms { config, stable_offset: Offset(stable_offset), may_purge: true, now_ms: 10_000 },
+            1 << 30,
+        )
+    }
+
+    fn dirty(log: &Log, stable_offset: i64, keys: &[(&str, &str)]) -> Option<Range<i64>> {
+        plan(log, stable_offset, keys).map(|plan| plan.dirty.start.0..plan.dirty.end.0)
+    }
+
+    #[test]
+    fn pass_stops_before_the_open_segment_an_open_transaction_and_young_records() {
+        let log = log(&[100; 5], 0);
+        assert_eq!(dirty(&log, 50, &[]), Some(0..40));
+        assert_eq!(dirty(&log, 29, &[]), Some(0..20));
+        assert_eq!(dirty(&log, 9, &[]), None);
+        assert_eq!(dirty(&log, 50, &[("min.compaction.lag.ms", "9000")]), Some(0..20));
+    }
+
+    #[test]
+    fn little_that_is_new_waits_for_the_ratio_or_the_greatest_lag() {
+        let log = log(&[600, 400, 9000], 10);
+        assert_eq!(dirty(&log, 30, &[]), None);
+        assert_eq!(dirty(&log, 30, &[("min.cleanable.dirty.ratio", "0.39")]), Some(10..20));
+        assert_eq!(dirty(&log, 30, &[("max.compaction.lag.ms", "9001")]), None);
+        assert_eq!(dirty(&log, 30, &[("max.compaction.lag.ms", "9000")]), Some(10..20));
+    }
+
+    #[test]
+    fn many_small_segments_are_merged_whatever_the_ratio_and_full_ones_are_not() {
+        let keys = [("min.cleanable.dirty.ratio", "1"), ("segment.bytes", "1048576")];
+        assert_eq!(dirty(&log(&[100; 33], 0), 1000, &keys), None);
+        assert_eq!(dirty(&log(&[100; 34], 0), 1000, &keys), Some(0..330));
+        assert_eq!(dirty(&log(&[600_000; 90], 0), 1000, &keys), None);
+    }
+
+    #[test]
+    fn segments_that_retention_would_delete_far_apart_stay_apart() {
+        let first_group = |policy| {
+            let plan = plan(&log(&[100; 9], 0), 90, &[("cleanup.policy", policy), ("retention.ms", "10000")]).unwrap();
+            plan.merging.group_size(&plan.inputs)
+        };
+        assert_eq!(["compact", "compact,delete"].map(first_group), [8, 3]);
+    }
+}
