@@ -13,6 +13,7 @@ use super::Context;
 use super::join_group::as_java_prints;
 use super::mentions::READ_MAX_MENTIONS;
 use crate::config::{Assignor, ConsumerGroupConfig};
+use crate::controller::CatchUp;
 use crate::coordinator::group::{
     Beat, Epoch, GroupId, Heartbeat, InstanceId, Intent, MemberId, Partitions, TEXT_MAX_BYTES, TopicName, by_topic,
 };
@@ -34,8 +35,18 @@ pub async fn handle(context: &Context, request: Request) -> Response {
 async fn ask(context: &Context, request: &Request) -> Result<Beat, Refusal> {
     let client = (&*context.client_id, &*as_java_prints(context.client_host));
     let heartbeat = read(request, context.version, client, &context.image().config().groups.consumer)?;
-    let group_id = GroupId::from(&request.group_id);
-    let asking = context.ask_group(request.group_id.as_str(), move |groups, now, reply| {
+    match send(context, &request.group_id, heartbeat.clone()).await {
+        Err(refusal) if refusal.code == ErrorCode::CoordinatorLoadInProgress => {
+            context.ask_controller(CatchUp).await.map_err(|_| refusal)?;
+            send(context, &request.group_id, Heartbeat { latest_image: Some(context.image()), ..heartbeat }).await
+        }
+        result => result,
+    }
+}
+
+async fn send(context: &Context, name: &KafkaString, heartbeat: Heartbeat) -> Result<Beat, Refusal> {
+    let group_id = GroupId::from(name);
+    let asking = context.ask_group(name.as_str(), move |groups, now, reply| {
         groups.consumer_heartbeat(&group_id, &heartbeat, now, reply)
     });
     asking
@@ -74,6 +85,7 @@ fn read(
         pattern: request.subscribed_topic_regex.as_ref().map(|pattern| pattern.as_str().into()),
         assignor: request.server_assignor.as_ref().map(|name| find_assignor(name.as_str(), config)).transpose()?,
         owned: request.topic_partitions.as_deref().map(read_partitions),
+        latest_image: None,
     })
 }
 

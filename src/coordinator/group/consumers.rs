@@ -141,7 +141,7 @@ impl Groups {
         let (config, topics_version) = (&self.config, self.agenda.topics_version);
         let mut step = Step { now, config, image, topics_version, random: &mut self.random, outcome: &mut draft };
         if let Some(classic) = self.classic.get(group_id).filter(|classic| !classic.roster().is_empty()) {
-            group.adopt(classic, &mut step)?;
+            group.adopt(classic, request.latest_image.as_deref(), &mut step)?;
         }
         let beat = group.heartbeat(request, &mut step)?;
         if self.classic.contains_key(group_id) {

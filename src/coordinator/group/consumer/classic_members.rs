@@ -3,10 +3,10 @@
 //! Each has rounds of its own, with no leader: a heartbeat tells it to join, the join moves it towards its target,
 //! and the sync hands over the assignment. Its generation is its member epoch.
 
-use super::embedded::{self, PROTOCOL_TYPE};
+use super::embedded::{self, Named, PROTOCOL_TYPE};
 use super::fencing::claimed_epoch;
 use super::group::{ConsumerGroup, Step, Timer};
-use super::record::{ClassicTerms, Stage};
+use super::record::{ClassicTerms, ConsumerRecord, Partitions, Progress, Stage, TopicPartition};
 use crate::coordinator::group::classic::{
     Claim, JoinRefusal, JoinRequest, JoinResult, Joined, Leaver, Profile, SyncRequest, SyncResult, Synced,
 };
@@ -30,6 +30,7 @@ impl ConsumerGroup {
         };
         let is_resubscribed = self.enrol(&id, profile, seat.as_ref(), step).map_err(|refusal| refusal.code)?;
         self.keep_up(step);
+        let owned = self.may_own(&id, owned, step);
         self.reconcile(&id, Some(&owned), is_resubscribed, step);
         self.extend_session(&id, step);
         self.start_rebalance_timer(&id, step);
@@ -57,7 +58,8 @@ impl ConsumerGroup {
         if progress.epoch != Some(self.target.epoch) && progress.stage != Stage::Revoking {
             return Err(self.call_to_join(&id, step));
         }
-        let assignment = embedded::write_assignment(&progress.assigned, &terms, step.image);
+        self.withhold_unknown(&id, step);
+        let assignment = embedded::write_assignment(&self.members.progress(&id).assigned, &terms, step.image);
         self.timers.cancel(&Timer::Rebalance(id.clone()));
         self.extend_session(&id, step);
         Ok(Synced { protocol_type: Some(PROTOCOL_TYPE.into()), protocol, assignment })
@@ -86,6 +88,24 @@ impl ConsumerGroup {
 
     pub(super) fn is_classic(&self, id: &MemberId) -> bool {
         self.members.profile(id).is_some_and(|profile| profile.classic.is_some())
+    }
+
+    /// A name that this coordinator does not know may be that of any partition which it does not know.
+    fn may_own(&self, id: &MemberId, Named { mut known, has_unknown }: Named, step: &Step) -> Partitions {
+        if has_unknown {
+            known.extend(self.members.progress(id).held().filter(|held| !embedded::is_known(held, step.image)));
+        }
+        known
+    }
+
+    /// A member cannot be told of a topic whose name is unknown here. Revoking it makes the member ask again.
+    fn withhold_unknown(&mut self, id: &MemberId, step: &mut Step) {
+        let is_unknown = |(topic, _): &TopicPartition| step.image.topic_by_id(*topic).is_none();
+        if self.members.progress(id).assigned.keys().any(is_unknown) {
+            let mut progress = Progress { stage: Stage::Revoking, ..self.members.progress(id).clone() };
+            progress.revoking.extend(progress.assigned.extract_if(.., |partition, _| is_unknown(partition)));
+            self.write(ConsumerRecord::Progress(id.clone(), Some(progress)), step);
+        }
     }
 
     /// The classic members keep a protocol in common, so that the group can go back to them.

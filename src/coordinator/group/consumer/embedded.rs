@@ -8,7 +8,7 @@ use kacrab_protocol::generated::consumer_protocol_assignment::TopicPartition as 
 use kacrab_protocol::generated::{ConsumerProtocolAssignmentData, ConsumerProtocolSubscriptionData};
 use kacrab_protocol::primitives::read_i16;
 
-use super::record::{ClassicTerms, ConsumerProfile, Holdings, Partitions, Subscription, by_topic};
+use super::record::{ClassicTerms, ConsumerProfile, Holdings, Partitions, Subscription, TopicPartition, by_topic};
 use crate::cluster::Image;
 use crate::coordinator::group::classic::Profile;
 use crate::coordinator::group::ids::TopicName;
@@ -19,8 +19,36 @@ pub const PROTOCOL_TYPE: &str = "consumer";
 /// Later versions only add fields, so they can be read as this one.
 const LAST_VERSION: i16 = 3;
 
+/// The partitions that a classic member names, by their topics' ids.
+#[derive(Default)]
+pub struct Named {
+    pub known: Partitions,
+    /// It names others too. They are gone, or else newer than the metadata.
+    pub has_unknown: bool,
+}
+
+impl Named {
+    fn resolve<'a>(topics: impl Iterator<Item = (&'a KafkaString, &'a Vec<i32>)>, image: &Image) -> Self {
+        let mut named = Self::default();
+        for (name, indexes) in topics {
+            let topic = image.topic(name.as_str());
+            for &index in indexes {
+                match topic.filter(|topic| (0..topic.partition_count()).contains(&index)) {
+                    Some(topic) => _ = named.known.insert((topic.id, PartitionIndex(index))),
+                    None => named.has_unknown = true,
+                }
+            }
+        }
+        named
+    }
+}
+
+pub fn is_known((topic, index): &TopicPartition, image: &Image) -> bool {
+    image.topic_by_id(*topic).is_some_and(|topic| index.0 < topic.partition_count())
+}
+
 /// The member in a consumer group's terms, and the partitions that it says it owns.
-pub fn read_member(profile: &Profile, image: &Image) -> Option<(ConsumerProfile, Partitions)> {
+pub fn read_member(profile: &Profile, image: &Image) -> Option<(ConsumerProfile, Named)> {
     let mut metadata = profile.protocols.first()?.metadata.clone();
     let version = read_version(&mut metadata)?;
     let said = ConsumerProtocolSubscriptionData::read(&mut metadata, version).ok()?;
@@ -38,23 +66,22 @@ pub fn read_member(profile: &Profile, image: &Image) -> Option<(ConsumerProfile,
             protocols: profile.protocols[..].into(),
         }),
     };
-    let owned = said.owned_partitions.iter().flat_map(|topic| existing(&topic.topic, &topic.partitions, image));
-    Some((profile, owned.collect()))
+    let owned = said.owned_partitions.iter().map(|topic| (&topic.topic, &topic.partitions));
+    Some((profile, Named::resolve(owned, image)))
 }
 
 /// `None` if it is malformed, or holds data of the client's own assignor, which the coordinator's would lose.
-pub fn read_assignment(mut bytes: Bytes, image: &Image) -> Option<Partitions> {
+pub fn read_assignment(mut bytes: Bytes, image: &Image) -> Option<Named> {
     if bytes.is_empty() {
-        return Some(Partitions::new());
+        return Some(Named::default());
     }
     let version = read_version(&mut bytes)?;
     let assignment = ConsumerProtocolAssignmentData::read(&mut bytes, version).ok()?;
-    let topics = assignment.assigned_partitions.iter();
-    let partitions = topics.flat_map(|topic| existing(&topic.topic, &topic.partitions, image)).collect();
-    assignment.user_data.is_none_or(|data| data.is_empty()).then_some(partitions)
+    let topics = assignment.assigned_partitions.iter().map(|topic| (&topic.topic, &topic.partitions));
+    assignment.user_data.is_none_or(|data| data.is_empty()).then(|| Named::resolve(topics, image))
 }
 
-/// In the version of the member's subscription.
+/// In the version of the member's subscription. A topic that is unknown has no name, and is left out.
 pub fn write_assignment(assigned: &Holdings, terms: &ClassicTerms, image: &Image) -> Bytes {
     let version = terms.protocols.first().and_then(|first| read_version(&mut first.metadata.clone())).unwrap_or(0);
     let topics = by_topic(assigned.keys()).into_iter().filter_map(|(id, partitions)| {
@@ -70,10 +97,4 @@ pub fn write_assignment(assigned: &Holdings, terms: &ClassicTerms, image: &Image
 
 fn read_version(bytes: &mut Bytes) -> Option<i16> {
     read_i16(bytes).ok().filter(|version| *version >= 0).map(|version| version.min(LAST_VERSION))
-}
-
-fn existing(name: &KafkaString, indexes: &[i32], image: &Image) -> Partitions {
-    let Some(topic) = image.topic(name.as_str()) else { return Partitions::new() };
-    let indexes = indexes.iter().filter(|index| (0..topic.partition_count()).contains(index));
-    indexes.map(|index| (topic.id, PartitionIndex(*index))).collect()
 }

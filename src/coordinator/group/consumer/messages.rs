@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::record::{ConsumerProfile, Epoch, Partitions, Subscription};
+use crate::cluster::Image;
 use crate::config::Assignor;
 use crate::coordinator::group::ids::{InstanceId, MemberId, TopicName};
 
@@ -19,7 +20,7 @@ pub enum Intent {
 }
 
 /// What is `None`, but for the ids, has not changed since the member's last heartbeat.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Heartbeat {
     /// The first version lets the coordinator name a member that joins.
     pub member_id: Option<MemberId>,
@@ -34,6 +35,8 @@ pub struct Heartbeat {
     pub pattern: Option<Arc<str>>,
     pub assignor: Option<Assignor>,
     pub owned: Option<Partitions>,
+    /// The metadata as the controller has just confirmed it, for a join that got COORDINATOR_LOAD_IN_PROGRESS.
+    pub latest_image: Option<Arc<Image>>,
 }
 
 impl Heartbeat {

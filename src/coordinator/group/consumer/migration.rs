@@ -3,6 +3,7 @@
 use super::embedded::{self, PROTOCOL_TYPE};
 use super::group::{ConsumerGroup, Step};
 use super::record::{ConsumerRecord, Epoch, GroupEpoch, Holdings, Partitions, Progress, Stage, TargetEpoch};
+use crate::cluster::Image;
 use crate::coordinator::group::classic::ClassicGroup;
 use crate::coordinator::group::ids::Generation;
 use crate::coordinator::group::limits::MEMBERS_MAX_BYTES;
@@ -12,15 +13,24 @@ use crate::wire::{ErrorCode, Refusal};
 
 impl ConsumerGroup {
     /// Takes a classic group's members into this new group.
-    pub fn adopt(&mut self, classic: &ClassicGroup, step: &mut Step) -> Result<(), Refusal> {
+    ///
+    /// A partition that is left out would get a second owner. So one that the coordinator does not know is refused
+    /// with COORDINATOR_LOAD_IN_PROGRESS, unless `latest`, the metadata as the controller has it, shows it to be gone.
+    pub fn adopt(&mut self, classic: &ClassicGroup, latest: Option<&Image>, step: &mut Step) -> Result<(), Refusal> {
         check_upgrade(classic, step)?;
+        let image = latest.unwrap_or(step.image);
         let epoch = Epoch(classic.generation().0);
         for (id, profile, assignment) in classic.roster() {
-            let (profile, owned) = embedded::read_member(profile, step.image)
+            let (profile, owned) = embedded::read_member(profile, image)
                 .ok_or_else(|| no_upgrade("a member's subscription is malformed; stop its members first"))?;
-            let target = embedded::read_assignment(assignment.clone(), step.image).ok_or_else(|| {
-                no_upgrade("its assignor writes data of its own; switch to a built-in one, or stop its members first")
+            let target = embedded::read_assignment(assignment.clone(), image).ok_or_else(|| {
+                no_upgrade("its assignor writes data of its own; switch to range, or stop its members first")
             })?;
+            if latest.is_none() && (owned.has_unknown || target.has_unknown) {
+                let message = "the group reads partitions that its coordinator has not heard of yet; try again";
+                return Err(Refusal::new(ErrorCode::CoordinatorLoadInProgress, message));
+            }
+            let (owned, target) = (owned.known, target.known);
             let since_now = |partitions: &Partitions| partitions.iter().map(|it| (*it, epoch)).collect::<Holdings>();
             // In the midst of a rebalance, a cooperative member reads on in partitions that no assignment lists.
             let revoking = since_now(&(&owned - &target));
@@ -53,6 +63,11 @@ impl ConsumerGroup {
         let (first_id, first) = self.members.iter().next()?;
         let epoch = self.members.progress(first_id).epoch?;
         if self.members.iter().any(|(id, _)| self.members.progress(id).epoch != Some(epoch)) {
+            return None;
+        }
+        // The classic group must name all that they hold, for it may be upgraded again before it has rebalanced.
+        let mut held = self.members.iter().flat_map(|(id, _)| self.members.progress(id).held());
+        if held.any(|(topic, _)| step.image.topic_by_id(*topic).is_none()) {
             return None;
         }
         let protocol = first.classic.as_ref()?.protocols.iter().find(|it| self.members.all_classic_offer(it))?;

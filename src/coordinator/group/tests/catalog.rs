@@ -57,6 +57,7 @@ pub fn join_request(id: &str, names: &[impl AsRef<str>]) -> Heartbeat {
         pattern: None,
         assignor: None,
         owned: Some(Partitions::new()),
+        latest_image: None,
     }
 }
 

@@ -1,4 +1,7 @@
+use std::sync::Arc;
+
 use super::rig::*;
+use crate::cluster::Image;
 
 fn classic(owned: &[i32]) -> Client {
     Client::new().with_metadata(pack_subscription(&["t2"], &partitions("t2", owned)))
@@ -129,4 +132,64 @@ fn classic_members_of_a_consumer_group_must_be_consumers_with_a_protocol_in_comm
     rig.join(&mut classic(&[]));
     let other = Client::new().speaking(&["sticky"]).with_metadata(pack_subscription(&["t2"], &Partitions::new()));
     assert_eq!([other, Client::new()].map(|client| rig.refusal(&client)), [ErrorCode::InconsistentGroupProtocol; 2]);
+}
+
+/// A new coordinator that has not heard of `t2`. Returns the metadata that it lacks.
+fn fail_over_to_laggard(rig: &mut Rig) -> Image {
+    let latest = rig.image();
+    rig.groups.image = Some(Arc::new(image_with(&[])));
+    rig.restart();
+    latest
+}
+
+#[test]
+fn upgrade_on_a_lagging_coordinator_leaves_classic_members_what_they_read() {
+    let mut rig = Rig::for_consumers(&[]);
+    let (old, mut new) = (form_classic(&mut rig, classic(&[]), ""), Consumer::new("new", &["t2"]));
+    let latest = fail_over_to_laggard(&mut rig);
+    assert_eq!((rig.beat(&mut new), rig.heartbeat(&old)), (Err(ErrorCode::CoordinatorLoadInProgress), Ok(())));
+    new.full.latest_image = Some(Arc::new(latest.clone()));
+    rig.accept(&mut new);
+    rig.show(latest);
+    rig.advance(INTERVAL);
+    rig.accept(&mut new);
+    assert_eq!(new.assigned.len(), 0);
+}
+
+#[test]
+fn upgrade_passes_over_a_topic_that_the_controller_shows_to_be_gone() {
+    let mut rig = Rig::for_consumers(&[]);
+    form_classic(&mut rig, classic(&[]), "");
+    rig.change_metadata(removal("t2"));
+    let mut new = Consumer::new("new", &["t2"]);
+    new.full.latest_image = Some(Arc::new(rig.image()));
+    rig.accept(&mut new);
+    assert_eq!(rig.group().members.iter().map(|member| member.held.len()).collect::<Vec<_>>(), [0, 0]);
+}
+
+#[test]
+fn lagging_coordinator_frees_no_partition_that_a_classic_member_still_names() {
+    let mut rig = Rig::for_consumers(&[]);
+    let (mut old, mut new) = (form_classic(&mut rig, classic(&[]), ""), Consumer::new("new", &["t2"]));
+    rig.accept(&mut new);
+    let latest = fail_over_to_laggard(&mut rig);
+    old.request.profile = classic(&[0, 1, 2, 3]).request.profile;
+    rig.join(&mut old);
+    rig.show(latest);
+    rig.advance(INTERVAL);
+    rig.accept(&mut new);
+    assert_eq!(new.assigned.len(), 0);
+}
+
+#[test]
+fn classic_member_that_a_lagging_coordinator_could_not_tell_of_a_topic_gets_it_later() {
+    let mut rig = Rig::for_consumers(&[]);
+    let mut old = form_classic(&mut rig, classic(&[]), "");
+    rig.accept(&mut Consumer::new("new", &["t2"]));
+    rig.join(&mut old);
+    let latest = fail_over_to_laggard(&mut rig);
+    assert_eq!(unpack_assignment(&rig.assignment(&old).unwrap()).len(), 0);
+    rig.show(latest);
+    assert_eq!(rig.heartbeat(&old), Err(ErrorCode::RebalanceInProgress));
+    assert_eq!(rejoin(&mut rig, &mut old, &[]), [0, 1]);
 }

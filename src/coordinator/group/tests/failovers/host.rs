@@ -30,7 +30,11 @@ struct Batch {
 pub struct Host {
     pub groups: Groups,
     pub group_id: GroupId,
+    /// What the controller and the clients know.
     pub image: Arc<Image>,
+    /// Each image so far, and the place of the one that the coordinator has seen.
+    images: Vec<Arc<Image>>,
+    seen: usize,
     pub now: Now,
     pub random: Rng,
     pub is_faulty: bool,
@@ -56,10 +60,13 @@ impl Host {
             ("group.consumer.assignors", ["uniform,range", "range,uniform"][random.usize(..2)]),
         ]);
         TOPICS[2..].iter().for_each(|name| drop(image.apply(&more_partitions(&image, name, random.usize(1..5)))));
+        let image = Arc::new(image);
         let mut host = Self {
             groups: Groups::new(image.config().groups.clone(), 0),
             group_id: "g".into(),
-            image: Arc::new(image),
+            images: vec![image.clone()],
+            seen: 0,
+            image,
             now: Now::default(),
             random,
             is_faulty: true,
@@ -96,6 +103,11 @@ impl Host {
 
     pub fn advance(&mut self, duration: Duration) {
         self.now = self.now + duration;
+        if self.seen + 1 < self.images.len() && (!self.is_faulty || self.random.usize(..15) == 0) {
+            self.seen = self.random.usize(self.seen + 1..self.images.len());
+            let image = self.images[self.seen].clone();
+            self.run(|groups, _, now| groups.handle_image(&image, now));
+        }
         while self.groups.poll_timeout().is_some_and(|due| due <= self.now.moment) {
             self.run(|groups, _, now| groups.handle_timeout(now));
         }
@@ -116,12 +128,12 @@ impl Host {
         } else if !self.removed_topics.contains(&name) {
             image.apply(&more_partitions(&image, name, self.random.usize(1..3)));
         }
-        let image = Arc::new(image);
-        self.run(|groups, _, now| groups.handle_image(&image, now));
-        self.image = image;
+        self.image = Arc::new(image);
+        self.images.push(self.image.clone());
     }
 
-    /// The next leader has all that was committed, and perhaps some more. Its log may have been compacted.
+    /// The next leader has all that was committed, and perhaps some more. Its log may have been compacted, and its
+    /// metadata may be older than the last one's.
     pub fn fail_over(&mut self) {
         if self.random.bool() {
             self.compact();
@@ -130,6 +142,11 @@ impl Host {
         self.committed.extend(self.uncommitted.drain(..kept).flat_map(|batch| batch.records));
         let has_lost_records = self.uncommitted.drain(..).any(|batch| !batch.records.is_empty());
         let before = self.groups.describe_consumer(&self.group_id);
+        self.seen = self.images.len() - 1;
+        if self.seen > 0 && self.fails_once_in(2) {
+            self.seen = self.random.usize(..self.seen);
+            self.count("lagging coordinators");
+        }
         self.groups = self.load();
         if has_lost_records {
             self.count("lost batches");
@@ -161,7 +178,7 @@ impl Host {
         for (key, value) in self.committed.clone() {
             groups.replay(Groups::decode(key.into(), value.map(Bytes::from)).unwrap().unwrap());
         }
-        assert!(groups.handle_image(&self.image, self.now).records.is_empty());
+        assert!(groups.handle_image(&self.images[self.seen], self.now).records.is_empty());
         while !groups.is_ready() {
             groups.handle_loaded(self.now);
         }

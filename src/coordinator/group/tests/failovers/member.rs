@@ -173,7 +173,7 @@ impl Member {
         let full = self.full_heartbeat();
         let request = match self.told.replace(self.claimed()) {
             Some(told) => Heartbeat { owned: full.owned.clone().filter(|owned| *owned != told), ..brief(&full) },
-            None => full,
+            None => Heartbeat { latest_image: host.random.bool().then(|| host.image.clone()), ..full },
         };
         Call::Beat(host.ask(|groups, group_id, now, reply| groups.consumer_heartbeat(group_id, &request, now, reply)))
     }
@@ -264,6 +264,7 @@ impl Member {
         self.told = None;
         match code {
             ErrorCode::NotCoordinator | ErrorCode::RebalanceInProgress | ErrorCode::UnreleasedInstanceId => {}
+            ErrorCode::CoordinatorLoadInProgress => host.count("deferred upgrades"),
             ErrorCode::UnknownMemberId
             | ErrorCode::IllegalGeneration
             | ErrorCode::FencedMemberEpoch

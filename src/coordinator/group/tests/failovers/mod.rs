@@ -139,7 +139,8 @@ fn partition_never_has_two_owners_and_no_acknowledged_commit_is_lost() {
         world.host.tally.into_iter().for_each(|(name, times)| *tally.entry(name).or_default() += times);
     }
     println!("{tally:#?}");
-    for name in ["upgrades", "downgrades", "lost batches", "compactions", "crashes", "lapses", "expulsions", "pauses"] {
+    let faults = ["lost batches", "compactions", "lagging coordinators", "crashes", "lapses", "expulsions"];
+    for name in faults.into_iter().chain(["upgrades", "downgrades", "pauses"]) {
         assert!(count < 10 || tally.contains_key(name), "the runs had no {name}");
     }
 }
