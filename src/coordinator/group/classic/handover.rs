@@ -15,6 +15,10 @@ impl ClassicGroup {
         self.generation
     }
 
+    pub fn protocol(&self) -> Option<&str> {
+        self.protocol.as_deref()
+    }
+
     /// Each member, with its assignment.
     pub fn roster(&self) -> Vec<(&MemberId, &Profile, &Bytes)> {
         self.members.iter().map(|(id, member)| (id, &member.profile, &member.assignment)).collect()

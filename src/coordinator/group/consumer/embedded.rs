@@ -16,6 +16,9 @@ use crate::wire::PartitionIndex;
 
 pub const PROTOCOL_TYPE: &str = "consumer";
 
+/// Its members read no data from an assignment, though librdkafka's leader hands each its own data back there.
+const COOPERATIVE_STICKY: &str = "cooperative-sticky";
+
 /// Later versions only add fields, so they can be read as this one.
 const LAST_VERSION: i16 = 3;
 
@@ -71,14 +74,15 @@ pub fn read_member(profile: &Profile, image: &Image) -> Option<(ConsumerProfile,
 }
 
 /// `None` if it is malformed, or holds data of the client's own assignor, which the coordinator's would lose.
-pub fn read_assignment(mut bytes: Bytes, image: &Image) -> Option<Named> {
+pub fn read_assignment(mut bytes: Bytes, protocol: Option<&str>, image: &Image) -> Option<Named> {
     if bytes.is_empty() {
         return Some(Named::default());
     }
     let version = read_version(&mut bytes)?;
     let assignment = ConsumerProtocolAssignmentData::read(&mut bytes, version).ok()?;
     let topics = assignment.assigned_partitions.iter().map(|topic| (&topic.topic, &topic.partitions));
-    assignment.user_data.is_none_or(|data| data.is_empty()).then(|| Named::resolve(topics, image))
+    let loses_nothing = protocol == Some(COOPERATIVE_STICKY) || assignment.user_data.is_none_or(|data| data.is_empty());
+    loses_nothing.then(|| Named::resolve(topics, image))
 }
 
 /// In the version of the member's subscription. A topic that is unknown has no name, and is left out.

@@ -23,8 +23,8 @@ impl ConsumerGroup {
         for (id, profile, assignment) in classic.roster() {
             let (profile, owned) = embedded::read_member(profile, image)
                 .ok_or_else(|| no_upgrade("a member's subscription is malformed; stop its members first"))?;
-            let target = embedded::read_assignment(assignment.clone(), image).ok_or_else(|| {
-                no_upgrade("its assignor writes data of its own; switch to range, or stop its members first")
+            let target = embedded::read_assignment(assignment.clone(), classic.protocol(), image).ok_or_else(|| {
+                no_upgrade("its assignor writes data of its own; switch to range or cooperative-sticky, or stop its members first")
             })?;
             if latest.is_none() && (owned.has_unknown || target.has_unknown) {
                 let message = "the group reads partitions that its coordinator has not heard of yet; try again";

@@ -193,3 +193,13 @@ fn classic_member_that_a_lagging_coordinator_could_not_tell_of_a_topic_gets_it_l
     assert_eq!(rig.heartbeat(&old), Err(ErrorCode::RebalanceInProgress));
     assert_eq!(rejoin(&mut rig, &mut old, &[]), [0, 1]);
 }
+
+#[test]
+fn data_that_librdkafka_echoes_in_cooperative_assignments_does_not_stop_an_upgrade() {
+    let mut rig = Rig::for_consumers(&[]);
+    let mut client = classic(&[]);
+    client.request.profile.protocols[0].name = "cooperative-sticky".into();
+    form_classic(&mut rig, client, "its last assignment");
+    rig.accept(&mut Consumer::new("new", &["t2"]));
+    assert_eq!(rig.group().members.iter().map(|member| member.held.len()).collect::<Vec<_>>(), [4, 0]);
+}
