@@ -212,9 +212,9 @@ impl Key {
     }
 }
 
-/// The items of a list value. Empty text has none.
+/// The items of a list value. Blank text has none.
 pub(super) fn items(text: &str) -> impl Iterator<Item = &str> {
-    text.split(',').map(str::trim).filter(move |_| !text.is_empty())
+    text.split(',').map(str::trim).filter(move |_| !text.trim().is_empty())
 }
 
 /// An item of a list of throttled replicas.

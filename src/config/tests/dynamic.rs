@@ -22,6 +22,16 @@ fn list_is_edited_from_its_own_value_or_else_its_default() {
 }
 
 #[test]
+fn blank_list_has_no_items() {
+    const NAME: &str = "cleanup.policy";
+    for (current, appended) in [(" ", "compact"), ("compact", " ")] {
+        let edits = one(NAME, Edit::Append, appended);
+        let edited = edit_topic(&BrokerConfig::default(), &overrides(&[(NAME, current)]), &edits);
+        assert_eq!(edited.unwrap()[NAME], "compact");
+    }
+}
+
+#[test]
 fn topic_edit_is_checked_with_the_keys_that_stay() {
     let current = overrides(&[("max.compaction.lag.ms", "1")]);
     for (edits, cause) in [
