@@ -109,6 +109,8 @@ impl Groups {
     pub(super) fn load_consumer(&mut self, group_id: GroupId, record: ConsumerRecord) {
         if record == ConsumerRecord::Epoch(None) {
             self.consumer.remove(&group_id);
+            // In a compacted log, the group's offsets may have come first, and made a classic group of this id.
+            self.classic.remove(&group_id);
         } else if !record.is_tombstone() || self.consumer.contains_key(&group_id) {
             self.consumer.entry(group_id).or_insert_with_key(|id| ConsumerGroup::new(id.clone())).apply(record);
         }

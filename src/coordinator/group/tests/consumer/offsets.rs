@@ -69,3 +69,17 @@ fn empty_group_goes_with_its_offsets_on_request_or_a_retention_after_its_last_me
         assert!(last.values().all(Option::is_none));
     }
 }
+
+#[test]
+fn deleted_group_stays_deleted_when_compaction_has_left_its_offset_first() {
+    let mut rig = Rig::for_consumers(&[]);
+    let mut member = Consumer::new("a", &["t2"]);
+    rig.accept(&mut member);
+    let superseded = rig.log.len();
+    assert_eq!(rig.commit_as(member.claim(), 7), ErrorCode::None);
+    rig.depart(&member, Intent::Leave);
+    ready(rig.ask(|groups, group_id, now, reply| groups.delete(group_id, now, reply))).unwrap();
+    rig.log.drain(..superseded);
+    rig.restart();
+    assert_eq!(rig.listed(&[]), []);
+}
