@@ -2,8 +2,9 @@
 
 use super::Shard;
 use super::coordinators::GROUPS;
+use super::produce::Write;
 use crate::coordinator::Outcome;
-use crate::coordinator::group::{CommitRequest, GroupId, Groups, PartitionCodes};
+use crate::coordinator::group::{CommitRequest, GroupId, GroupRecord, Groups, PartitionCodes};
 use crate::partition::{Partition, Pass};
 use crate::runtime::clock::Now;
 use crate::runtime::reply::Reply;
@@ -28,28 +29,38 @@ impl Shard {
         reply: Reply<PartitionCodes>,
         now: Now,
     ) {
-        if self.lacks_replicas(replica) {
-            return reply.send(Err(ErrorCode::CoordinatorNotAvailable));
-        }
-        self.coordinate(
-            replica,
-            Box::new(move |groups, now| groups.commit_offsets(&group_id, commit, now, reply)),
-            now,
-        );
+        self.write_offsets(replica, reply, now, move |groups, _, reply, now| {
+            groups.commit_offsets(&group_id, commit, now, reply)
+        });
     }
 
     /// If the replica coordinates no groups here, the reply is dropped.
     pub fn stage_offsets(&mut self, replica: ReplicaId, staging: Staging, reply: Reply<PartitionCodes>, now: Now) {
-        if self.lacks_replicas(replica) {
-            return reply.send(Err(ErrorCode::CoordinatorNotAvailable));
-        }
         let Staging { group_id, producer_id, epoch, pass, commit } = staging;
-        // The pass is looked at no earlier, since the transaction's marker may come while this waits for a load.
-        let stage =
-            move |groups: &mut Groups, partition: &Partition, now| match partition.admit(producer_id, epoch, pass) {
+        // The pass is looked at no earlier, since the transaction's marker may come while this waits.
+        self.write_offsets(replica, reply, now, move |groups, partition, reply, now| {
+            match partition.admit(producer_id, epoch, pass) {
                 Ok(()) => groups.stage_offsets(&group_id, (producer_id, epoch), commit, now, reply),
                 Err(refusal) => Outcome::answer(reply, Err(refusal.code)),
-            };
-        self.with_coordinator(GROUPS, replica, |groups, backing| groups.run_with_partition(stage, backing, now));
+            }
+        });
+    }
+
+    /// Commits queue with the producers. Ahead of them, they could keep storage congested and shut them out for good.
+    fn write_offsets(
+        &mut self,
+        replica: ReplicaId,
+        reply: Reply<PartitionCodes>,
+        now: Now,
+        handler: impl FnOnce(&mut Groups, &Partition, Reply<PartitionCodes>, Now) -> Outcome<GroupRecord> + 'static,
+    ) {
+        let commit = move |shard: &mut Shard, now| {
+            if shard.lacks_replicas(replica) {
+                return reply.send(Err(ErrorCode::CoordinatorNotAvailable));
+            }
+            let handler = move |groups: &mut Groups, partition: &Partition, now| handler(groups, partition, reply, now);
+            shard.with_coordinator(GROUPS, replica, |groups, backing| groups.run_with_partition(handler, backing, now));
+        };
+        self.write(Write::Offsets(Box::new(commit)), now);
     }
 }

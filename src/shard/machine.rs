@@ -200,7 +200,7 @@ impl Shard {
                 .checkpoint(producer_expiration, &mut Env { store: &mut self.store, around: &mut self.around, now });
         }
         self.store.advance_journal(now.moment);
-        self.admit_produces(now);
+        self.admit_writes(now);
         if !self.announcements.is_empty() {
             self.messages.push_back(Message::Announce(std::mem::take(&mut self.announcements)));
         }

@@ -64,6 +64,14 @@ pub(super) enum Asker {
     Shard(Sequel),
 }
 
+/// What clients write, and must wait with while storage is congested.
+pub(super) enum Write {
+    Produce(Produce, Reply<Outcomes>),
+    Offsets(OffsetsWrite),
+}
+
+type OffsetsWrite = Box<dyn FnOnce(&mut Shard, Now)>;
+
 struct Uncommitted {
     outcomes: Outcomes,
     waiting: usize,
@@ -74,7 +82,7 @@ struct Uncommitted {
 #[derive(Default)]
 pub(super) struct Produces {
     /// Held back, with all that follow them, while storage is congested.
-    delayed: VecDeque<(Produce, Reply<Outcomes>)>,
+    delayed: VecDeque<Write>,
     uncommitted: Slab<Uncommitted>,
     refusals: Refusals<(ConnectionId, ReplicaId)>,
     /// Emptied on every turn.
@@ -151,18 +159,25 @@ impl Produces {
 
 impl Shard {
     pub fn produce(&mut self, produce: Produce, reply: Reply<Outcomes>, now: Now) {
-        self.produces.delayed.push_back((produce, reply));
-        self.admit_produces(now);
+        self.write(Write::Produce(produce, reply), now);
     }
 
-    pub(super) fn admit_produces(&mut self, now: Now) {
-        while let Some((produce, reply)) =
-            self.produces.delayed.pop_front_if(|_| self.is_sealed || !self.store.is_congested())
-        {
-            let request = self.produces.next_request();
-            let append = |(outcome, append)| self.append(&produce, append, (request, outcome), now);
-            let outcomes = produce.appends.iter().enumerate().map(append).collect();
-            self.produces.await_commit(outcomes, Asker::Client(reply));
+    pub(super) fn write(&mut self, write: Write, now: Now) {
+        self.produces.delayed.push_back(write);
+        self.admit_writes(now);
+    }
+
+    pub(super) fn admit_writes(&mut self, now: Now) {
+        while let Some(write) = self.produces.delayed.pop_front_if(|_| self.is_sealed || !self.store.is_congested()) {
+            match write {
+                Write::Produce(produce, reply) => {
+                    let request = self.produces.next_request();
+                    let append = |(outcome, append)| self.append(&produce, append, (request, outcome), now);
+                    let outcomes = produce.appends.iter().enumerate().map(append).collect();
+                    self.produces.await_commit(outcomes, Asker::Client(reply));
+                }
+                Write::Offsets(commit) => commit(self, now),
+            }
         }
     }
 

@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use penstock::cluster::{OFFSETS_TOPIC, group_partition};
 use penstock::controller::{CreateTopics, NewTopic};
 use penstock::coordinator::Outcome;
-use penstock::coordinator::group::{
-    Claim, Commit, CommitKind, CommitRequest, GroupRecord, Groups, TopicName, WantedTopic,
-};
-use penstock::runtime::clock::Now;
+use penstock::coordinator::group::{Claim, Commit, CommitKind, CommitRequest, Groups, TopicName, WantedTopic};
 use penstock::runtime::reply::Reply;
 use penstock::shard::Shard;
 use penstock::wire::{ErrorCode, Offset, PartitionIndex, TopicId};
@@ -60,13 +57,16 @@ impl Committer {
     async fn check(&mut self, connection: &Connection, coordinator: Route, route: Route) -> Option<()> {
         let (group, (id, index)) = (self.group.into(), route.partition);
         let wanted = vec![WantedTopic { name: topic_name(connection, &route), id: Some(id), partitions: vec![index] }];
-        let fetch =
-            move |groups: &mut Groups, _, reply| Outcome::answer(reply, groups.fetch_offsets(&group, Some(wanted)));
+        let fetch = move |shard: &mut Shard, reply, now| {
+            let fetch =
+                move |groups: &mut Groups, _| Outcome::answer(reply, groups.fetch_offsets(&group, Some(wanted)));
+            shard.coordinate(coordinator.replica, Box::new(fetch), now);
+        };
         let confirm = move |shard: &mut Shard, reply: Reply<()>, now| {
             shard.when_confirmed([coordinator.replica], now, |_, _| reply.send(()));
         };
         connection.ask(coordinator.place, confirm).await?;
-        let topics = ask(connection, coordinator, fetch).await?;
+        let topics = connection.ask(coordinator.place, fetch).await?;
         let found = topics[0].partitions[0].1.as_ref().map(|committed| committed.offset);
         if !connection.is_condemned(&route) {
             let possible = self.possible.insert(route.partition, vec![found]).unwrap_or(vec![None]);
@@ -92,8 +92,11 @@ impl Committer {
         let commits = vec![Commit { topic, topic_id, partition, offset, leader_epoch: None, metadata }];
         let request = CommitRequest { kind: CommitKind::Plain, claim: Claim::default(), retention_ms: None, commits };
         self.possible.entry(route.partition).or_insert(vec![None]).push(Some(offset));
-        let commit = move |groups: &mut Groups, now, reply| groups.commit_offsets(&group, request, now, reply);
-        assert_eq!(ask(connection, coordinator, commit).await?, Ok(vec![ErrorCode::None]));
+        let asking = connection.ask(coordinator.place, move |shard, reply, now| {
+            shard.commit_offsets(coordinator.replica, group, request, reply, now);
+        });
+        let codes = Some(asking.await?).filter(|codes| *codes != Err(ErrorCode::CoordinatorNotAvailable))?;
+        assert_eq!(codes, Ok(vec![ErrorCode::None]));
         self.possible.insert(route.partition, vec![Some(offset)]);
         Some(())
     }
@@ -101,15 +104,4 @@ impl Committer {
 
 fn topic_name(connection: &Connection, route: &Route) -> TopicName {
     (*connection.image.topic_by_id(route.partition.0).expect("routes come from the image").name).into()
-}
-
-async fn ask<T: 'static>(
-    connection: &Connection,
-    coordinator: Route,
-    handler: impl FnOnce(&mut Groups, Now, Reply<T>) -> Outcome<GroupRecord> + 'static,
-) -> Option<T> {
-    let asking = connection.ask(coordinator.place, move |shard, reply, now| {
-        shard.coordinate(coordinator.replica, Box::new(|groups, now| handler(groups, now, reply)), now);
-    });
-    asking.await
 }

@@ -40,9 +40,6 @@ fn transactions_are_whole_however_a_node_stops() {
     for_each_seed("transactions_are_whole_however", 8, &expected, |seed| {
         let mut simulation = with_transactions(Simulation::new(seed));
         (0..LIVES).for_each(|_| crashes::live_once(&mut simulation));
-        // Congestion holds back producers but not offset commits, which on the smallest limits keep it up by themselves.
-        simulation.tasks = Tasks::default();
-        clients::spawn_transactional(&simulation.world, &mut simulation.tasks, &mut simulation.random);
         simulation.start();
         simulation.open_doors();
         await_a_commit(&mut simulation);
