@@ -85,3 +85,11 @@ pub fn spawn_all(world: &Rc<World>, tasks: &mut Tasks, random: &mut Rng) {
         tasks.spawn(trimmer::run(habits(&[10, 40])));
     }
 }
+
+/// Groups that commit again as soon as they are answered.
+pub fn spawn_eager_committers(world: &Rc<World>, tasks: &mut Tasks, random: &mut Rng) {
+    for group in ["a", "b", "c", "d", "e", "f", "g", "h"] {
+        let habits = Habits { world: Rc::clone(world), random: random.fork(), longest_rest: Duration::from_micros(50) };
+        tasks.spawn(committer::run(habits, group));
+    }
+}

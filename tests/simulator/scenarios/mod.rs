@@ -2,6 +2,7 @@
 
 mod cluster;
 mod compaction;
+mod congestion;
 mod crashes;
 mod damage;
 mod faults;
