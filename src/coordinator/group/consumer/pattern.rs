@@ -71,7 +71,7 @@ impl Pattern {
 
 /// Topic names are ASCII, and so are RE2's `\w` and `\d`.
 fn build(text: &str) -> Result<DFA, Box<dyn std::error::Error>> {
-    let text = unquote(text);
+    let text = respell(text);
     let tree = ast::parse::Parser::new().parse(&text)?;
     ast::visit(&tree, AsciiOnly)?;
     let parsed = TranslatorBuilder::new().unicode(false).utf8(false).build().translate(&text, &tree)?;
@@ -104,8 +104,9 @@ impl ast::Visitor for AsciiOnly {
     }
 }
 
-/// Spells out `\Q...\E`, which RE2 knows and Java's `Pattern.quote` writes.
-fn unquote(mut text: &str) -> String {
+/// Spells out what RE2 reads and the parser does not: `\Q...\E`, which Java's `Pattern.quote` writes, and the plain
+/// hyphen of `[\w-.]`.
+fn respell(mut text: &str) -> String {
     let mut plain = String::new();
     while let Some((before, escaped)) = text.split_once('\\') {
         plain += before;
@@ -116,6 +117,9 @@ fn unquote(mut text: &str) -> String {
         } else {
             let (letter, rest) = escaped.split_at(escaped.ceil_char_boundary(1.min(escaped.len())));
             plain.extend(["\\", letter]);
+            if matches!(letter, "d" | "D" | "s" | "S" | "w" | "W") && rest.starts_with('-') {
+                plain.push('\\');
+            }
             text = rest;
         }
     }
@@ -210,6 +214,7 @@ mod tests {
             ("(^foo.*)|(^bar$)", "foo.1", "bar1"),
             (r"(?i)LOG-\d+?", "log-12", "log-"),
             (r"\w+\b", "a_1", "a-1"),
+            (r"[\w-.]+\d-x", "a-b.1-x", "a-b.1x"),
             ("[^_].*", "a", "__consumer_offsets"),
             (r"\Qa.b\E-.", "a.b-1", "axb-1"),
             (r"a\\Q|b\Q.", "b.", "bx"),
