@@ -42,9 +42,33 @@ fn check_elements(key: ApiKey, version: i16, frame: &Bytes, limit: usize) -> Res
     if frame.len() <= limit {
         return Ok(());
     }
-    let Some(shape) = Shape::of(key, version) else { return Ok(()) };
     let is_flexible = request_header_version(key as i16, version) >= 2;
-    Walk { key, rest: frame.clone(), is_flexible, limit, tagged_fields: 0 }.request(&shape)
+    let walk = Walk { key, rest: frame.clone(), is_flexible, limit, tagged_fields: 0 };
+    match Shape::of(key, version) {
+        Some(shape) => walk.request(&shape),
+        // A request that is only somewhat too long is decoded, so that its answer can say why it is refused.
+        None => Walk { limit: 2 * limit, ..walk }.name_lists(fields_of(key, version)),
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Field {
+    Fixed(usize),
+    Text,
+    Names,
+}
+
+/// The fields of a request about groups, up to its last list of bare names. A name may take a single byte.
+fn fields_of(key: ApiKey, version: i16) -> &'static [Field] {
+    use Field::{Fixed, Names, Text};
+    match (key, version) {
+        (ApiKey::DescribeGroups | ApiKey::DeleteGroups | ApiKey::ConsumerGroupDescribe, _)
+        | (ApiKey::ListGroups, 4) => &[Names],
+        (ApiKey::ListGroups, 5..) => &[Names, Names],
+        (ApiKey::FindCoordinator, 4..) => &[Fixed(1), Names],
+        (ApiKey::ConsumerGroupHeartbeat, _) => &[Text, Text, Fixed(4), Text, Text, Fixed(4), Names],
+        _ => &[],
+    }
 }
 
 /// The layout of a request that lists partitions by topic.
@@ -87,10 +111,29 @@ struct Walk {
 }
 
 impl Walk {
-    fn request(mut self, shape: &Shape) -> Result<(), Hangup> {
+    fn skip_header(&mut self) -> Result<(), Hangup> {
         self.skip(FIXED_HEADER_BYTES)?;
         self.skip_plain_string()?;
-        self.skip_tagged_fields()?;
+        self.skip_tagged_fields()
+    }
+
+    fn name_lists(mut self, fields: &[Field]) -> Result<(), Hangup> {
+        if !fields.is_empty() {
+            self.skip_header()?;
+        }
+        fields.iter().try_for_each(|field| match *field {
+            Field::Fixed(size_bytes) => self.skip(size_bytes),
+            Field::Text => self.skip_string(),
+            Field::Names => {
+                let count = self.length()?;
+                self.check_count(count, "names")?;
+                (0..count).try_for_each(|_| self.skip_string())
+            }
+        })
+    }
+
+    fn request(mut self, shape: &Shape) -> Result<(), Hangup> {
+        self.skip_header()?;
         if self.key == ApiKey::Produce {
             self.skip_string()?;
         }
@@ -260,6 +303,29 @@ mod tests {
             OffsetForLeaderTopic.partitions,
             Default::default()
         );
+    }
+
+    #[test]
+    fn names_of_groups_and_subscriptions_are_counted_at_every_version() {
+        use kacrab_protocol::generated as kafka;
+        macro_rules! check_names {
+            ($key:ident, $versions:expr, $request:ident.$names:ident) => {
+                for version in $versions {
+                    for (count, expected) in [(2 * LIMIT, None), (2 * LIMIT + 1, Some("names"))] {
+                        let request =
+                            kafka::$request { $names: vec!["a".to_owned().into(); count].into(), ..Default::default() };
+                        assert_eq!(excess(ApiKey::$key, version, |frame| request.write(frame, version)), expected);
+                    }
+                }
+            };
+        }
+        check_names!(DescribeGroups, 0..=6, DescribeGroupsRequestData.groups);
+        check_names!(DeleteGroups, 0..=2, DeleteGroupsRequestData.groups_names);
+        check_names!(ListGroups, 4..=5, ListGroupsRequestData.states_filter);
+        check_names!(ListGroups, 5..=5, ListGroupsRequestData.types_filter);
+        check_names!(FindCoordinator, 4..=6, FindCoordinatorRequestData.coordinator_keys);
+        check_names!(ConsumerGroupDescribe, 0..=1, ConsumerGroupDescribeRequestData.group_ids);
+        check_names!(ConsumerGroupHeartbeat, 0..=1, ConsumerGroupHeartbeatRequestData.subscribed_topic_names);
     }
 
     #[test]
