@@ -23,13 +23,14 @@ async fn add(context: &Context, request: &AddOffsetsToTxnRequestData) -> Result<
     if context.image().topic(OFFSETS_TOPIC).is_none() {
         topic_changes::auto_create(context, &[OFFSETS_TOPIC]).await.or(Err(ErrorCode::CoordinatorNotAvailable))?;
     }
-    let count = context.image().topic(OFFSETS_TOPIC).ok_or(ErrorCode::CoordinatorNotAvailable)?.partition_count();
+    let topic = context.image().topic(OFFSETS_TOPIC).cloned().ok_or(ErrorCode::CoordinatorNotAvailable)?;
+    let partition = group_partition(request.group_id.as_str(), topic.partition_count());
     let enlistment = Enlistment {
         transactional_id: request.transactional_id.to_string(),
         producer: ProducerId(request.producer_id),
         epoch: request.producer_epoch,
         adds: true,
-        partitions: vec![(OFFSETS_TOPIC.into(), group_partition(request.group_id.as_str(), count))],
+        partitions: vec![(OFFSETS_TOPIC.into(), topic.id, partition)],
     };
     transactions::enlist(context, enlistment).await.into_iter().collect()
 }

@@ -17,7 +17,7 @@ use crate::cluster::{Image, OFFSETS_TOPIC, is_internal_topic};
 use crate::coordinator::transaction::Verdicts;
 use crate::peer::Enlistment;
 use crate::runtime::executor;
-use crate::wire::{ErrorCode, PartitionIndex, ProducerId};
+use crate::wire::{ErrorCode, PartitionIndex, ProducerId, TopicId};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=5;
 
@@ -86,26 +86,28 @@ async fn answer(context: &Context, mut transaction: AddPartitionsToTxnTransactio
 async fn decide(context: &Context, transaction: &AddPartitionsToTxnTransaction, asked: &Asked<'_>) -> Verdicts {
     let partitions = || asked.iter().flat_map(|(name, indexes)| indexes.iter().map(move |index| (*name, *index)));
     let image = context.image();
-    let checked: Verdicts = partitions().map(|(name, index)| check(&image, name, index, context.version)).collect();
+    let checked: Vec<_> = partitions().map(|(name, index)| check(&image, name, index, context.version)).collect();
     if checked.iter().any(Result::is_err) {
         return checked.into_iter().map(|verdict| verdict.and(Err(ErrorCode::OperationNotAttempted))).collect();
     }
+    let named = partitions().zip(checked.into_iter().flatten()).map(|((name, index), id)| (name.to_owned(), id, index));
     let enlistment = Enlistment {
         transactional_id: transaction.transactional_id.to_string(),
         producer: ProducerId(transaction.producer_id),
         epoch: transaction.producer_epoch,
         adds: !transaction.verify_only,
-        partitions: partitions().map(|(name, index)| (name.to_owned(), index)).collect(),
+        partitions: named.collect(),
     };
     transactions::enlist(context, enlistment).await
 }
 
 /// The later versions are a broker's, which may name the offsets topic.
-fn check(image: &Image, name: &str, partition: PartitionIndex, version: i16) -> Result<(), ErrorCode> {
+fn check(image: &Image, name: &str, partition: PartitionIndex, version: i16) -> Result<TopicId, ErrorCode> {
     if is_internal_topic(name) && (version < FIRST_WITH_MANY || name != OFFSETS_TOPIC) {
         return Err(ErrorCode::TopicAuthorizationFailed);
     }
-    image.topic(name).and_then(|topic| topic.assignment(partition)).map(drop).ok_or(ErrorCode::UnknownTopicOrPartition)
+    let topic = image.topic(name).filter(|topic| topic.assignment(partition).is_some());
+    topic.map(|topic| topic.id).ok_or(ErrorCode::UnknownTopicOrPartition)
 }
 
 fn error_code(verdict: Result<(), ErrorCode>, version: i16) -> i16 {

@@ -30,7 +30,8 @@ pub(super) async fn check(
     if unchecked.is_empty() || !(adds || broker.shard.published.image().config().transactions.verifies_partitions) {
         return passes;
     }
-    let named = unchecked.iter().map(|place| (partitions[*place].0.name.to_string(), partitions[*place].1));
+    let named = unchecked.iter().map(|place| partitions[*place]);
+    let named = named.map(|(topic, index)| (topic.name.to_string(), topic.id, index));
     let enlistment = Enlistment { transactional_id: id.into(), producer, epoch, adds, partitions: named.collect() };
     let asking = broker
         .shard

@@ -45,5 +45,6 @@ pub struct Enlistment {
     /// Whether to add them, and not only to verify that the producer has. Only for producers whose epoch rises with
     /// each transaction, which is what keeps a late call out of the next one.
     pub adds: bool,
-    pub partitions: Vec<(String, PartitionIndex)>,
+    /// Each with the id that its topic has for whoever asks.
+    pub partitions: Vec<(String, TopicId, PartitionIndex)>,
 }

@@ -75,7 +75,7 @@ impl Transactions {
             state: transaction.state.name(),
             timeout_ms: transaction.timeout_ms,
             started_ms: transaction.started_ms,
-            topics: topics.map(|(topic, indexes)| (Arc::clone(topic), indexes.iter().copied().collect())).collect(),
+            topics: topics.map(|(name, topic)| (Arc::clone(name), topic.indexes.iter().copied().collect())).collect(),
         })
     }
 }

@@ -10,8 +10,9 @@ use kacrab_protocol::primitives::{
 use kacrab_protocol::string::{read_compact_string, read_string, write_compact_string, write_string};
 use kacrab_protocol::tagged::{RawTaggedField, read_tagged_fields, write_tagged_fields};
 
-use super::record::{Partitions, Producer, State, Transaction, TransactionRecord};
-use crate::wire::{PartitionIndex, ProducerId};
+use super::partitions::{OfTopic, Partitions};
+use super::record::{Producer, State, Transaction, TransactionRecord};
+use crate::wire::{PartitionIndex, ProducerId, TopicId};
 
 const KEY_TYPE: i16 = 0;
 const VERSION: i16 = 1;
@@ -21,6 +22,8 @@ const NEXT_ID_TAG: u32 = 1;
 const PROTOCOL_TAG: u32 = 2;
 /// Ours, far from those that Kafka will take. With it a retry is known as one after a failover too.
 const PREVIOUS_EPOCH_TAG: u32 = 100;
+/// Ours too, among a topic's fields.
+const TOPIC_ID_TAG: u32 = 100;
 
 /// The level of `transaction.version` that raises the epoch with each transaction.
 const RAISING_PROTOCOL: i16 = 2;
@@ -45,21 +48,21 @@ pub fn decode(mut key: Bytes, value: Option<Bytes>) -> Coded<Option<TransactionR
 
 fn encode_value(transaction: &Transaction) -> Coded<BytesMut> {
     let mut value = BytesMut::with_capacity(128);
+    let field = |tag, data: &[u8]| RawTaggedField { tag, data: Bytes::copy_from_slice(data) };
     value.put_i16(VERSION);
     value.put_i64(transaction.producer.id.0);
     value.put_i16(transaction.producer.epoch);
     value.put_i32(transaction.timeout_ms);
     value.put_i8(transaction.state as i8);
     write_length(&mut value, Some(transaction.partitions.0.len()).filter(|_| transaction.state != State::Empty));
-    for (topic, indexes) in &transaction.partitions.0 {
+    for (topic, OfTopic { id, indexes }) in &transaction.partitions.0 {
         write_compact_string(&mut value, &topic.to_string().into())?;
         write_length(&mut value, Some(indexes.len()));
         indexes.iter().for_each(|index| value.put_i32(index.0));
-        write_tagged_fields(&mut value, &[])?;
+        write_tagged_fields(&mut value, id.map(|id| field(TOPIC_ID_TAG, &id.0.to_be_bytes())).as_slice())?;
     }
     value.put_i64(transaction.updated_ms);
     value.put_i64(transaction.started_ms.unwrap_or(-1));
-    let field = |tag, data: &[u8]| RawTaggedField { tag, data: Bytes::copy_from_slice(data) };
     let fields = [
         transaction.predecessor.map(|before| field(PREVIOUS_ID_TAG, &before.id.0.to_be_bytes())),
         transaction.next_id.map(|id| field(NEXT_ID_TAG, &id.0.to_be_bytes())),
@@ -110,10 +113,11 @@ fn read_partitions(value: &mut Bytes) -> Coded<Partitions> {
     let mut partitions = Partitions::default();
     for _ in 0..read_compact_array_length(value)? {
         let topic = read_compact_string(value)?;
-        for _ in 0..read_compact_array_length(value)? {
-            partitions.insert(topic.as_str(), PartitionIndex(read_i32(value)?));
-        }
-        read_tagged_fields(value)?;
+        let indexes = (0..read_compact_array_length(value)?).map(|_| read_i32(value).map(PartitionIndex));
+        let indexes = indexes.collect::<Result<_, _>>()?;
+        let id = read_tagged_fields(value)?.into_iter().find(|field| field.tag == TOPIC_ID_TAG);
+        let id = id.map(|field| field.data[..].try_into().map(u128::from_be_bytes).map(TopicId)).transpose()?;
+        partitions.0.insert(topic.as_str().into(), OfTopic { id, indexes });
     }
     Ok(partitions)
 }

@@ -42,7 +42,8 @@ impl Transactions {
         now: Now,
         outcome: &mut TransactionOutcome,
     ) {
-        let verdicts = self.verify_or_add(enlistment, matches!(asker, Asker::Shard(_)), now, outcome);
+        let raises_epoch = enlistment.adds && matches!(asker, Asker::Shard(_));
+        let verdicts = self.verify_or_add(enlistment, raises_epoch, now, outcome);
         asker.answer(enlistment, verdicts, outcome);
     }
 
@@ -56,16 +57,23 @@ impl Transactions {
         let (id, known) = self.find(&enlistment.transactional_id)?;
         let producer = Producer { id: enlistment.producer, epoch: enlistment.epoch };
         known.check_producer(producer)?;
-        let verify = |(topic, index): &(String, _)| {
-            known.partitions.contains(topic, *index).then_some(()).ok_or(ErrorCode::TransactionAbortable)
+        let verify = |(topic, _, index): &(String, _, _)| {
+            (enlistment.adds || known.partitions.contains(topic, *index))
+                .then_some(())
+                .ok_or(ErrorCode::TransactionAbortable)
         };
         let verdicts: Verdicts = enlistment.partitions.iter().map(verify).collect();
-        if !enlistment.adds || verdicts.iter().all(Result::is_ok) {
+        let admitted = || enlistment.partitions.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok());
+        // Even a verification is recorded if the topic has been made anew, or its markers could go to the old one.
+        let is_news = |(topic, topic_id, index): &(String, _, _)| {
+            !known.partitions.contains(topic, *index) || known.partitions.mistakes(topic, *topic_id)
+        };
+        if !admitted().any(|(partition, _)| is_news(partition)) {
             return Ok(verdicts);
         }
         let mut partitions = known.partitions.clone();
-        for (topic, index) in &enlistment.partitions {
-            partitions.insert(topic, *index);
+        for ((topic, topic_id, index), _) in admitted() {
+            partitions.insert(topic, *topic_id, *index);
         }
         if partitions.len() > MAX_PARTITIONS {
             tracing::warn!("transaction {id:?} would have more than {MAX_PARTITIONS} partitions; commit more often");
@@ -75,7 +83,7 @@ impl Transactions {
         let started_ms = if known.state == State::Ongoing { known.started_ms } else { Some(now.wall_ms) };
         let open = Transaction { state: State::Ongoing, partitions, started_ms, raises_epoch, ..*known };
         self.write(&id, Some(open), now, outcome);
-        Ok(vec![Ok(()); verdicts.len()])
+        Ok(verdicts)
     }
 }
 

@@ -2,7 +2,8 @@
 
 use super::limits::OPEN_RESERVE_BYTES;
 use super::messages::{Denial, Granted, Init, TransactionOutcome};
-use super::record::{Partitions, Producer, State, Transaction};
+use super::partitions::Partitions;
+use super::record::{Producer, State, Transaction};
 use super::table::{Transactions, check_id};
 use super::waiting::Request;
 use crate::runtime::clock::{Moment, Now};

@@ -1,12 +1,11 @@
 //! What the coordinator is asked, what it answers, and what it has its shard do.
 
-use std::sync::Arc;
-
+use super::partitions::Addressee;
 use super::record::{Producer, TransactionRecord, TransactionalId};
 use crate::coordinator::Outcome;
 use crate::peer::CallId;
 use crate::runtime::reply::Reply;
-use crate::wire::{ErrorCode, MarkerWrite, NodeId, PartitionIndex, ProducerId};
+use crate::wire::{ErrorCode, MarkerWrite, NodeId, ProducerId};
 
 pub type TransactionOutcome = Outcome<TransactionRecord, Effect>;
 
@@ -82,5 +81,5 @@ pub enum Effect {
 pub struct Markers {
     pub transactional_id: TransactionalId,
     pub write: MarkerWrite,
-    pub partitions: Vec<(Arc<str>, PartitionIndex)>,
+    pub partitions: Vec<Addressee>,
 }

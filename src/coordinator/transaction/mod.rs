@@ -10,6 +10,7 @@ mod enlist;
 mod init;
 mod limits;
 mod messages;
+mod partitions;
 mod record;
 mod table;
 #[cfg(test)]
@@ -18,5 +19,6 @@ mod waiting;
 
 pub use admin::{Description, ListFilter, Listing};
 pub use messages::{Asker, Caller, Denial, Effect, End, Granted, Init, Markers, TransactionOutcome, Verdicts};
+pub use partitions::Addressee;
 pub use record::{Producer, TransactionRecord, TransactionalId};
 pub use table::Transactions;

@@ -1,10 +1,10 @@
 //! What is stored of a transactional id. Each record holds all of it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::wire::{PartitionIndex, ProducerId};
+use super::partitions::Partitions;
+use crate::wire::ProducerId;
 
 /// A producer's `transactional.id`.
 pub type TransactionalId = Arc<str>;
@@ -90,35 +90,4 @@ pub(super) struct Transaction {
     pub started_ms: Option<i64>,
     /// The transaction ends, or has ended, in a new epoch (KIP-890).
     pub raises_epoch: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Partitions(pub BTreeMap<Arc<str>, BTreeSet<PartitionIndex>>);
-
-impl Partitions {
-    /// About what a partition costs while its marker is on its way.
-    const PARTITION_BYTES: usize = 128;
-
-    pub fn len(&self) -> usize {
-        self.0.values().map(BTreeSet::len).sum()
-    }
-
-    pub fn size_bytes(&self) -> usize {
-        self.0.iter().map(|(topic, indexes)| topic.len() + indexes.len() * Self::PARTITION_BYTES).sum()
-    }
-
-    pub fn contains(&self, topic: &str, partition: PartitionIndex) -> bool {
-        self.0.get(topic).is_some_and(|indexes| indexes.contains(&partition))
-    }
-
-    pub fn insert(&mut self, topic: &str, partition: PartitionIndex) {
-        match self.0.get_mut(topic) {
-            Some(indexes) => drop(indexes.insert(partition)),
-            None => drop(self.0.insert(topic.into(), BTreeSet::from([partition]))),
-        }
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (Arc<str>, PartitionIndex)> {
-        self.0.iter().flat_map(|(topic, indexes)| indexes.iter().map(|index| (Arc::clone(topic), *index)))
-    }
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use super::limits::{MARKERS_MAX_WAIT, MAX_WAITING};
 use super::messages::{Asker, Effect, End, Granted, Init, Markers, TransactionOutcome};
-use super::record::{Partitions, Producer, State, Transaction, TransactionalId};
+use super::partitions::Partitions;
+use super::record::{Producer, State, Transaction, TransactionalId};
 use super::table::Transactions;
 use crate::peer::Enlistment;
 use crate::runtime::clock::{Moment, Now};
@@ -109,7 +110,7 @@ impl Transactions {
         outcome.effect(Effect::Mark(Markers {
             transactional_id: id.clone(),
             write: MarkerWrite { marker, raises_epoch: transaction.raises_epoch },
-            partitions: transaction.partitions.iter().collect(),
+            partitions: transaction.partitions.addressees().collect(),
         }));
         self.endings.insert(id.clone(), Ending::default());
         self.deadlines.cancel(id);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::cluster::{Image, TRANSACTIONS_TOPIC, group_partition};
-use crate::coordinator::transaction::{Markers, TransactionalId, Verdicts};
+use crate::coordinator::transaction::{Addressee, Markers, TransactionalId, Verdicts};
 use crate::peer::{Call, CallId, Enlistment, Header, Question};
 use crate::runtime::clock::{Moment, Now};
 use crate::shard::Shard;
@@ -34,7 +34,7 @@ pub(super) struct Pending {
 
 enum Purpose {
     Enlist { enlistment: Enlistment, deadline: Moment, then: Enlisted },
-    Mark { write: MarkerWrite, sender: Rc<Sender> },
+    Mark { write: MarkerWrite, topic_id: Option<TopicId>, sender: Rc<Sender> },
 }
 
 /// Shared by the markers of one transaction. The last to be written tells the coordinator.
@@ -44,12 +44,17 @@ struct Sender {
 }
 
 impl Pending {
-    fn topic_id(&self, image: &Image) -> Option<TopicId> {
-        image.topic(&self.topic).filter(|topic| topic.assignment(self.partition).is_some()).map(|topic| topic.id)
+    /// An image that lags may show a deleted topic of the same name, which would take the marker in the new one's place.
+    fn topic_id(&self, image: &Image, is_caught_up: bool) -> Option<TopicId> {
+        let shown = image.topic(&self.topic).filter(|topic| topic.assignment(self.partition).is_some())?.id;
+        match self.purpose {
+            Purpose::Mark { topic_id, .. } if topic_id != Some(shown) && !is_caught_up => None,
+            _ => Some(shown),
+        }
     }
 
-    fn leader(&self, image: &Image) -> Option<(NodeId, LeaderEpoch)> {
-        image.live_leader(self.topic_id(image)?, self.partition)
+    fn leader(&self, image: &Image, is_caught_up: bool) -> Option<(NodeId, LeaderEpoch)> {
+        image.live_leader(self.topic_id(image, is_caught_up)?, self.partition)
     }
 
     fn question(&self) -> Question {
@@ -87,8 +92,8 @@ impl Shard {
     pub(super) fn send_markers(&mut self, coordinator: ReplicaId, markers: Markers, now: Now) {
         let Markers { transactional_id, write, partitions } = markers;
         let sender = Rc::new(Sender { coordinator, transactional_id });
-        for (topic, partition) in partitions {
-            self.begin_call(topic, partition, Purpose::Mark { write, sender: Rc::clone(&sender) }, now);
+        for Addressee { topic, topic_id, partition } in partitions {
+            self.begin_call(topic, partition, Purpose::Mark { write, topic_id, sender: Rc::clone(&sender) }, now);
         }
         self.release_sender(sender, now);
     }
@@ -106,8 +111,10 @@ impl Shard {
     pub fn handle_published(&mut self, image: Arc<Image>, now: Now) {
         let Some(known) = &mut self.image else { return };
         *known = image;
-        for (number, _) in self.calls.pending.iter().filter(|(_, call)| call.leader(known) != call.sent_to) {
-            self.calls.due.set(*number, now.moment);
+        for (number, call) in &self.calls.pending {
+            if call.leader(known, *number < self.calls.caught_up_below) != call.sent_to {
+                self.calls.due.set(*number, now.moment);
+            }
         }
     }
 
@@ -118,10 +125,10 @@ impl Shard {
     }
 
     pub(super) fn attempt_call(&mut self, number: u64, now: Now) {
-        let id = self.call_id(number);
+        let (id, is_caught_up) = (self.call_id(number), number < self.calls.caught_up_below);
         let Some(call) = self.calls.pending.get_mut(&number) else { return };
-        let topic = self.image.as_ref().and_then(|image| call.topic_id(image));
-        call.sent_to = self.image.as_ref().and_then(|image| call.leader(image));
+        let topic = self.image.as_ref().and_then(|image| call.topic_id(image, is_caught_up));
+        call.sent_to = self.image.as_ref().and_then(|image| call.leader(image, is_caught_up));
         call.attempts = call.attempts.saturating_add(1);
         match &call.purpose {
             Purpose::Enlist { deadline, .. } if *deadline <= now.moment || topic.is_none() || self.is_sealed => {
@@ -129,7 +136,7 @@ impl Shard {
             }
             Purpose::Mark { .. } if self.is_sealed => return,
             // Our image may lag, so a topic that it lacks counts as deleted only after asking the controller.
-            Purpose::Mark { .. } if topic.is_none() && number < self.calls.caught_up_below => {
+            Purpose::Mark { .. } if topic.is_none() && is_caught_up => {
                 return self.end_call(number, &[], now);
             }
             Purpose::Mark { .. } if topic.is_none() => {
@@ -216,5 +223,32 @@ fn for_writer(code: Option<ErrorCode>) -> Result<(), ErrorCode> {
         Some(ErrorCode::PolicyViolation) => Err(ErrorCode::TransactionAbortable),
         Some(code) => Err(code),
         None => Err(ErrorCode::CoordinatorNotAvailable),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::{MetadataRecord, ReplicaSet, TopicCreation};
+    use crate::wire::{Marker, ProducerId};
+
+    fn marker_for(topic_id: Option<TopicId>) -> Pending {
+        let producer_id = ProducerId(1);
+        let marker = Marker { producer_id, producer_epoch: 0, commits: true, coordinator_epoch: 0, decided_ms: None };
+        let sender = Rc::new(Sender { coordinator: ReplicaId(1), transactional_id: "app".into() });
+        let purpose = Purpose::Mark { write: MarkerWrite { marker, raises_epoch: false }, topic_id, sender };
+        Pending { topic: "orders".into(), partition: PartitionIndex(0), purpose, sent_to: None, attempts: 0 }
+    }
+
+    #[test]
+    fn marker_goes_to_another_topic_of_its_name_only_after_a_catch_up() {
+        let (mut image, id) = (Image::new(Arc::default()), TopicId(7));
+        let partitions = vec![ReplicaSet { replicas: Vec::new(), witness: None }];
+        let creation = TopicCreation { id, name: "orders".into(), overrides: Default::default(), partitions };
+        image.apply(&MetadataRecord::TopicCreated(creation));
+        assert_eq!(marker_for(Some(id)).topic_id(&image, false), Some(id));
+        for marker in [Some(TopicId(8)), None].map(marker_for) {
+            assert_eq!([false, true].map(|is_caught_up| marker.topic_id(&image, is_caught_up)), [None, Some(id)]);
+        }
     }
 }

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use super::rig::Protocol::{First, Second};
-use super::rig::{Rig, answered, denied, enlistment};
+use super::rig::{ORDERS, Rig, answered, denied, enlistment};
+use crate::coordinator::transaction::Addressee;
 use crate::coordinator::transaction::limits::{MARKERS_MAX_WAIT, MAX_WAITING};
 use crate::wire::{ErrorCode, PartitionIndex};
 
@@ -12,7 +13,8 @@ fn decision_marks_every_partition_and_only_the_second_protocol_raises_the_epoch(
         let next = answered(rig.begin_end(producer, protocol, commits)).unwrap();
         assert_eq!(next, if protocol == First { producer } else { producer.next() });
         let markers = rig.write_markers();
-        assert_eq!(markers.partitions, [0, 1].map(|index| ("orders".into(), PartitionIndex(index))));
+        let addressee = |partition| Addressee { topic: "orders".into(), topic_id: Some(ORDERS), partition };
+        assert_eq!(markers.partitions, [0, 1].map(PartitionIndex).map(addressee));
         let (marker, raises_epoch) = (markers.write.marker, markers.write.raises_epoch);
         assert_eq!((marker.commits, marker.producer_epoch, raises_epoch), (commits, next.epoch, protocol == Second));
         rig.wait(Duration::from_secs(1));

@@ -3,7 +3,7 @@ use super::rig::{Rig, answered, denied, enlistment};
 use crate::coordinator::transaction::limits::{MAX_PARTITIONS, OPEN_RESERVE_BYTES, TABLE_MAX_BYTES};
 use crate::coordinator::transaction::{Asker, Caller, Effect, Init, Producer};
 use crate::peer::{CallId, Incarnation};
-use crate::wire::{ErrorCode, NodeId, ProducerId};
+use crate::wire::{ErrorCode, NodeId, ProducerId, TopicId};
 
 #[test]
 fn verifying_and_adding_again_write_nothing() {
@@ -68,4 +68,18 @@ fn full_table_refuses_new_ids_and_serves_those_that_it_has() {
     assert_eq!(init(room), denied(ErrorCode::PolicyViolation));
     assert!(init(0).is_ok());
     assert_eq!(rig.add(producer, 0..1000), Ok(()));
+}
+
+#[test]
+fn markers_name_no_topic_id_once_a_write_has_gone_to_a_new_topic_of_the_same_name() {
+    for (protocol, adds) in [(First, false), (Second, true)] {
+        let (mut rig, producer) = Rig::open();
+        let mut write = enlistment(producer, adds, [0]);
+        write.partitions[0].1 = TopicId(78);
+        assert_eq!(answered(rig.begin_enlist(write)), [Ok(())]);
+        rig.fail_over();
+        rig.commit(producer, protocol).unwrap();
+        let ids: Vec<_> = rig.write_markers().partitions.iter().map(|addressee| addressee.topic_id).collect();
+        assert_eq!(ids, [None, None]);
+    }
 }

@@ -1,5 +1,5 @@
 use super::rig::Protocol::Second;
-use super::rig::Rig;
+use super::rig::{ORDERS, Rig};
 use crate::coordinator::StateMachine;
 use crate::coordinator::transaction::Transactions;
 
@@ -12,14 +12,16 @@ fn decided() -> (Vec<u8>, Vec<u8>) {
 
 #[test]
 fn record_has_kafkas_layout() {
-    let fields: [&[u8]; 15] = [
+    let fields: [&[u8]; 17] = [
         &[0, 1],
         &1_i64.to_be_bytes(),
         &1_i16.to_be_bytes(),
         &10_000_i32.to_be_bytes(),
         &[2],
         b"\x02\x07orders",
-        &[3, 0, 0, 0, 0, 0, 0, 0, 1, 0],
+        &[3, 0, 0, 0, 0, 0, 0, 0, 1],
+        &[1, 100, 16],
+        &ORDERS.0.to_be_bytes(),
         &1_000_001_i64.to_be_bytes(),
         &1_000_000_i64.to_be_bytes(),
         &[3],

@@ -10,9 +10,10 @@ use crate::coordinator::transaction::*;
 use crate::peer::Enlistment;
 use crate::runtime::clock::Now;
 use crate::runtime::reply::{Answer, Reply};
-use crate::wire::{ErrorCode, LeaderEpoch, PartitionIndex, ProducerId};
+use crate::wire::{ErrorCode, LeaderEpoch, PartitionIndex, ProducerId, TopicId};
 
 pub const ID: &str = "app";
+pub const ORDERS: TopicId = TopicId(77);
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 pub const EXPIRATION: Duration = Duration::from_secs(60);
 
@@ -42,7 +43,7 @@ pub fn denied(code: ErrorCode) -> Granted {
 }
 
 pub fn enlistment(producer: Producer, adds: bool, partitions: impl IntoIterator<Item = i32>) -> Enlistment {
-    let partitions = partitions.into_iter().map(|index| ("orders".into(), PartitionIndex(index))).collect();
+    let partitions = partitions.into_iter().map(|index| ("orders".into(), ORDERS, PartitionIndex(index))).collect();
     Enlistment { transactional_id: ID.into(), producer: producer.id, epoch: producer.epoch, adds, partitions }
 }
 

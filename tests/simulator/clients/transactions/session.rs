@@ -120,7 +120,7 @@ impl Session {
 
     fn enlistment(self, connection: &Connection, route: Route) -> Enlistment {
         let Self { name, adds, producer: Producer { id: producer, epoch } } = self;
-        let partitions = vec![(topic_of(connection, &route).name.to_string(), route.partition.1)];
+        let partitions = vec![(topic_of(connection, &route).name.to_string(), route.partition.0, route.partition.1)];
         Enlistment { transactional_id: name.into(), producer, epoch, adds, partitions }
     }
 }
