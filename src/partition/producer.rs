@@ -6,6 +6,8 @@ use crate::wire::{BatchHeader, ErrorCode, Marker, MarkerWrite, Offset, ProducerI
 
 /// Clients keep at most this many requests in flight.
 const REMEMBERED_BATCHES: usize = 5;
+/// Far longer than a call between nodes is on its way.
+pub(super) const LATE_MARKER_MS: i64 = 15 * 60 * 1000;
 const NO_COORDINATOR_EPOCH: i32 = -1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -80,6 +82,12 @@ impl Producer {
     /// A producer that last wrote at or before `expired_ms` has expired, unless its transaction is open.
     pub fn is_live(&self, expired_ms: i64) -> bool {
         self.last_write_ms > expired_ms || self.open_since.is_some()
+    }
+
+    /// Only what it knows of its last marker keeps a late copy of that from ending the next transaction, so it is kept
+    /// for a while after it has expired, however short the expiration is.
+    pub fn is_needed(&self, expired_ms: i64) -> bool {
+        self.is_live(expired_ms.saturating_sub(self.decided_ms.map_or(0, |_| LATE_MARKER_MS)))
     }
 
     pub fn last_batch(&self) -> Option<&Remembered> {

@@ -93,7 +93,7 @@ impl Producers {
 
     /// Forgets the expired producers, and gives the others as the committed batches left them.
     pub fn checkpoint(&mut self, expired_ms: i64) -> Vec<(ProducerId, Producer)> {
-        self.table.retain(|_, producer| producer.is_live(expired_ms));
+        self.table.retain(|_, producer| producer.is_needed(expired_ms));
         self.undo.shrink_to_fit();
         self.unstable.shrink();
         let mut committed = self.table.clone();

@@ -1,4 +1,5 @@
 use super::*;
+use crate::partition::producer::LATE_MARKER_MS;
 use crate::wire::{BatchBuilder, ErrorCode, MarkerWrite, ProducerStamp};
 
 const WRITTEN_MS: i64 = 100;
@@ -184,4 +185,21 @@ fn sequences_go_on_across_markers_until_one_raises_the_epoch() {
     assert_eq!(rig.check(batch(1, 0, 1, true)), Err(ErrorCode::InvalidProducerEpoch));
     assert_eq!(rig.check(batch(1, 1, 1, true)), Err(ErrorCode::OutOfOrderSequenceNumber));
     assert_eq!(rig.check(batch(1, 1, 0, true)), Ok(Verdict::InSequence));
+}
+
+#[test]
+fn late_marker_is_known_as_one_after_its_producer_has_expired() {
+    let (mut rig, last) = (Rig::default(), marker(1, 0, true, Some(7)));
+    rig.write(batch(1, 0, 0, true));
+    rig.end(last);
+    rig.commit(2);
+    rig.restart(WRITTEN_MS);
+    assert_eq!(rig.producers.check(&batch(1, 0, 9, true), WRITTEN_MS), Ok(Verdict::Unknown));
+    rig.write(batch(1, 0, 9, true));
+    assert_eq!(rig.is_new(last, false), Ok(false));
+
+    rig.end(marker(1, 0, false, Some(8)));
+    rig.commit(4);
+    rig.restart(WRITTEN_MS + LATE_MARKER_MS);
+    assert!(rig.producers.get(ProducerId(1)).is_none());
 }
