@@ -4,6 +4,7 @@
 use super::Broker;
 use super::routing::{Scatter, route};
 use crate::cluster::Topic;
+use crate::coordinator::transaction::{ID_MAX_BYTES, MAX_PARTITIONS, Verdicts};
 use crate::partition::Pass;
 use crate::peer::Enlistment;
 use crate::wire::{ErrorCode, PartitionIndex, ProducerId};
@@ -26,21 +27,37 @@ pub(super) async fn check(
     let mut passes = take_guards(broker, transaction, partitions).await;
     let unchecked: Vec<_> =
         (0..passes.len()).filter(|place| passes[*place].is_ok_and(|pass| pass.guard.is_some())).collect();
-    let Transaction { id, producer_id: producer, epoch, adds } = transaction;
-    if unchecked.is_empty() || !(adds || broker.shard.published.image().config().transactions.verifies_partitions) {
+    let is_verified = || broker.shard.published.image().config().transactions.verifies_partitions;
+    if unchecked.is_empty() || !(transaction.adds || is_verified()) {
         return passes;
     }
-    let named = unchecked.iter().map(|place| partitions[*place]);
-    let named = named.map(|(topic, index)| (topic.name.to_string(), topic.id, index));
-    let enlistment = Enlistment { transactional_id: id.into(), producer, epoch, adds, partitions: named.collect() };
+    let verdicts = enlist(broker, transaction, unchecked.iter().map(|place| partitions[*place])).await;
+    for (number, place) in unchecked.into_iter().enumerate() {
+        let verdict = verdicts.as_ref().map_or_else(|code| Err(*code), |verdicts| verdicts[number]);
+        passes[place] = verdict.and(passes[place]);
+    }
+    passes
+}
+
+/// What no coordinator would take is refused here. A Produce request may be a hundred megabytes of it, which would
+/// hold up the appends on the link to the coordinator's node.
+async fn enlist(
+    broker: &Broker,
+    Transaction { id, producer_id: producer, epoch, adds }: Transaction<'_>,
+    partitions: impl ExactSizeIterator<Item = (&Topic, PartitionIndex)>,
+) -> Result<Verdicts, ErrorCode> {
+    if id.len() > ID_MAX_BYTES {
+        return Err(ErrorCode::InvalidRequest);
+    }
+    if partitions.len() > MAX_PARTITIONS {
+        return Err(ErrorCode::TransactionAbortable);
+    }
+    let partitions = partitions.map(|(topic, index)| (topic.name.to_string(), topic.id, index)).collect();
+    let enlistment = Enlistment { transactional_id: id.into(), producer, epoch, adds, partitions };
     let asking = broker
         .shard
         .ask(broker.shard.id, |shard, reply, now| shard.enlist(enlistment, now, |_, verdicts, _| reply.send(verdicts)));
-    let mut verdicts = asking.await.await.unwrap_or_default().into_iter();
-    for place in unchecked {
-        passes[place] = verdicts.next().unwrap_or(Err(ErrorCode::CoordinatorNotAvailable)).and(passes[place]);
-    }
-    passes
+    asking.await.await.or(Err(ErrorCode::CoordinatorNotAvailable))
 }
 
 async fn take_guards(

@@ -191,3 +191,17 @@ fn aborted_transactions_outlive_restarts_and_their_loss_is_an_error() {
     broker.wait_for_line(&["00000000000000000000.aborted"]);
     assert_eq!(reader.fetch(TOPIC, 0, 0).error_code, 0);
 }
+
+#[test]
+fn write_that_no_coordinator_would_take_is_refused_without_asking_one() {
+    let broker = Broker::running();
+    broker.create_topic(TOPIC, 1, &[]);
+    let mut producer = Producer { connection: broker.connect(), id: ProducerId(1), epoch: 0 };
+    assert_eq!(producer.write(0), Err(ErrorCode::NotEnoughReplicas), "there is no coordinator");
+
+    let long_id = ProduceRequestData { transactional_id: Some("x".repeat(32_768).into()), ..producer.request(0) };
+    assert_eq!(produced(&producer.connection.call(&long_id)), Err(ErrorCode::InvalidRequest));
+    let mut wide = producer.request(0);
+    wide.topic_data[0].partition_data = vec![wide.topic_data[0].partition_data[0].clone(); 10_001];
+    assert_eq!(produced(&producer.connection.call(&wide)), Err(ErrorCode::TransactionAbortable));
+}

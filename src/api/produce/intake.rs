@@ -223,7 +223,7 @@ fn failed_check(code: ErrorCode, version: i16) -> Box<BatchRefusal> {
         ),
         ErrorCode::TransactionAbortable => explained(
             if version >= FIRST_VERSION_WITH_ABORTABLE { code } else { ErrorCode::InvalidTxnState },
-            "the partition is not part of an open transaction of this producer; abort, and begin another",
+            "the partition is not in an open transaction of this producer, or that has no room for it; abort, and begin another",
         ),
         code => bare(code),
     }

@@ -18,6 +18,7 @@ mod tests;
 mod waiting;
 
 pub use admin::{Description, ListFilter, Listing};
+pub use limits::{ID_MAX_BYTES, MAX_PARTITIONS};
 pub use messages::{Asker, Caller, Denial, Effect, End, Granted, Init, Markers, TransactionOutcome, Verdicts};
 pub use partitions::Addressee;
 pub use record::{Producer, TransactionRecord, TransactionalId};
