@@ -169,7 +169,8 @@ impl Shard {
                 self.coordinators.groups.insert(replica, Coordinator::new(groups, start, segment_bytes));
             }
             TRANSACTIONS_TOPIC => {
-                let transactions = Transactions::new(self.config.transactions, epoch, now);
+                let metrics = self.metrics.transactions.clone();
+                let transactions = Transactions::new(self.config.transactions, epoch, metrics, now);
                 self.coordinators.transactions.insert(replica, Coordinator::new(transactions, start, segment_bytes));
             }
             _ => return,

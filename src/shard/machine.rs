@@ -16,6 +16,7 @@ use super::confirm::Confirmations;
 use super::coordinators::Coordinators;
 use super::delete_records::Deletions;
 use super::groups::Schedule;
+use super::held_back::Holds;
 use super::hosted::Replicas;
 use super::message::{Announcement, Message};
 use super::metrics::ShardMetrics;
@@ -81,6 +82,7 @@ pub struct Shard {
     pub(super) shipper: Shipper,
     pub(super) produces: Produces,
     pub(super) retention: Retention,
+    pub(super) holds: Holds,
     pub(super) compaction: Compaction,
     pub(super) deletions: Deletions,
     pub(super) confirmations: Confirmations,
@@ -147,6 +149,7 @@ impl Shard {
             shipper: Shipper::default(),
             produces: Produces::default(),
             retention: Retention::default(),
+            holds: Holds::default(),
             compaction: Compaction::default(),
             deletions: Deletions::default(),
             confirmations: Confirmations::default(),

@@ -7,6 +7,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 
+use crate::coordinator::transaction::TransactionMetrics;
 use crate::storage::Store;
 
 #[derive(Clone)]
@@ -18,6 +19,8 @@ pub struct ShardMetrics {
     pub(super) journal_written_bytes: Counter,
     pub(super) journal_flush_seconds: Histogram,
     pub(super) compaction: CompactionMetrics,
+    pub(super) transactions: TransactionMetrics,
+    pub(super) held_back_partitions: Gauge,
     replicas: Gauge,
     journal_files: Gauge,
     tail_cache_bytes: Gauge,
@@ -55,6 +58,8 @@ impl ShardMetrics {
             journal_written_bytes: Counter::default(),
             journal_flush_seconds: Histogram::new(exponential_buckets(0.000_05, 2.0, 16)),
             compaction: CompactionMetrics::register(registry.sub_registry_with_prefix("compaction")),
+            transactions: TransactionMetrics::register(registry.sub_registry_with_prefix("transaction")),
+            held_back_partitions: Gauge::default(),
             replicas: Gauge::default(),
             journal_files: Gauge::default(),
             tail_cache_bytes: Gauge::default(),
@@ -69,7 +74,9 @@ impl ShardMetrics {
             replicas,
             journal_files,
             tail_cache_bytes,
+            held_back_partitions,
             compaction: _,
+            transactions: _,
         } = metrics.clone();
         registry.register("read_errors", "Reads that met a failed disk or damaged data", read_errors);
         registry.register_with_unit(
@@ -95,6 +102,11 @@ impl ShardMetrics {
             "Batches sent to replicas that were behind",
             Unit::Bytes,
             catch_up_bytes,
+        );
+        registry.register(
+            "held_back_partitions",
+            "Partitions led here in which a transaction has outlasted every timeout",
+            held_back_partitions,
         );
         registry.register("replicas", "Replicas on the shard, the metadata log's included", replicas);
         registry.register("journal_files", "Journal files that a restart would read", journal_files);

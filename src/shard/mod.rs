@@ -15,6 +15,7 @@ mod delete_records;
 mod driver;
 mod fetch;
 mod groups;
+mod held_back;
 mod hosted;
 mod machine;
 mod markers;

@@ -1,6 +1,6 @@
 //! Has each leader move its log's start past what its topic no longer keeps.
 //!
-//! One timer serves the shard, and a check goes through its replicas a few on each turn.
+//! One timer serves the shard, and a check goes through its replicas a few on each turn. [`super::held_back`] shares it.
 
 use super::Shard;
 use crate::config::CleanupConfig;
@@ -37,12 +37,18 @@ impl Shard {
         if due <= now.moment && !self.retention.has_work() {
             let next_check = Some(now.moment + self.config.retention_check_interval);
             self.retention = Retention { next_check, unchecked: self.replicas.ids() };
+        } else if !self.retention.has_work() {
+            return;
         }
         for _ in 0..REPLICAS_PER_TURN {
-            let Some(replica) = self.retention.unchecked.pop() else { return };
+            let Some(replica) = self.retention.unchecked.pop() else { break };
             if let Some(command) = self.check_retention(replica, now) {
                 self.run(replica, now, |partition, _| partition.group.propose_command(command));
             }
+            self.check_hold(replica, now);
+        }
+        if !self.retention.has_work() {
+            self.count_holds();
         }
     }
 

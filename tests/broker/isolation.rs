@@ -13,8 +13,9 @@ use kacrab_protocol::generated::{
 };
 use penstock::wire::{BatchBuilder, ErrorCode, Marker, ProducerId, ProducerStamp};
 
+use crate::http::metric;
 use crate::rig::requests::{batch, fetch, produce, produced};
-use crate::rig::{Broker, Connection, PATIENCE, wait_for};
+use crate::rig::{Broker, Connection, PATIENCE, wait_for, wait_until};
 
 const TOPIC: &str = "orders";
 const TRANSACTIONAL_ID: &str = "billing";
@@ -204,4 +205,22 @@ fn write_that_no_coordinator_would_take_is_refused_without_asking_one() {
     let mut wide = producer.request(0);
     wide.topic_data[0].partition_data = vec![wide.topic_data[0].partition_data[0].clone(); 10_001];
     assert_eq!(produced(&producer.connection.call(&wide)), Err(ErrorCode::TransactionAbortable));
+}
+
+#[test]
+fn transaction_that_outlasts_the_longest_timeout_shows_in_the_log_and_the_metrics_until_it_ends() {
+    let mut broker = Broker::running();
+    let mut producer = Producer::start(&broker);
+    assert_eq!(producer.write(0), Ok(0));
+    broker.kill();
+    broker.set("transaction.max.timeout.ms", 1).set("log.retention.check.interval.ms", 10);
+    broker.set("log.initial.task.delay.ms", 0).start();
+    broker.wait_for_line(&["held back", "\"orders-0\" at offset 0"]);
+    let shown = || ["penstock_held_back_partitions", "penstock_transaction_open"].map(|name| metric(&broker, name));
+    wait_until("the transaction to show", || shown() == [1, 1]);
+
+    producer.connection = broker.connect();
+    producer.end(true);
+    wait_until("its end to show", || shown() == [0, 0]);
+    assert_eq!(metric(&broker, "penstock_transaction_commits_total"), 1);
 }

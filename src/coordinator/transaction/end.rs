@@ -82,6 +82,9 @@ impl Transactions {
     }
 
     fn decide(&mut self, id: &TransactionalId, decided: Transaction, now: Now, outcome: &mut TransactionOutcome) {
+        let decisions =
+            if decided.state == State::PrepareCommit { &self.metrics.commits } else { &self.metrics.aborts };
+        decisions.inc();
         self.write(id, Some(Transaction { updated_ms: decided.updated_ms.saturating_add(1), ..decided }), now, outcome);
         self.send_markers(id, outcome);
     }

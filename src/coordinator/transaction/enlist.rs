@@ -76,7 +76,9 @@ impl Transactions {
             partitions.insert(topic, *topic_id, *index);
         }
         if partitions.len() > MAX_PARTITIONS {
-            tracing::warn!("transaction {id:?} would have more than {MAX_PARTITIONS} partitions; commit more often");
+            self.metrics.report_refusal(format_args!(
+                "transaction {id:?} would have more than {MAX_PARTITIONS} partitions; commit more often"
+            ));
             return Err(ErrorCode::PolicyViolation);
         }
         self.check_room(&id, partitions.size_bytes() - known.partitions.size_bytes())?;

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::codec;
 use super::limits::{ID_MAX_BYTES, MAX_IDS, TABLE_MAX_BYTES};
 use super::messages::{Effect, TransactionOutcome};
+use super::metrics::TransactionMetrics;
 use super::record::{State, Transaction, TransactionRecord, TransactionalId};
 use super::waiting::Ending;
 use crate::config::TransactionConfig;
@@ -27,12 +28,13 @@ pub struct Transactions {
     pub(super) endings: BTreeMap<TransactionalId, Ending>,
     /// An open transaction's timeout, an idle id's expiry, or the next step of an ending.
     pub(super) deadlines: Deadlines<TransactionalId>,
+    pub(super) metrics: TransactionMetrics,
     /// When the load began, until it has ended.
     loading_since: Option<Now>,
 }
 
 impl Transactions {
-    pub fn new(config: TransactionConfig, epoch: LeaderEpoch, now: Now) -> Self {
+    pub fn new(config: TransactionConfig, epoch: LeaderEpoch, metrics: TransactionMetrics, now: Now) -> Self {
         Self {
             config,
             epoch,
@@ -40,6 +42,7 @@ impl Transactions {
             size_bytes: 0,
             endings: BTreeMap::new(),
             deadlines: Deadlines::new(),
+            metrics,
             loading_since: Some(now),
         }
     }
@@ -56,12 +59,12 @@ impl Transactions {
         {
             return Ok(());
         }
-        tracing::warn!(
+        self.metrics.report_refusal(format_args!(
             "no room for transactional id {id:?}: its partition of __transaction_state holds {} ids in {} bytes; \
              reuse ids, or lower \"transactional.id.expiration.ms\"",
             self.table.len(),
             self.size_bytes
-        );
+        ));
         Err(ErrorCode::PolicyViolation)
     }
 
@@ -88,6 +91,8 @@ impl Transactions {
         };
         self.size_bytes =
             self.size_bytes + after.as_ref().map_or(0, size_bytes) - before.as_ref().map_or(0, size_bytes);
+        before.iter().for_each(|before| self.metrics.count(before.state, -1));
+        after.iter().for_each(|after| self.metrics.count(after.state, 1));
         let opened_ms = |it: &Transaction| it.started_ms.filter(|_| it.state == State::Ongoing);
         match after {
             None => self.deadlines.cancel(id),
@@ -113,11 +118,18 @@ impl Transactions {
         match transaction.state {
             State::Ongoing => {
                 tracing::info!("aborting transaction {id:?}: it has been open for {} ms", transaction.timeout_ms);
+                self.metrics.timeouts.inc();
                 self.fence(id, &transaction, Some(transaction.producer), now, outcome);
             }
             State::PrepareCommit | State::PrepareAbort => self.advance_ending(id, now, outcome),
             State::Empty | State::CompleteCommit | State::CompleteAbort => self.write(id, None, now, outcome),
         }
+    }
+}
+
+impl Drop for Transactions {
+    fn drop(&mut self) {
+        self.table.values().for_each(|transaction| self.metrics.count(transaction.state, -1));
     }
 }
 

@@ -1,6 +1,8 @@
 use std::time::Duration;
 
+use super::rig::Protocol::First;
 use super::rig::Rig;
+use super::rig::TIMEOUT;
 use crate::coordinator::transaction::ListFilter;
 use crate::wire::{ErrorCode, ProducerId};
 
@@ -26,4 +28,21 @@ fn description_shows_the_producer_and_when_its_transaction_began() {
     let described = rig.machine.describe("app").unwrap();
     assert_eq!((described.producer, described.started_ms), (producer, Some(rig.now.wall_ms)));
     assert_eq!(rig.machine.describe("other"), Err(ErrorCode::TransactionalIdNotFound));
+}
+
+#[test]
+fn metrics_follow_transactions_across_a_failover() {
+    let (mut rig, producer) = Rig::open();
+    let metrics = rig.machine.metrics.clone();
+    let held = || [&metrics.ids, &metrics.open, &metrics.ending].map(|gauge| gauge.get());
+    assert_eq!(held(), [1, 1, 0]);
+    rig.commit(producer, First).unwrap();
+    rig.fail_over();
+    assert_eq!(held(), [1, 0, 1]);
+    rig.write_markers();
+    rig.add(producer, [0]).unwrap();
+    rig.wait(TIMEOUT);
+    assert_eq!([&metrics.commits, &metrics.aborts, &metrics.timeouts].map(|counter| counter.get()), [1, 1, 1]);
+    drop(rig);
+    assert_eq!(held(), [0, 0, 0]);
 }

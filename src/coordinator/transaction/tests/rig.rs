@@ -51,7 +51,7 @@ impl Rig {
     pub fn new() -> Self {
         let config = BrokerConfig::from_pairs(&[("transactional.id.expiration.ms", "60000")]).unwrap();
         let now = Now { wall_ms: 1_000_000, ..Now::default() };
-        let mut machine = Transactions::new(config.transactions, LeaderEpoch(1), now);
+        let mut machine = Transactions::new(config.transactions, LeaderEpoch(1), TransactionMetrics::default(), now);
         machine.handle_loaded(now);
         Self { machine, now, log: Vec::new(), batch_count: 0, effects: Vec::new(), id_count: 0 }
     }
@@ -73,7 +73,8 @@ impl Rig {
 
     /// The next coordinator loads the log.
     pub fn fail_over(&mut self) {
-        self.machine = Transactions::new(self.machine.config, LeaderEpoch(self.machine.epoch.0 + 1), self.now);
+        let (epoch, metrics) = (LeaderEpoch(self.machine.epoch.0 + 1), self.machine.metrics.clone());
+        self.machine = Transactions::new(self.machine.config, epoch, metrics, self.now);
         for (key, value) in self.log.clone() {
             self.machine.replay(Transactions::decode(key.into(), value.map(Into::into)).unwrap().unwrap());
         }
