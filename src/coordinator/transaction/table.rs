@@ -20,7 +20,7 @@ use crate::wire::{ErrorCode, LeaderEpoch};
 
 pub struct Transactions {
     pub(super) config: TransactionConfig,
-    /// Its markers carry it, so that partitions can turn an earlier coordinator's away.
+    /// Its markers carry it, for Kafka's tools and for an administrator's marker to be checked against.
     pub(super) epoch: LeaderEpoch,
     pub(super) table: BTreeMap<TransactionalId, Rc<Transaction>>,
     size_bytes: usize,

@@ -139,7 +139,15 @@ impl Shard {
             Purpose::Mark { .. } if topic.is_none() && is_caught_up => {
                 return self.end_call(number, &[], now);
             }
-            Purpose::Mark { .. } if topic.is_none() => {
+            Purpose::Mark { sender, .. } if topic.is_none() => {
+                if call.attempts == ATTEMPTS_BEFORE_WARNING {
+                    tracing::warn!(
+                        "transaction {:?} cannot end: only the controller can say what has become of topic {:?}; \
+                         let this node reach a majority of the voters",
+                        sender.transactional_id,
+                        call.topic
+                    );
+                }
                 self.calls.due.set(number, now.moment + call.pause());
                 return self.ask_to_catch_up();
             }

@@ -28,7 +28,6 @@ const EXPECTED: &[&str] = &[
     "markers sent again",
     "producers fenced",
     "read_committed fetches of compacted batches",
-    "read_committed fetches of compacted batches",
     "reads of aborted ranges",
     "stable offsets read",
     "transactions that stalled and failed",

@@ -1,8 +1,7 @@
 use std::time::Duration;
 
 use super::rig::Protocol::First;
-use super::rig::Rig;
-use super::rig::TIMEOUT;
+use super::rig::{Rig, TIMEOUT};
 use crate::coordinator::transaction::ListFilter;
 use crate::wire::{ErrorCode, ProducerId};
 
