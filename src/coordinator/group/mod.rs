@@ -1,9 +1,9 @@
 //! The group coordinator: the groups and committed offsets of one partition of `__consumer_offsets`.
 //!
-//! It may use `cluster`, `config`, `wire` and `runtime`. Replaying the records that it has emitted gives back every
-//! committed offset, every consumer group, and every classic group as it last was while Stable or Empty. Offsets are
-//! kept apart from membership, so that they do not depend on the protocol that a group speaks. `limits` bounds what
-//! clients can make it hold.
+//! It may use `controller`, `cluster`, `config`, `wire` and `runtime`. Replaying the records that it has emitted gives
+//! back every committed offset, every consumer group, and every classic group as it last was while Stable or Empty.
+//! Offsets are kept apart from membership, so that they do not depend on the protocol that a group speaks. `limits`
+//! bounds what clients can make it hold.
 
 mod admin;
 mod classic;
@@ -21,6 +21,7 @@ mod offsets;
 mod record;
 mod removal;
 mod standing;
+mod subscription;
 #[cfg(test)]
 mod tests;
 

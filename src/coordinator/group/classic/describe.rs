@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use kacrab_protocol::generated::ConsumerProtocolSubscriptionData;
 use kacrab_protocol::primitives::read_i16;
 
 use super::group::{ClassicGroup, State};
 use crate::coordinator::group::ids::{InstanceId, MemberId, TopicName};
 use crate::coordinator::group::standing::Need;
+use crate::coordinator::group::subscription;
 use crate::wire::ErrorCode;
 
 /// The one protocol type whose metadata the coordinator can read.
@@ -90,8 +90,7 @@ impl ClassicGroup {
             let mut metadata = member.metadata(self.protocol.as_deref())?.clone();
             // Later versions only add fields, so each can be read as the first.
             read_i16(&mut metadata).ok()?;
-            let subscription = ConsumerProtocolSubscriptionData::read(&mut metadata, 0).ok()?;
-            topics.extend(subscription.topics.iter().map(TopicName::from));
+            topics.extend(subscription::read(metadata, 0)?.topics.iter().map(TopicName::from));
         }
         Some(topics)
     }

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use bytes::{BufMut, Bytes, BytesMut};
 use kacrab_protocol::KafkaString;
+use kacrab_protocol::generated::ConsumerProtocolAssignmentData;
 use kacrab_protocol::generated::consumer_protocol_assignment::TopicPartition as AssignedTopic;
-use kacrab_protocol::generated::{ConsumerProtocolAssignmentData, ConsumerProtocolSubscriptionData};
 use kacrab_protocol::primitives::read_i16;
 
 use super::record::{ClassicTerms, ConsumerProfile, Holdings, Partitions, Subscription, TopicPartition, by_topic};
 use crate::cluster::Image;
 use crate::coordinator::group::classic::Profile;
 use crate::coordinator::group::ids::TopicName;
+use crate::coordinator::group::subscription;
 use crate::wire::PartitionIndex;
 
 pub const PROTOCOL_TYPE: &str = "consumer";
@@ -54,7 +55,7 @@ pub fn is_known((topic, index): &TopicPartition, image: &Image) -> bool {
 pub fn read_member(profile: &Profile, image: &Image) -> Option<(ConsumerProfile, Named)> {
     let mut metadata = profile.protocols.first()?.metadata.clone();
     let version = read_version(&mut metadata)?;
-    let said = ConsumerProtocolSubscriptionData::read(&mut metadata, version).ok()?;
+    let said = subscription::read(metadata, version)?;
     let names = Arc::new(said.topics.iter().map(TopicName::from).collect());
     let profile = ConsumerProfile {
         instance_id: profile.instance_id.clone(),
