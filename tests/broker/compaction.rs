@@ -7,6 +7,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::BaseRecord;
 use rdkafka::{Offset, TopicPartitionList};
 
+use crate::configs::{ALL_BROKERS, alter};
 use crate::http::metric;
 use crate::rig::{Broker, Seen, numbered, wait_until};
 
@@ -89,6 +90,21 @@ fn kills_during_compaction_lose_nothing_and_leave_no_drafts() {
     }
     let expected = newest(written);
     wait_until("compaction", || read_to_end(&broker, "table") == expected && !has_draft());
+}
+
+#[test]
+fn raised_throttle_frees_the_pass_that_waits() {
+    const RATE: &str = "log.cleaner.io.max.bytes.per.second";
+    let mut broker = brisk();
+    broker.set(RATE, 1).start();
+    broker.create_topic("table", 1, PROMPT);
+    let writer = broker.writer(&[]);
+    (0..100).for_each(|number| writer.send_keyed("table", 0, &numbered(number, 1000)));
+    let expected = newest(writer.flush());
+    wait_until("a pass", || metric(&broker, "penstock_compaction_backlog") > 0);
+    assert_eq!(read_to_end(&broker, "table").len(), 100);
+    alter(&mut broker.connect(), ALL_BROKERS, &[(RATE, Some("100000000"))]).unwrap();
+    wait_until("compaction", || read_to_end(&broker, "table") == expected);
 }
 
 #[test]

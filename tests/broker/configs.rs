@@ -21,11 +21,11 @@ const GROUP: i8 = 32;
 
 const ORDERS: Resource = (TOPIC, "orders");
 const BILLING: Resource = (GROUP, "billing");
-const ALL_BROKERS: Resource = (BROKER, "");
+pub const ALL_BROKERS: Resource = (BROKER, "");
 const SESSION: &str = "consumer.session.timeout.ms";
 
 /// A key without a value is deleted. The error is the broker's message.
-fn alter(connection: &mut Connection, resource: Resource, keys: &[(&str, Option<&str>)]) -> Result<(), String> {
+pub fn alter(connection: &mut Connection, resource: Resource, keys: &[(&str, Option<&str>)]) -> Result<(), String> {
     let config = |&(name, value): &(&str, Option<&str>)| AlterableConfig {
         name: name.to_owned().into(),
         value: value.map(|value| value.to_owned().into()),

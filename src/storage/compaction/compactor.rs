@@ -43,6 +43,8 @@ pub(in crate::storage) struct Compactor {
     task: Option<Task>,
     /// The throttle lets no read start before then.
     next_read: Option<Moment>,
+    /// The rate that `next_read` is from. What was moved at an old rate is not held against a new one.
+    bytes_per_second: Option<u64>,
 }
 
 impl Compactor {
@@ -132,8 +134,9 @@ impl Store {
 
     /// Call it on every turn, before [`Self::poll_checkpoint`]. Reads and writes together keep to the rate.
     pub fn advance_compaction(&mut self, bytes_per_second: Option<u64>, now: Now) -> Option<Report> {
-        let Compactor { running: slot, task, next_read } = &mut self.compactor;
-        next_read.take_if(|due| *due <= now.moment || bytes_per_second.is_none());
+        let Compactor { running: slot, task, next_read, bytes_per_second: last_rate } = &mut self.compactor;
+        let is_new_rate = std::mem::replace(last_rate, bytes_per_second) != bytes_per_second;
+        next_read.take_if(|due| *due <= now.moment || is_new_rate);
         let running = slot.as_mut()?;
         let mut requests = Requests { is_throttled: next_read.is_some(), ..Requests::default() };
         let outcome =
