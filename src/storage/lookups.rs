@@ -146,3 +146,29 @@ impl Lookups {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::storage::log::Log;
+    use crate::storage::{FileNumber, LogName};
+    use crate::wire::{PartitionIndex, TopicId};
+
+    #[test]
+    fn index_that_is_loaded_again_is_not_dropped_for_its_own_earlier_load() {
+        let name = LogName { topic: "t".into(), topic_id: TopicId(2), partition: PartitionIndex(0), is_witness: false };
+        let (replica, mut log) = (ReplicaId(9), Log::new(name, Default::default(), FileNumber::default()));
+        let (mut lookups, limits) = (Lookups::default(), Limits { index_cache_bytes: 100, ..Limits::for_memory(0) });
+        for base_offset in [Offset(0), Offset(10)] {
+            log.roll(Path::new(""), base_offset);
+            log.segment_mut(base_offset).unwrap().index.load(&[], 0, 0);
+            lookups.loaded_indexes.push_back((replica, base_offset, 50));
+            lookups.loaded_bytes += 50;
+        }
+        let mut logs = Logs::from_iter([(replica, Box::new(log))]);
+        lookups.make_room_for_index((replica, Offset(0)), 100, &mut logs, &limits);
+        assert!(logs[&replica].segments.iter().map(|segment| segment.index.is_loaded()).eq([true, false]));
+    }
+}

@@ -41,7 +41,8 @@ fn check_whole(image: &Image) -> Result<(), String> {
                 && leadership.isr.iter().copied().eq(assignment.shown())
                 && leadership.settled_epoch == Some(assignment.epoch())
         });
-        let lacks_witness = assignment.replicas().len() == 2 && assignment.witness().is_none();
+        let lacks_witness =
+            assignment.replicas().len() == 2 && assignment.witness().is_none() && image.brokers().count() > 2;
         if !is_whole || assignment.is_unfinished() || lacks_witness {
             return Err(format!("{}-{index} has {leadership:?} for {:?}", topic.name, assignment.to_revision()));
         }

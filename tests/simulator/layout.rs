@@ -7,9 +7,9 @@ use penstock::config::BrokerConfig;
 
 use crate::chance::Chance;
 
-const BOTH: &str = "broker,controller";
-const BROKER: &str = "broker";
-const CONTROLLER: &str = "controller";
+pub const BOTH: &str = "broker,controller";
+pub const BROKER: &str = "broker";
+pub const CONTROLLER: &str = "controller";
 
 /// Each node's `process.roles`. The ids count from 1.
 const CLUSTERS: &[&[&str]] = &[
@@ -38,7 +38,11 @@ pub fn one_node(random: &mut Rng) -> Vec<Arc<BrokerConfig>> {
 }
 
 pub fn cluster(random: &mut Rng) -> Vec<Arc<BrokerConfig>> {
-    let roles = random.pick(CLUSTERS);
+    cluster_of(random.pick(CLUSTERS), &[], random)
+}
+
+/// `fixed` replaces what is otherwise chosen.
+pub fn cluster_of(roles: &[&str], fixed: &[(&str, &str)], random: &mut Rng) -> Vec<Arc<BrokerConfig>> {
     let nodes = || (1..).zip(roles.iter().copied());
     let voters = nodes().filter(|(_, roles)| *roles != BROKER).map(|(id, _)| format!("{id}@node-{id}:9093"));
     let broker_count = nodes().filter(|(_, roles)| *roles != CONTROLLER).count();
@@ -57,7 +61,7 @@ pub fn cluster(random: &mut Rng) -> Vec<Arc<BrokerConfig>> {
         snapshots(random),
         ("replica.lag.time.max.ms", random.pick(&["1000", "3000", "30000"])),
     ];
-    nodes().map(|(id, roles)| configure(id, roles, &shared)).collect()
+    nodes().map(|(id, roles)| configure(id, roles, &[&shared, fixed].concat())).collect()
 }
 
 fn snapshots(random: &mut Rng) -> (&'static str, &'static str) {

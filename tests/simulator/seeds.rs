@@ -34,13 +34,6 @@ pub fn for_each_seed(test: &'static str, default_count: u64, expected: &[&str], 
     }
 }
 
-pub fn for_these_seeds(test: &'static str, seeds: &[u64], run: impl Fn(u64) -> Tally) {
-    for &seed in seeds {
-        let _replay = Replay { test, seed };
-        run(seed);
-    }
-}
-
 fn number(variable: &str) -> Option<u64> {
     env::var(variable).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{variable} is {text:?}; give a number")))
 }

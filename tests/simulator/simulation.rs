@@ -48,6 +48,13 @@ impl Simulation {
         Self::of(layout::cluster(&mut random), Settings::random_in_cluster, random)
     }
 
+    /// These nodes, and no clients.
+    pub fn bare_cluster(seed: u64, roles: &[&str], fixed: &[(&str, &str)]) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let simulation = Self::of(layout::cluster_of(roles, fixed, &mut random), Settings::random_in_cluster, random);
+        Self { tasks: Tasks::default(), ..simulation }
+    }
+
     fn of(configs: Vec<Arc<BrokerConfig>>, settings: fn(&mut Rng) -> Settings, mut random: Rng) -> Self {
         let (mut tasks, tally) = (Tasks::default(), Tally::default());
         let node = |config| Node::new(config, settings(&mut random), random.fork(), tally.clone()).into();
@@ -86,6 +93,13 @@ impl Simulation {
             assert!(self.step() && self.now() < deadline, "{what} has stalled");
         }
         panic!("{what} goes on for ever");
+    }
+
+    /// Runs until one more client has ended.
+    pub fn carry_out<F: Future<Output = ()> + 'static>(&mut self, errand: impl FnOnce(Rc<World>) -> F) {
+        let others = self.tasks.unfinished();
+        self.tasks.spawn(errand(Rc::clone(&self.world)));
+        self.run_until("an errand", |simulation| simulation.tasks.unfinished() <= others);
     }
 
     /// Returns once every request is answered. The clients start no more until the world's pause is ended.

@@ -7,6 +7,7 @@ mod batches;
 mod committer;
 mod connection;
 mod consumer;
+pub mod errands;
 mod fetching;
 pub mod keeper;
 mod operator;

@@ -89,7 +89,7 @@ async fn delete(connection: &Connection, topic: &Topic) -> Option<()> {
     Some(())
 }
 
-async fn reassign(
+pub(super) async fn reassign(
     connection: &Connection,
     topic: &Topic,
     partition: PartitionIndex,
@@ -105,7 +105,7 @@ async fn reassign(
     Some(())
 }
 
-fn prefer(connection: &Connection, topic: &Topic, index: PartitionIndex) -> Option<()> {
+pub(super) fn prefer(connection: &Connection, topic: &Topic, index: PartitionIndex) -> Option<()> {
     let (route, key) = (connection.route_to((topic.id, index))?, ShardKey::new(&topic.name, index));
     let (world, life, node, leader) = (&connection.world, connection.life, route.place.0.node, route.replica);
     if node == life.node {

@@ -94,10 +94,8 @@ impl Node {
     pub fn start(&mut self, now: Now) -> Result<(), ShardError> {
         assert!(self.running.is_none());
         trace(format_args!("{:?} {} starts with {:?}", now.moment, self.id(), self.settings));
-        let identity = Identity { node_id: self.id(), directory: DirectoryId(self.random.u64(..)), founding: None };
-        let (sharding, salt, incarnation) = (self.sharding(), self.random.u64(..), Incarnation(self.random.u64(..)));
-        let folder = DataFolder::open(&mut self.disk, ROOT.into(), identity)?;
-        let folder = folder.arrange(&mut self.disk, sharding, salt, &self.settings.limits)?;
+        let (folder, sharding) = (self.open_folder()?, self.sharding());
+        let incarnation = Incarnation(self.random.u64(..));
         self.directory = folder.identity().directory;
         let cores = ShardId::all(sharding.shard_count.into()).map(|id| self.recover(&folder, id, incarnation, now));
         let (cores, empty) = (cores.collect::<Result<_, _>>()?, Image::new(Arc::clone(&self.config)));
@@ -107,6 +105,13 @@ impl Node {
         self.running = Some((process, stage));
         self.outputs.push((self.life, Output::Started));
         Ok(())
+    }
+
+    pub fn open_folder(&mut self) -> Result<DataFolder, ShardError> {
+        let identity = Identity { node_id: self.id(), directory: DirectoryId(self.random.u64(..)), founding: None };
+        let (sharding, salt) = (self.sharding(), self.random.u64(..));
+        let folder = DataFolder::open(&mut self.disk, ROOT.into(), identity)?;
+        Ok(folder.arrange(&mut self.disk, sharding, salt, &self.settings.limits)?)
     }
 
     fn recover(

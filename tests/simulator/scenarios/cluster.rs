@@ -9,7 +9,7 @@ use penstock::wire::NodeId;
 
 use super::faults;
 use crate::chance::Chance;
-use crate::seeds::{for_each_seed, for_these_seeds};
+use crate::seeds::for_each_seed;
 use crate::simulation::Simulation;
 use crate::tally::{Tally, trace};
 use crate::{audit, clients, health};
@@ -66,21 +66,9 @@ const EXPECTED: &[&str] = &[
     "topics of 5 replicas",
 ];
 
-/// Each has shown a bug that the default seeds do not. A change to the schedule gives a seed another run.
-const REGRESSIONS: &[u64] = &[
-    209,  // A leader applies its own removal.
-    301,  // A leader crashes with an entry that only its witness has flushed.
-    1826, // An index unloaded itself at each load, so catch-up scanned its segment again and again.
-];
-
 #[test]
 fn cluster_loses_nothing_and_heals() {
     for_each_seed("cluster_loses_nothing", 14, EXPECTED, run);
-}
-
-#[test]
-fn seeds_that_once_failed_pass() {
-    for_these_seeds("cluster_loses_nothing", REGRESSIONS, run);
 }
 
 #[test]

@@ -6,4 +6,6 @@ mod congestion;
 mod crashes;
 mod damage;
 mod faults;
+mod races;
+mod rescue;
 mod transactions;

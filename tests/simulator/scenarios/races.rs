@@ -1,0 +1,91 @@
+//! Moments that chance meets once in hundreds of seeds, each set up step by step. The partition must take writes again.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use penstock::wire::{NodeId, PartitionIndex};
+
+use super::cluster::become_whole;
+use super::faults;
+use crate::clients::errands;
+use crate::layout::{BOTH, BROKER, CONTROLLER};
+use crate::seeds::for_each_seed;
+use crate::simulation::Simulation;
+use crate::tally::Tally;
+
+const TOPIC: &str = "orders";
+const SEEDS: u64 = 4;
+/// Long enough for a few rounds and messages, and too short for a node to be missed.
+const MOMENT: Duration = Duration::from_millis(300);
+
+/// Node 1 leads, and goes on doing so by itself.
+fn prepare(seed: u64, roles: &[&str], replicas: &'static [i32]) -> Simulation {
+    let fixed = [("auto.leader.rebalance.enable", "false"), ("replica.lag.time.max.ms", "30000")];
+    let mut simulation = Simulation::bare_cluster(seed, roles, &fixed);
+    become_whole(&mut simulation);
+    simulation.carry_out(|world| errands::create(world, TOPIC, replicas, &[]));
+    let image = become_whole(&mut simulation);
+    let leader = image.live_leader(image.topic(TOPIC).expect("it was created").id, PartitionIndex(0));
+    assert_eq!(leader.map(|(node, _)| node), Some(NodeId(1)));
+    simulation
+}
+
+fn stall_disk(simulation: &Simulation, id: i32, duration: Duration) {
+    simulation.world.node(NodeId(id)).disk.stalled_until = simulation.now() + duration;
+}
+
+fn finish(mut simulation: Simulation) -> Tally {
+    become_whole(&mut simulation);
+    simulation.carry_out(|world| errands::write(world, TOPIC, [0]));
+    simulation.tally
+}
+
+#[test]
+fn leader_that_loses_an_unflushed_entry_still_gets_its_witnesss_vote() {
+    for_each_seed("leader_that_loses_an_unflushed", 2 * SEEDS, &[], |seed| {
+        let mut simulation = prepare(seed, &[BROKER, BROKER, CONTROLLER], &[1, 2]);
+        simulation.world.node(NodeId(2)).kill();
+        simulation.carry_out(|world| errands::write(world, TOPIC, [0]));
+        stall_disk(&simulation, 1, 2 * MOMENT);
+        simulation.tasks.spawn(errands::write(Rc::clone(&simulation.world), TOPIC, [0]));
+        simulation.run_for(MOMENT);
+        simulation.world.node(NodeId(1)).cut_power();
+        faults::start(&mut simulation, NodeId(1));
+        simulation.run_until("the write", |simulation| simulation.tasks.unfinished() == 0);
+        finish(simulation)
+    });
+}
+
+#[test]
+fn replica_that_is_elected_with_its_own_removal_in_its_log_resigns() {
+    for_each_seed("replica_that_is_elected_with", SEEDS, &[], |seed| {
+        let mut simulation = prepare(seed, &[BROKER, BROKER, BROKER, CONTROLLER], &[1, 2, 3]);
+        // Node 2 is removed first, and only it gets that entry. So only it can be elected.
+        stall_disk(&simulation, 1, 3 * MOMENT);
+        simulation.world.network.borrow_mut().weather.cut(NodeId(1), NodeId(3), simulation.now() + 3 * MOMENT);
+        simulation.carry_out(|world| errands::reassign(world, TOPIC, Some(&[1])));
+        simulation.run_for(MOMENT);
+        simulation.world.node(NodeId(1)).kill();
+        simulation.tasks.spawn(errands::write(Rc::clone(&simulation.world), TOPIC, [0]));
+        simulation.run_for(10 * MOMENT);
+        simulation.tasks = Default::default();
+        finish(simulation)
+    });
+}
+
+#[test]
+fn hand_over_ends_when_the_successors_removal_commits() {
+    for_each_seed("hand_over_ends_when", SEEDS, &[], |seed| {
+        let mut simulation = prepare(seed, &[BOTH, BROKER], &[1, 2]);
+        simulation.carry_out(|world| errands::reassign(world, TOPIC, Some(&[2, 1])));
+        become_whole(&mut simulation);
+        stall_disk(&simulation, 2, 3 * MOMENT);
+        for target in [Some(&[1][..]), None] {
+            simulation.carry_out(|world| errands::reassign(world, TOPIC, target));
+            simulation.run_for(MOMENT / 2);
+        }
+        simulation.carry_out(|world| errands::elect_preferred(world, TOPIC));
+        simulation.run_for(3 * MOMENT);
+        finish(simulation)
+    });
+}
