@@ -54,6 +54,10 @@ impl Shard {
         self.compaction.round_began.filter(|_| is_idle).map(|began| began + cleaner.backoff.max(LEAST_BACKOFF))
     }
 
+    fn is_round_due(&self, now: Now) -> bool {
+        self.compaction_timeout().is_some_and(|due| due <= now.moment)
+    }
+
     /// To be run off the reactor, and answered with [`Self::handle_worked`].
     pub fn poll_task(&mut self) -> Option<Task> {
         self.store.poll_task()
@@ -84,7 +88,7 @@ impl Shard {
 
     fn choose_next(&mut self, now: Now) {
         self.compaction.round_began.get_or_insert(now.moment);
-        if !self.compaction.is_in_round() && self.compaction_timeout().is_some_and(|due| due <= now.moment) {
+        if !self.compaction.is_in_round() && self.is_round_due(now) {
             self.compaction.resting_until.retain(|_, until| now.moment < *until);
             (self.compaction.round_began, self.compaction.unchecked) = (Some(now.moment), self.replicas.ids());
         }
@@ -147,7 +151,8 @@ impl Shard {
         match outcome {
             Outcome::Completed { is_cut_short } => {
                 metrics.passes.inc();
-                if *is_cut_short {
+                // A round that is due finds the log again. Passes that never catch up must not keep it from the others.
+                if *is_cut_short && !self.is_round_due(now) {
                     self.compaction.due.insert(0, (0.0, *replica));
                 }
             }

@@ -9,6 +9,7 @@ use penstock::wire::{self, NodeId, Offset, Record, StoredBatches};
 
 use super::{cluster, crashes, faults};
 use crate::chance::Chance;
+use crate::clients::errands;
 use crate::clients::keeper::{self, PARTITIONS, TOPIC, Table};
 use crate::disk::ROOT;
 use crate::seeds::for_each_seed;
@@ -57,6 +58,33 @@ fn topic_that_is_deleted_during_a_pass_leaves_no_file() {
         assert!((0..MAX_SPELLS).any(|_| simulation.stays_quiet_for(QUIET_SPELL)), "the removal goes on for ever");
         let names = simulation.node().disk.list(Path::new(ROOT));
         assert!(!names.iter().any(|name| name.starts_with(TOPIC)), "{names:?} are left");
+        simulation.tally
+    });
+}
+
+#[test]
+fn log_that_needs_pass_after_pass_lets_the_others_have_theirs() {
+    const KEYS: u32 = 2000;
+    const PROMPT: &[(&str, &str)] = &[("cleanup.policy", "compact"), ("max.compaction.lag.ms", "1")];
+    for_each_seed("log_that_needs_pass_after_pass", 2, &[], |seed| {
+        let mut simulation = Simulation { tasks: Tasks::default(), ..Simulation::new(seed) };
+        let mut node = simulation.node();
+        node.settings.shard_count = 1;
+        (node.settings.limits.compaction_bytes, node.settings.limits.compaction_step_bytes) = (1 << 10, 500);
+        drop(node);
+        simulation.start();
+        for name in ["large", "small"] {
+            simulation.carry_out(|world| errands::create(world, name, &[1], PROMPT));
+        }
+        // Only the last of its passes drops a record.
+        simulation.carry_out(|world| errands::write(world, "large", (0..KEYS).chain([0])));
+        simulation.run_for(Duration::from_millis(100));
+        simulation.carry_out(|world| errands::write(world, "small", [0, 0]));
+        let count = |simulation: &Simulation, name| stored_records(simulation, NodeId(1), name, Offset(0)).len() as u32;
+        simulation.run_until("the first swap", |simulation| simulation.tally.get("drafts renamed") == 1);
+        assert_eq!(count(&simulation, "large-0"), KEYS + 1, "the small log has had to wait");
+        simulation.run_until("the second swap", |simulation| simulation.tally.get("drafts renamed") == 2);
+        assert_eq!(["large-0", "small-0"].map(|name| count(&simulation, name)), [KEYS, 1]);
         simulation.tally
     });
 }
