@@ -1,15 +1,15 @@
 //! The running nodes of one trial.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 use rustix::process::Signal;
 
-use super::{Node, Process, Program};
+use super::{Node, Process, Program, Target};
 use crate::client::Cluster;
-use crate::host::Cores;
-use crate::workload::Workload;
+use crate::host::{Cores, Device};
+use crate::workload::Setup;
 
 /// One node or a cluster, killed on drop.
 pub struct Fleet<'a> {
@@ -18,20 +18,23 @@ pub struct Fleet<'a> {
     pub caveats: Vec<String>,
     program: &'a dyn Program,
     cores: Cores,
+    folder: PathBuf,
+    device: Option<Device>,
     members: Vec<(Node, Process)>,
 }
 
 impl<'a> Fleet<'a> {
-    /// Formats and starts the workload's nodes in an empty folder, without waiting for them to listen.
-    pub fn launch(program: &'a dyn Program, folder: &Path, workload: &Workload, cores: Cores) -> Result<Self> {
-        let nodes = Node::configure(folder, workload)?;
+    /// Formats and starts the nodes in an empty folder, without waiting for them to listen.
+    pub fn launch(program: &'a dyn Program, folder: &Path, setup: &Setup, cores: Cores) -> Result<Self> {
+        let nodes = Node::configure(folder, setup)?;
+        let device = Device::under(folder)?;
         let (launched_at, mut caveats, mut members) = (Instant::now(), Vec::new(), Vec::new());
         nodes.iter().try_for_each(|node| program.format(node, cores, &mut caveats))?;
         for node in nodes {
             let process = program.launch(&node, cores, &mut caveats)?;
             members.push((node, process));
         }
-        Ok(Self { launched_at, caveats, program, cores, members })
+        Ok(Self { launched_at, caveats, program, cores, folder: folder.to_owned(), device, members })
     }
 
     /// Waits until every node listens and, in a cluster, knows of all the others.
@@ -49,17 +52,14 @@ impl<'a> Fleet<'a> {
         self.members.iter().map(|(node, _)| (node.id, node.address.as_str()))
     }
 
-    pub fn addresses(&self) -> Vec<&str> {
-        self.nodes().map(|(_, address)| address).collect()
-    }
-
-    pub fn pids(&self) -> Vec<u32> {
-        self.members.iter().map(|(_, process)| process.pid()).collect()
-    }
-
-    /// A new connection to the first node.
-    pub fn connect(&self) -> Result<Cluster> {
-        Cluster::connect(&self.members[0].0.address)
+    /// Good until a node is restarted.
+    pub fn target(&self) -> Target {
+        Target {
+            addresses: self.nodes().map(|(_, address)| address.to_owned()).collect(),
+            pids: self.members.iter().map(|(_, process)| process.pid()).collect(),
+            folder: Some(self.folder.clone()),
+            device: self.device.clone(),
+        }
     }
 
     pub fn signal(&mut self, id: i32, signal: Signal) -> Result<()> {
@@ -74,6 +74,19 @@ impl<'a> Fleet<'a> {
         process.wait_for_exit()?;
         *process = self.program.launch(node, self.cores, &mut self.caveats)?;
         Ok(())
+    }
+
+    /// Kills every node and starts it again. Returns once they are up, with the time at which the last had died.
+    pub fn crash(&mut self) -> Result<Instant> {
+        for (_, process) in &mut self.members {
+            process.signal(Signal::KILL)?;
+            process.wait_for_exit()?;
+        }
+        let died_at = Instant::now();
+        for (node, process) in &mut self.members {
+            *process = self.program.launch(node, self.cores, &mut self.caveats)?;
+        }
+        self.wait_until_up().map(|()| died_at)
     }
 
     /// Adds the end of each node's output to an error.

@@ -50,14 +50,14 @@ impl Kafka {
             .stderr(Stdio::inherit())
             .output()
             .with_context(|| format!("cannot run {script:?}"))?;
-        ensure!(output.status.success(), "cannot install Kafka; `--only penstock` does without it");
+        ensure!(output.status.success(), "cannot install Kafka; `--only penstock` needs it for java-producer alone");
         Ok(Self { jars: std::path::absolute(OsStr::from_bytes(output.stdout.trim_ascii_end()))? })
     }
 
-    fn java(&self, heap: &[&str], arguments: &[&str]) -> Command {
+    pub(super) fn java(&self, flags: &[&str], arguments: &[&str]) -> Command {
         let home = std::env::var_os("JAVA_HOME").filter(|home| !home.is_empty());
         let mut command = Command::new(home.map_or_else(|| "java".into(), |home| Path::new(&home).join("bin/java")));
-        command.args(heap).args(JVM_FLAGS).arg("-cp").arg(self.jars.join("*")).args(arguments);
+        command.args(flags).args(JVM_FLAGS).arg("-cp").arg(self.jars.join("*")).args(arguments);
         command
     }
 }
@@ -87,7 +87,7 @@ impl Program for Kafka {
 }
 
 fn spawn_jvm(command: Command, node: &Node, cores: Cores, caveats: &mut Vec<String>) -> Result<Process> {
-    let mut jvm = Process::spawn(command, &node.folder, cores.of_broker())?;
+    let mut jvm = Process::spawn(command, &node.folder, cores.of_broker(), node.descriptors)?;
     if let Err(error) = favour_compilers(&mut jvm, cores) {
         caveats.push(format!("Kafka may have been measured before it was warm: {error:#}."));
     }

@@ -1,12 +1,15 @@
-//! Gets Penstock and Kafka ready, and runs them. It may use `host`, `client`, `workload` and `interrupt`.
+//! Gets Penstock, Kafka and Kafka's producer ready, and runs them.
+//! It may use `host`, `client`, `workload` and `interrupt`.
 //!
 //! Both start from the same properties, confined to their cores from their first instruction, and neither outlives us.
 
 mod fleet;
+mod java_producer;
 mod kafka;
 mod node;
 mod penstock;
 mod process;
+mod target;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,10 +17,12 @@ use std::time::Duration;
 use anyhow::Result;
 
 pub use fleet::Fleet;
+pub use java_producer::JavaProducer;
 pub use kafka::Kafka;
 use node::Node;
 pub use penstock::Penstock;
 use process::Process;
+pub use target::Target;
 
 use crate::host::Cores;
 

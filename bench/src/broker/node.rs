@@ -6,16 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::workload::Workload;
-
-/// What a cluster adds. Its nodes share two cores, where Penstock's shards would otherwise be pinned on top of each other.
-const CLUSTER_PROPERTIES: &str = "min.insync.replicas=2\npenstock.pin.cores=false\npenstock.shards=1\n";
+use crate::workload::Setup;
 
 /// A broker and controller on free loopback ports. It runs in `folder`, so the file needs no paths and no escaping.
 pub struct Node {
     pub id: i32,
     pub folder: PathBuf,
     pub address: String,
+    pub descriptors: Option<u64>,
 }
 
 struct Ports {
@@ -27,16 +25,16 @@ struct Ports {
 impl Node {
     pub const PROPERTIES_FILE: &str = "server.properties";
 
-    /// Gives each of the workload's nodes a folder in `parent`. Every topic has a replica on each.
-    pub fn configure(parent: &Path, workload: &Workload) -> Result<Vec<Self>> {
-        let all = free_ports(workload.nodes())?;
+    /// Gives each node a folder in `parent`. Every topic has a replica on each.
+    pub fn configure(parent: &Path, setup: &Setup) -> Result<Vec<Self>> {
+        let all = free_ports(setup.nodes)?;
         let configure = |own: &Ports| {
             let folder = parent.join(format!("node-{}", own.id));
             let path = folder.join(Self::PROPERTIES_FILE);
             fs::create_dir(&folder)
-                .and_then(|()| fs::write(&path, properties(own, &all) + workload.properties()))
+                .and_then(|()| fs::write(&path, properties(own, &all) + setup.properties))
                 .with_context(|| format!("cannot write {path:?}"))?;
-            Ok(Self { id: own.id, folder, address: own.clients.to_string() })
+            Ok(Self { id: own.id, folder, address: own.clients.to_string(), descriptors: setup.descriptors })
         };
         all.iter().map(configure).collect()
     }
@@ -55,7 +53,6 @@ fn free_ports(nodes: usize) -> Result<Vec<Ports>> {
 fn properties(Ports { id, clients, controller }: &Ports, all: &[Ports]) -> String {
     let voters = all.iter().map(|node| format!("{}@{}", node.id, node.controller)).collect::<Vec<_>>().join(",");
     let replicas = all.len();
-    let of_cluster = if replicas > 1 { CLUSTER_PROPERTIES } else { "" };
     format!(
         "node.id={id}\n\
          process.roles=broker,controller\n\
@@ -65,7 +62,6 @@ fn properties(Ports { id, clients, controller }: &Ports, all: &[Ports]) -> Strin
          log.dirs=data\n\
          default.replication.factor={replicas}\n\
          offsets.topic.replication.factor={replicas}\n\
-         penstock.http.listener=\n\
-         {of_cluster}"
+         penstock.http.listener=\n"
     )
 }

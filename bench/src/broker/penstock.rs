@@ -15,6 +15,8 @@ pub struct Penstock {
 }
 
 impl Penstock {
+    pub const NAME: &str = "Penstock";
+
     /// Uses the given binary, or else builds this checkout's.
     pub fn prepare(binary: Option<&Path>, properties: &[String]) -> Result<Self> {
         let binary = binary.map_or_else(build, |given| Ok(given.to_owned()))?;
@@ -25,7 +27,7 @@ impl Penstock {
 
 impl Program for Penstock {
     fn name(&self) -> &'static str {
-        "Penstock"
+        Self::NAME
     }
 
     fn warm_up(&self) -> Duration {
@@ -48,7 +50,7 @@ impl Program for Penstock {
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"KAFKA_")) {
             command.env_remove(name);
         }
-        Process::spawn(command, &node.folder, cores.of_broker())
+        Process::spawn(command, &node.folder, cores.of_broker(), node.descriptors)
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, set_parent_process_death_signal, setrlimit};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 use crate::client::Backoff;
@@ -22,13 +22,13 @@ pub struct Process {
 
 impl Process {
     /// Runs `command` in `folder`, with its output in a file there.
-    pub fn spawn(mut command: Command, folder: &Path, cores: CpuSet) -> Result<Self> {
+    pub fn spawn(mut command: Command, folder: &Path, cores: CpuSet, descriptors: Option<u64>) -> Result<Self> {
         let output = folder.join(OUTPUT_FILE);
         let file = File::create(&output).with_context(|| format!("cannot create {output:?}"))?;
         command.current_dir(folder).stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
         // Ctrl-C is for us alone: a broker that shut down by itself would be reported as the cause.
         command.process_group(0);
-        confine(&mut command, cores);
+        confine(&mut command, cores, descriptors);
         let child = command.spawn().with_context(|| format!("cannot run {:?}", command.get_program()))?;
         Ok(Self { child, output })
     }
@@ -70,10 +70,13 @@ impl Process {
         Ok(())
     }
 
+    pub fn output(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.output).unwrap_or_default()).into_owned()
+    }
+
     /// Adds the end of the process's output to an error, since the file is about to be removed.
     pub fn explain(&self, name: &str, error: anyhow::Error) -> anyhow::Error {
-        let output = fs::read(&self.output).unwrap_or_default();
-        let output = String::from_utf8_lossy(&output);
+        let output = self.output();
         let lines: Vec<_> = output.lines().collect();
         match &lines[lines.len().saturating_sub(OUTPUT_LINES_SHOWN)..] {
             [] => error,
@@ -92,11 +95,14 @@ impl Drop for Process {
 
 /// Sets the affinity before the program begins, as both brokers size themselves by the cores they find.
 #[allow(unsafe_code, reason = "the only way to act between fork and exec")]
-fn confine(command: &mut Command, cores: CpuSet) {
+fn confine(command: &mut Command, cores: CpuSet, descriptors: Option<u64>) {
     let in_child = move || {
         sched_setaffinity(None, &cores)?;
+        if descriptors.is_some() {
+            setrlimit(Resource::Nofile, Rlimit { current: descriptors, maximum: descriptors })?;
+        }
         Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
     };
-    // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
+    // SAFETY: the closure makes only system calls, and neither allocates nor takes a lock.
     unsafe { command.pre_exec(in_child) };
 }

@@ -7,7 +7,8 @@ use anyhow::Result;
 
 use crate::interrupt;
 
-const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
+/// Kafka takes minutes to recover many partitions or much data.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(600);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 
 pub struct Backoff {

@@ -13,6 +13,7 @@ const TIMEOUT_MS: i32 = 30_000;
 const DEFAULT_REPLICATION_FACTOR: i16 = -1;
 const CONSUMER_REPLICA_ID: i32 = -1;
 const LATEST_TIMESTAMP: i64 = -1;
+const EARLIEST_TIMESTAMP: i64 = -2;
 const FIRST_DELETE_TOPICS_VERSION_WITH_IDS: i16 = 6;
 const GROUP_KEY_TYPE: i8 = 0;
 const TRANSACTION_KEY_TYPE: i8 = 1;
@@ -42,11 +43,14 @@ impl Cluster {
         Ok(Self { bootstrap: Connection::open(address)? })
     }
 
+    pub fn broker_count(&mut self) -> Result<usize> {
+        Ok(self.bootstrap.call(&MetadataRequestData::default().with_topics(Some(Vec::new())))?.brokers.len())
+    }
+
     pub fn wait_for_brokers(&mut self, count: usize) -> Result<()> {
-        let request = MetadataRequestData::default().with_topics(Some(Vec::new()));
         let backoff = Backoff::new();
         loop {
-            let listed = self.bootstrap.call(&request)?.brokers.len();
+            let listed = self.broker_count()?;
             if listed == count {
                 return Ok(());
             }
@@ -202,11 +206,19 @@ impl Cluster {
 impl Leader {
     /// Each partition with its end offset. Waits until the broker has taken all of them up.
     pub fn end_offsets(&self, topic: &Topic) -> Result<Vec<(i32, i64)>> {
-        let latest =
-            |&index| ListOffsetsPartition::default().with_partition_index(index).with_timestamp(LATEST_TIMESTAMP);
+        self.offsets(topic, LATEST_TIMESTAMP)
+    }
+
+    pub fn start_offsets(&self, topic: &Topic) -> Result<Vec<(i32, i64)>> {
+        self.offsets(topic, EARLIEST_TIMESTAMP)
+    }
+
+    fn offsets(&self, topic: &Topic, timestamp: i64) -> Result<Vec<(i32, i64)>> {
+        let at_timestamp =
+            |&index| ListOffsetsPartition::default().with_partition_index(index).with_timestamp(timestamp);
         let wanted = ListOffsetsTopic::default()
             .with_name(topic.name.clone())
-            .with_partitions(self.partitions.iter().map(latest).collect());
+            .with_partitions(self.partitions.iter().map(at_timestamp).collect());
         let request = ListOffsetsRequestData::default()
             .with_replica_id(CONSUMER_REPLICA_ID)
             .with_topics(vec![wanted])

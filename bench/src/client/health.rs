@@ -9,7 +9,7 @@ use kacrab_protocol::generated::MetadataResponsePartition;
 use super::{Backoff, Cluster};
 
 /// Waits until every node says that each partition has a replica in sync on all of them, and is led by its first.
-pub fn wait_until_healthy(addresses: &[&str], topic: &KafkaString) -> Result<()> {
+pub fn wait_until_healthy(addresses: &[String], topic: &KafkaString) -> Result<()> {
     let backoff = Backoff::new();
     let mut nodes = addresses.iter().map(|address| Cluster::connect(address)).collect::<Result<Vec<_>>>()?;
     // All must agree in one round: a node that has just woken still shows the health that it last saw.
@@ -33,7 +33,7 @@ fn mend(node: &mut Cluster, topic: &KafkaString, replicas: usize) -> Result<Opti
 }
 
 /// The sum of the partitions' leader epochs, each the highest that any node knows. Every election raises it.
-pub fn leader_epoch_sum(addresses: &[&str], topic: &KafkaString) -> Result<i64> {
+pub fn leader_epoch_sum(addresses: &[String], topic: &KafkaString) -> Result<i64> {
     let mut epochs = BTreeMap::<i32, i64>::new();
     for address in addresses {
         for partition in partitions(&mut Cluster::connect(address)?, topic)? {

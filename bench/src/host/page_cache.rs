@@ -1,13 +1,15 @@
-//! Puts the machine's memory in the state that a long-running server has it in: all of it page cache.
+//! Fills the page cache, as it is on a long-running server, and takes a broker's files out of it.
 //!
 //! On a virtual machine the first touch of a free page costs several times its reuse. Kafka writes through the page
 //! cache, so on a fresh machine it would pay that for every byte.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use rustix::fs::{Advice, fadvise, syncfs};
 
 use crate::interrupt;
 
@@ -38,4 +40,22 @@ impl Ballast {
         }
         Ok(())
     }
+}
+
+/// Drops the pages of every file under `folder`.
+pub fn evict(folder: &Path) -> Result<()> {
+    // The kernel keeps dirty pages.
+    let flush = || Ok(syncfs(File::open(folder)?)?);
+    flush().and_then(|()| drop_pages(folder)).with_context(|| format!("cannot evict {folder:?} from the page cache"))
+}
+
+fn drop_pages(path: &Path) -> io::Result<()> {
+    let visit = || {
+        if fs::symlink_metadata(path)?.is_dir() {
+            return fs::read_dir(path)?.try_for_each(|entry| drop_pages(&entry?.path()));
+        }
+        Ok(fadvise(File::open(path)?, 0, None, Advice::DontNeed)?)
+    };
+    // The broker deletes files meanwhile.
+    visit().or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, ensure};
 use bytes::{Buf, BufMut, Bytes, BytesMut};
-use kacrab_protocol::record::Record;
 
+use super::payload::draw_body;
 use crate::workload::Shape;
 
 const HEADER_BYTES: usize = 61;
@@ -13,20 +13,19 @@ const LENGTH_AT: usize = 8;
 const CRC_AT: usize = 17;
 const CHECKSUMMED_FROM: usize = 21;
 const LAST_OFFSET_DELTA_AT: usize = 23;
+const FIRST_TIMESTAMP_AT: usize = 27;
 const PRODUCER_ID_AT: usize = 43;
 const BASE_SEQUENCE_AT: usize = 53;
 const RECORD_COUNT_AT: usize = 57;
 
 const MAGIC: i8 = 2;
 const NO_LEADER_EPOCH: i32 = -1;
-/// Uncompressed, outside transactions, timed by the producer.
-const ATTRIBUTES: i16 = 0;
 
 /// How much random data is drawn ahead of the run. Drawing it for each batch would cost more than sending it.
 const POOL_BYTES: usize = 1 << 20;
 
 /// What tells a batch from all others.
-#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BatchId {
     pub producer_id: i64,
     pub base_sequence: i32,
@@ -45,6 +44,7 @@ pub struct BatchFactory {
     bodies: Vec<Bytes>,
     next_body: usize,
     records: i32,
+    attributes: i16,
     arena: BytesMut,
 }
 
@@ -53,9 +53,14 @@ impl BatchFactory {
         let mut rng = fastrand::Rng::with_seed(0);
         let records = shape.records_per_batch.try_into()?;
         let body_count = POOL_BYTES.div_ceil(shape.records_per_batch * shape.record_bytes);
-        let bodies =
-            (0..body_count).map(|_| random_body(records, shape.record_bytes, &mut rng)).collect::<Result<_>>()?;
-        Ok(Self { bodies, next_body: 0, records, arena: BytesMut::new() })
+        let bodies = (0..body_count).map(|_| draw_body(shape, &mut rng)).collect::<Result<_>>()?;
+        let attributes = shape.codec.map_or(0, |codec| codec as i16);
+        Ok(Self { bodies, next_body: 0, records, attributes, arena: BytesMut::new() })
+    }
+
+    pub fn bytes_per_record(&self) -> f64 {
+        let all_bytes: usize = self.bodies.iter().map(|body| HEADER_BYTES + body.len()).sum();
+        all_bytes as f64 / self.bodies.len() as f64 / f64::from(self.records)
     }
 
     /// Makes room for this many batches, in the memory of the last ones if they have been dropped.
@@ -72,7 +77,7 @@ impl BatchFactory {
         batch.put_i32(NO_LEADER_EPOCH);
         batch.put_i8(MAGIC);
         batch.put_u32(0);
-        batch.put_i16(ATTRIBUTES);
+        batch.put_i16(self.attributes);
         batch.put_i32(self.records - 1);
         batch.put_i64(timestamp_ms);
         batch.put_i64(timestamp_ms);
@@ -87,16 +92,9 @@ impl BatchFactory {
     }
 }
 
-fn random_body(records: i32, record_bytes: usize, rng: &mut fastrand::Rng) -> Result<Bytes> {
-    let mut body = BytesMut::new();
-    for offset_delta in 0..records {
-        let mut value = vec![0; record_bytes];
-        rng.fill(&mut value);
-        let value = Some(value.into());
-        Record { attributes: 0, timestamp_delta: 0, offset_delta, key: None, value, headers: Vec::new() }
-            .encode(&mut body)?;
-    }
-    Ok(body.freeze())
+/// When the producer sent the whole batch that `fetched` begins with.
+pub fn timestamp_ms(fetched: &[u8]) -> i64 {
+    (&fetched[FIRST_TIMESTAMP_AT..]).get_i64()
 }
 
 /// Takes the next batch off fetched bytes. A fetch may end in part of a batch, which the next one returns whole.
@@ -136,8 +134,8 @@ mod tests {
     }
 
     #[test]
-    fn batches_of_every_workload_pass_an_independent_decoder() {
-        for shape in WORKLOADS.iter().map(|workload| &workload.shape) {
+    fn uncompressed_batches_pass_an_independent_decoder() {
+        for shape in WORKLOADS.iter().map(|workload| &workload.shape).filter(|shape| shape.codec.is_none()) {
             let mut bytes = batch_of(shape);
             let batch = RecordBatch::decode(&mut bytes).unwrap();
             assert!(bytes.is_empty());

@@ -1,13 +1,15 @@
 //! A consumer's connection to one leader: a fetch session over a fixed set of partitions.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use kacrab_protocol::generated::fetch_request::{FetchPartition, FetchRequestData, FetchTopic};
 use kacrab_protocol::generated::fetch_response::{self, FetchResponseData};
 
-use super::batch::take_fetched;
+use super::batch::{take_fetched, timestamp_ms};
 use super::ledger::Ledger;
+use super::producer::now_ms;
 use crate::client::{Connection, Topic, succeeded};
 
 // The defaults of Kafka's Java consumer.
@@ -30,6 +32,8 @@ struct Session {
     id: i32,
     epoch: i32,
     positions: BTreeMap<i32, Position>,
+    /// Before the first batch, when the session began.
+    newest_timestamp_ms: i64,
 }
 
 #[derive(Default)]
@@ -41,12 +45,17 @@ struct Position {
 
 impl Consumer {
     pub fn connect(address: &str, topic: &Topic, partitions: &[i32]) -> Result<Self> {
-        Ok(Self { connection: Connection::open(address)?, session: Session::new(topic.clone(), partitions) })
+        Ok(Self { connection: Connection::open(address)?, session: Session::new(topic.clone(), partitions, now_ms()?) })
     }
 
-    /// Keeps one fetch in flight.
-    pub fn send(&mut self) -> Result<()> {
-        if self.connection.in_flight() == 0 {
+    /// The age of the newest batch that it has read.
+    pub fn lag(&self) -> Result<Duration> {
+        Ok(Duration::from_millis((now_ms()? - self.session.newest_timestamp_ms).try_into().unwrap_or(0)))
+    }
+
+    /// Keeps one fetch in flight, once all that it has read is `lag` old.
+    pub fn send(&mut self, lag: Duration) -> Result<()> {
+        if self.connection.in_flight() == 0 && (lag.is_zero() || self.lag()? >= lag) {
             self.connection.queue(&self.session.next_request())?;
         }
         self.connection.flush()
@@ -58,9 +67,9 @@ impl Consumer {
 }
 
 impl Session {
-    fn new(topic: Topic, partitions: &[i32]) -> Self {
+    fn new(topic: Topic, partitions: &[i32], now_ms: i64) -> Self {
         let positions = partitions.iter().map(|&partition| (partition, Position::default())).collect();
-        Self { topic, id: NO_SESSION, epoch: OPENING_EPOCH, positions }
+        Self { topic, id: NO_SESSION, epoch: OPENING_EPOCH, positions, newest_timestamp_ms: now_ms }
     }
 
     fn next_request(&mut self) -> FetchRequestData {
@@ -98,7 +107,8 @@ impl Session {
         succeeded(fetched.error_code)?;
         let position = self.positions.get_mut(&fetched.partition_index).context("it was not asked for")?;
         let mut unread = fetched.records.as_deref().unwrap_or_default();
-        while let Some(batch) = take_fetched(&mut unread)? {
+        while let (bytes, Some(batch)) = (unread, take_fetched(&mut unread)?) {
+            self.newest_timestamp_ms = self.newest_timestamp_ms.max(timestamp_ms(bytes));
             *position = Position { offset: ledger.read(fetched.partition_index, batch)?, moved: true };
         }
         Ok(())
@@ -115,7 +125,7 @@ mod tests {
 
     /// The second request of a consumer of two partitions, whose first brought one record of partition 1.
     fn second_request(granted_session: i32) -> (i32, i32, Vec<(i32, i64)>) {
-        let mut session = Session::new(Topic { name: Default::default(), id: Default::default() }, &[0, 1]);
+        let mut session = Session::new(Topic { name: Default::default(), id: Default::default() }, &[0, 1], 0);
         session.next_request();
         let batch =
             BatchFactory::new(&WORKLOADS[0].shape).unwrap().build(BatchId { producer_id: 1, base_sequence: 0 }, 0, 0);

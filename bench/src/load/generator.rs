@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use kacrab_protocol::KafkaString;
@@ -15,14 +15,19 @@ use super::batch::BatchFactory;
 use super::consumer::Consumer;
 use super::ledger::Ledger;
 use super::producer::Producer;
+use super::schedule::Schedule;
+use super::stopwatch::{Latencies, Stopwatch};
 use crate::client::{Cluster, Leader, PATIENCE, Topic};
 use crate::interrupt;
 use crate::workload::Shape;
 
 /// The most that an idempotent producer may have in flight on a connection.
 const REQUESTS_IN_FLIGHT: usize = 5;
+/// The data of the schedule's events.
+const TICK: u64 = u64::MAX;
 
 pub struct Generator {
+    shape: Shape,
     topic: Topic,
     leaders: Vec<Leader>,
     /// An event's data is an index into the producers followed by the consumers.
@@ -32,6 +37,35 @@ pub struct Generator {
     consumers: Vec<Consumer>,
     factory: BatchFactory,
     ledger: Ledger,
+    /// Without one, producers send as fast as they are answered.
+    schedule: Option<Schedule>,
+    /// How far consumers stay behind.
+    lag: Duration,
+}
+
+/// What a topic has acknowledged, for consumers that come later, and perhaps after a restart.
+pub struct Books {
+    topic: KafkaString,
+    shape: Shape,
+    ledger: Ledger,
+}
+
+impl Books {
+    pub fn records(&self) -> u64 {
+        self.ledger.acknowledged_records()
+    }
+
+    /// Waits until every partition is served.
+    pub fn wait_until_served(&self, cluster: &mut Cluster) -> Result<()> {
+        let (topic, leaders) = cluster.locate(&self.topic, self.shape.partitions)?;
+        end_offsets(&topic, &leaders).map(drop)
+    }
+
+    /// Connects consumers alone. Finishing them reads the topic, and audits it.
+    pub fn readers(&self, cluster: &mut Cluster) -> Result<Generator> {
+        let readers = Generator::connect(cluster, &self.topic, &Shape { producers: 0, ..self.shape })?;
+        Ok(Generator { ledger: self.ledger.clone(), ..readers })
+    }
 }
 
 impl Generator {
@@ -53,9 +87,10 @@ impl Generator {
                 EventFlags::IN | EventFlags::OUT | EventFlags::ET,
             )?;
         }
-        let events = Vec::with_capacity(producers.len() + consumers.len());
+        let events = Vec::with_capacity(producers.len() + consumers.len() + 1);
         let (factory, ledger) = (BatchFactory::new(shape)?, Ledger::new(shape.partitions));
-        Ok(Self { topic, leaders, epoll, events, producers, consumers, factory, ledger })
+        let (shape, schedule, lag) = (*shape, None, Duration::ZERO);
+        Ok(Self { shape, topic, leaders, epoll, events, producers, consumers, factory, ledger, schedule, lag })
     }
 
     /// Sends one request from each producer to each leader and waits for the answers, with the consumers at rest.
@@ -64,7 +99,61 @@ impl Generator {
         self.settle_producers()
     }
 
-    fn settle_producers(&mut self) -> Result<()> {
+    /// Keeps the consumers this far behind the producers. `Duration::MAX` stops them.
+    pub fn set_lag(&mut self, lag: Duration) {
+        self.lag = lag;
+    }
+
+    /// How far the slowest consumer is behind.
+    pub fn lag(&self) -> Result<Duration> {
+        self.consumers.iter().try_fold(Duration::ZERO, |most, consumer| Ok(most.max(consumer.lag()?)))
+    }
+
+    /// From now on, requests are due at a fixed rate, and are timed.
+    pub fn begin_schedule(&mut self, requests_per_s: u32) -> Result<()> {
+        let schedule = Schedule::begin(requests_per_s, self.producers.len())?;
+        epoll::add(&self.epoll, &schedule, EventData::new_u64(TICK), EventFlags::IN)?;
+        (self.schedule, self.ledger.stopwatch) = (Some(schedule), Some(Stopwatch::default()));
+        Ok(())
+    }
+
+    /// Sees every request through that was due by now, since the slowest would otherwise go uncounted.
+    pub fn end_schedule(&mut self) -> Result<Latencies> {
+        self.schedule.as_mut().context("the load has no schedule")?.end(Instant::now());
+        let is_over = |generator: &Self| {
+            generator.schedule.as_ref().is_some_and(Schedule::is_over)
+                && !generator.ledger.stopwatch.as_ref().is_some_and(Stopwatch::is_running)
+        };
+        self.wake_consumers()?;
+        self.drain(is_over)?;
+        ensure!(is_over(self), "a record was not both acknowledged and read in {PATIENCE:?}");
+        self.schedule = None;
+        Ok(self.ledger.stopwatch.take().unwrap_or_default().into_latencies())
+    }
+
+    /// Waits for the writes in flight, and disconnects.
+    pub fn into_books(mut self) -> Result<Books> {
+        self.settle_producers()?;
+        Ok(Books { topic: self.topic.name, shape: self.shape, ledger: self.ledger })
+    }
+
+    /// Reads the whole topic, whoever wrote it. Returns the number of records.
+    pub fn read_all(mut self) -> Result<u64> {
+        let stored = self.read_to_end()?;
+        ensure!(self.ledger.has_read(&stored), "the broker gave no more records in {PATIENCE:?}");
+        Ok(self.ledger.read_records())
+    }
+
+    /// Returns each partition's end offset, also if the consumers got stuck before it.
+    fn read_to_end(&mut self) -> Result<BTreeMap<i32, i64>> {
+        let stored = end_offsets(&self.topic, &self.leaders)?;
+        self.lag = Duration::ZERO;
+        self.wake_consumers()?;
+        self.drain(|generator| generator.ledger.has_read(&stored))?;
+        Ok(stored)
+    }
+
+    pub fn settle_producers(&mut self) -> Result<()> {
         let settled =
             |generator: &Self| generator.producers.iter().all(|producer| producer.connection.in_flight() == 0);
         self.drain(settled)?;
@@ -72,13 +161,13 @@ impl Generator {
         Ok(())
     }
 
-    /// Runs without new writes until `done`, or until the broker has stalled.
+    /// Runs with no writes but scheduled ones until `done`, or until the broker has stalled.
     fn drain(&mut self, done: impl Fn(&Self) -> bool) -> Result<()> {
         let mut progressed_at = Instant::now();
         while !done(self) && progressed_at.elapsed() < PATIENCE {
-            let before = (self.acknowledged_records(), self.completed_records());
+            let before = (self.acknowledged_records(), self.ledger.read_records());
             self.turn(0)?;
-            if before != (self.acknowledged_records(), self.completed_records()) {
+            if before != (self.acknowledged_records(), self.ledger.read_records()) {
                 progressed_at = Instant::now();
             }
         }
@@ -93,7 +182,9 @@ impl Generator {
             Err(error) => return Err(error).context("cannot wait for the broker"),
         }
         for index in self.events.iter().map(|event| event.data.u64() as usize) {
-            if let Some(producer) = self.producers.get_mut(index) {
+            if index as u64 == TICK {
+                self.schedule.iter().try_for_each(Schedule::clear_tick)?;
+            } else if let Some(producer) = self.producers.get_mut(index) {
                 producer.receive(&mut self.ledger)?;
                 producer.send(in_flight, &mut self.factory)?;
             } else {
@@ -101,8 +192,29 @@ impl Generator {
                 // A consumer that has not been started has no fetch in flight, and stays at rest.
                 if consumer.connection.in_flight() > 0 {
                     consumer.receive(&mut self.ledger)?;
-                    consumer.send()?;
+                    consumer.send(self.lag)?;
                 }
+            }
+        }
+        // No event says that a consumer has waited long enough.
+        if !self.lag.is_zero() {
+            self.wake_consumers()?;
+        }
+        self.send_due()
+    }
+
+    fn wake_consumers(&mut self) -> Result<()> {
+        self.consumers.iter_mut().try_for_each(|consumer| consumer.send(self.lag))
+    }
+
+    fn send_due(&mut self) -> Result<()> {
+        let (Some(schedule), Some(stopwatch)) = (&mut self.schedule, &mut self.ledger.stopwatch) else { return Ok(()) };
+        let now = Instant::now();
+        for (number, producer) in self.producers.iter_mut().enumerate() {
+            while producer.connection.in_flight() < REQUESTS_IN_FLIGHT
+                && let Some(due_at) = schedule.take_due(number, now)
+            {
+                producer.send_one(&mut self.factory)?.for_each(|batch| stopwatch.start(batch, due_at));
             }
         }
         Ok(())
@@ -118,21 +230,24 @@ impl Load for Generator {
         self.ledger.completed_records()
     }
 
+    fn sent_bytes_per_record(&self) -> f64 {
+        self.factory.bytes_per_record()
+    }
+
     fn run_until(&mut self, deadline: Instant, acknowledged_records: u64) -> Result<()> {
-        self.producers.iter_mut().try_for_each(|producer| producer.send(REQUESTS_IN_FLIGHT, &mut self.factory))?;
-        self.consumers.iter_mut().try_for_each(Consumer::send)?;
+        let in_flight = if self.schedule.is_some() { 0 } else { REQUESTS_IN_FLIGHT };
+        self.producers.iter_mut().try_for_each(|producer| producer.send(in_flight, &mut self.factory))?;
+        self.wake_consumers()?;
         while Instant::now() < deadline && self.acknowledged_records() < acknowledged_records {
-            self.turn(REQUESTS_IN_FLIGHT)?;
+            self.turn(in_flight)?;
         }
         Ok(())
     }
 
     fn finish(mut self) -> Result<u64> {
         self.settle_producers()?;
-        let stored = end_offsets(&self.topic, &self.leaders)?;
-        self.consumers.iter_mut().try_for_each(Consumer::send)?;
         // If the consumers get stuck, the audit says where.
-        self.drain(|generator| generator.ledger.has_read(&stored))?;
+        let stored = self.read_to_end()?;
         self.ledger.audit(&stored)?;
         Ok(self.completed_records())
     }

@@ -6,12 +6,16 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use anyhow::{Context, Result, ensure};
 
 use super::batch::Placed;
+use super::stopwatch::Stopwatch;
 
 /// Producers' acknowledgements overtake each other by a few requests. With this many beyond it, a gap is there to stay.
 const EARLY_BATCHES_MAX: usize = 100_000;
 
 /// The accounts of a topic that was empty, and that nobody else writes to.
+#[derive(Clone)]
 pub struct Ledger {
+    /// Present while the load keeps to a schedule.
+    pub stopwatch: Option<Stopwatch>,
     accounts: Vec<Account>,
     acknowledged_records: u64,
 }
@@ -29,16 +33,22 @@ struct Account {
 
 impl Ledger {
     pub fn new(partitions: usize) -> Self {
-        Self { accounts: vec![Account::default(); partitions], acknowledged_records: 0 }
+        Self { stopwatch: None, accounts: vec![Account::default(); partitions], acknowledged_records: 0 }
     }
 
     pub fn acknowledge(&mut self, partition: i32, batch: Placed) -> Result<()> {
+        if let Some(stopwatch) = &mut self.stopwatch {
+            stopwatch.to_acknowledgement.stop((partition, batch.id));
+        }
         self.acknowledged_records += u64::from(batch.records);
         self.account(partition)?.acknowledge(batch)
     }
 
     /// Books a fetched batch, and returns the offset to read next.
     pub fn read(&mut self, partition: i32, batch: Placed) -> Result<i64> {
+        if let Some(stopwatch) = &mut self.stopwatch {
+            stopwatch.to_read.stop((partition, batch.id));
+        }
         let account = self.account(partition)?;
         ensure!(
             batch.base_offset == account.read_end,
@@ -53,6 +63,10 @@ impl Ledger {
 
     pub fn acknowledged_records(&self) -> u64 {
         self.acknowledged_records
+    }
+
+    pub fn read_records(&self) -> u64 {
+        self.accounts.iter().map(|account| account.read_end as u64).sum()
     }
 
     /// The records that are both acknowledged and read. Either may come first.

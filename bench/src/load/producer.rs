@@ -8,6 +8,7 @@ use kacrab_protocol::generated::{PartitionProduceData, ProduceRequestData, Produ
 
 use super::batch::{BatchFactory, BatchId, Placed};
 use super::ledger::Ledger;
+use super::stopwatch::Key;
 use crate::client::{Connection, Leader, Topic, succeeded};
 use crate::workload::Shape;
 
@@ -52,12 +53,20 @@ impl Producer {
     /// Sends requests until this many are in flight.
     pub fn send(&mut self, in_flight: usize, factory: &mut BatchFactory) -> Result<()> {
         while self.connection.in_flight() < in_flight {
-            let batches = self.draw_batches();
-            self.connection.queue(&self.request(&batches, factory)?)?;
-            self.unacknowledged.push_back(batches);
-            self.connection.flush()?;
+            self.send_one(factory).map(drop)?;
         }
         self.connection.flush()
+    }
+
+    /// Sends a request, whatever is in flight. Returns its batches.
+    pub fn send_one(&mut self, factory: &mut BatchFactory) -> Result<impl Iterator<Item = Key>> {
+        let batches = self.draw_batches();
+        self.connection.queue(&self.request(&batches, factory)?)?;
+        self.unacknowledged.push_back(batches);
+        self.connection.flush()?;
+        let producer_id = self.id;
+        let key = move |batch: &Cursor| (batch.partition, BatchId { producer_id, base_sequence: batch.sequence });
+        Ok(self.unacknowledged.back().into_iter().flatten().map(key))
     }
 
     pub fn receive(&mut self, ledger: &mut Ledger) -> Result<()> {

@@ -79,6 +79,11 @@ impl Load for Transactions {
         self.acknowledged_records()
     }
 
+    /// Without the batches' headers, which add 3%.
+    fn sent_bytes_per_record(&self) -> f64 {
+        self.value.len() as f64
+    }
+
     fn finish(mut self) -> Result<u64> {
         let deadline = Instant::now() + PATIENCE;
         while self.producers.iter().any(|producer| producer.connection.in_flight() > 0) {

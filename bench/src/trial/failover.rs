@@ -7,11 +7,11 @@ use anyhow::{Context, Result, ensure};
 use kacrab_protocol::KafkaString;
 use rustix::process::Signal;
 
-use super::{Findings, Trial};
+use super::Trial;
 use crate::broker::Fleet;
 use crate::client::wait_until_healthy;
 use crate::load::Prober;
-use crate::report::{Figure, rounded};
+use crate::report::{Figure, Findings, rounded};
 use crate::workload::Shape;
 
 /// A killed node's sockets close at once. A stopped one just falls silent, as a machine that has lost power does.
@@ -20,21 +20,21 @@ const FAULTS: [(Signal, &str); 2] =
 
 pub fn measure(trial: &Trial, fleet: &mut Fleet) -> Result<Findings> {
     let shape = &trial.workload.shape;
-    let topic = trial.create_healthy_topic(fleet, shape.partitions)?;
+    let topic = trial.create_topic(&fleet.target(), shape.partitions)?;
     let mut figures = Vec::new();
     for (signal, label) in FAULTS {
         let value = recovery_ms(fleet, &topic, shape, signal).with_context(|| format!("cannot measure the {label}"))?;
         figures.push(Figure { label, value });
     }
-    Ok(Findings { figures, caveats: Vec::new() })
+    Ok(Findings::of(figures))
 }
 
 /// Begins and ends with a healthy cluster.
 fn recovery_ms(fleet: &mut Fleet, name: &KafkaString, shape: &Shape, signal: Signal) -> Result<f64> {
-    let (topic, _) = fleet.connect()?.locate(name, shape.partitions)?;
+    let (topic, _) = fleet.target().connect()?.locate(name, shape.partitions)?;
     // The cost of a partition's first write is no part of a failover.
     Prober::connect(fleet.nodes(), &topic, shape)?.write_everywhere()?;
-    let victim = fleet.connect()?.active_controller()?;
+    let victim = fleet.target().connect()?.active_controller()?;
     let prober = Prober::connect(fleet.nodes().filter(|&(node, _)| node != victim), &topic, shape)?;
     eprintln!("  signalling node {victim}, the active controller");
 
@@ -50,13 +50,13 @@ fn recovery_ms(fleet: &mut Fleet, name: &KafkaString, shape: &Shape, signal: Sig
         fleet.signal(victim, Signal::CONT)?;
     }
     fleet.wait_until_up()?;
-    wait_until_healthy(&fleet.addresses(), name)?;
+    wait_until_healthy(&fleet.target().addresses, name)?;
     check_stored(fleet, name, &acknowledged)?;
     Ok(recovery_ms)
 }
 
 fn check_stored(fleet: &Fleet, name: &KafkaString, acknowledged: &BTreeMap<i32, i64>) -> Result<()> {
-    let (topic, leaders) = fleet.connect()?.locate(name, acknowledged.len())?;
+    let (topic, leaders) = fleet.target().connect()?.locate(name, acknowledged.len())?;
     for leader in leaders {
         for (partition, end) in leader.end_offsets(&topic)? {
             let offset =

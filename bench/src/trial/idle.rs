@@ -1,21 +1,15 @@
-//! What each node uses with many partitions and no client.
+//! The CPU that brokers use with no client.
 
-use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use super::{Findings, MB, Trial};
-use crate::broker::Fleet;
+use super::Trial;
+use crate::broker::Target;
 use crate::client::Cluster;
 use crate::host::Usage;
-use crate::interrupt;
-use crate::load::{Generator, Load};
-use crate::report::{Figure, rounded};
-use crate::workload::{CLUSTER_NODES, Shape};
-
-/// Kafka's controller refuses to create 10,000 partitions in one request.
-const PARTITIONS_PER_TOPIC: usize = 1000;
+use crate::interrupt::sleep;
+use crate::report::rounded;
 
 const WINDOW: Duration = Duration::from_secs(10);
 /// Penstock moves a partition's last records to a segment about a minute after they came. Any calm before that is false.
@@ -24,38 +18,14 @@ const WINDOWS_MIN: usize = 9;
 const LEVEL_SHARE: f64 = 0.1;
 const LEVEL_SLACK_PERCENT: f64 = 0.5;
 
-const CPU_LABELS: [&str; CLUSTER_NODES] =
-    ["node 1 CPU, % of a core", "node 2 CPU, % of a core", "node 3 CPU, % of a core"];
-const MEMORY_LABELS: [&str; CLUSTER_NODES] =
-    ["node 1 resident memory, MB", "node 2 resident memory, MB", "node 3 resident memory, MB"];
-
-pub fn measure(trial: &Trial, fleet: &Fleet) -> Result<Findings> {
-    populate(trial, fleet)?;
-    let pids = fleet.pids();
-    let caveats = settle(&pids, trial.settle_max)?.into_iter().collect();
+/// Each node's share of a core, and a caveat if that had not levelled off.
+pub fn cpu_percent_at_rest(trial: &Trial, target: &Target) -> Result<(Vec<f64>, Option<String>)> {
+    let caveat = settle(&target.pids, trial.settle_max)?;
     eprintln!("  measuring for {} s", trial.duration.as_secs());
-    let cpu = CPU_LABELS.into_iter().zip(cpu_percent(&pids, trial.duration)?);
-    let mut figures: Vec<_> = cpu.map(|(label, value)| Figure { label, value }).collect();
-    for (label, &pid) in MEMORY_LABELS.into_iter().zip(&pids) {
-        figures.push(Figure { label, value: Usage::of(pid)?.resident_bytes as f64 / MB });
-    }
+    let percent = cpu_percent(&target.pids, trial.duration)?;
     // A node that had died would look very cheap.
-    fleet.addresses().into_iter().try_for_each(|address| Cluster::connect(address)?.wait_for_brokers(pids.len()))?;
-    Ok(Findings { figures, caveats })
-}
-
-fn populate(trial: &Trial, fleet: &Fleet) -> Result<()> {
-    let all = trial.workload.shape.partitions;
-    for created in (0..all).step_by(PARTITIONS_PER_TOPIC) {
-        let shape = Shape { partitions: PARTITIONS_PER_TOPIC.min(all - created), ..trial.workload.shape };
-        let topic = trial.create_healthy_topic(fleet, shape.partitions)?;
-        let mut generator = Generator::connect(&mut fleet.connect()?, &topic, &shape)?;
-        generator.produce_once()?;
-        let records = generator.finish()?;
-        ensure!(records == shape.partitions as u64, "{} partitions took {records} records", shape.partitions);
-        eprintln!("  {} of {all} partitions hold a record", created + shape.partitions);
-    }
-    Ok(())
+    target.addresses.iter().try_for_each(|address| Cluster::connect(address)?.wait_for_brokers(target.pids.len()))?;
+    Ok((percent, caveat))
 }
 
 /// Waits for the nodes' CPU use to level off. Returns a caveat if `longest` passed first.
@@ -88,15 +58,6 @@ fn cpu_percent(pids: &[u32], duration: Duration) -> Result<Vec<f64>> {
     let (elapsed, after) = (began.elapsed(), sample()?);
     let percent = |(after, before): (Duration, _)| 100.0 * after.saturating_sub(before).div_duration_f64(elapsed);
     Ok(after.into_iter().zip(before).map(percent).collect())
-}
-
-fn sleep(duration: Duration) -> Result<()> {
-    let began = Instant::now();
-    while let Some(left) = duration.checked_sub(began.elapsed()) {
-        interrupt::check()?;
-        thread::sleep(left.min(interrupt::CHECK_INTERVAL));
-    }
-    Ok(())
 }
 
 #[cfg(test)]

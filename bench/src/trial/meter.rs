@@ -1,108 +1,99 @@
-//! Adds up stretches of load, and turns them into rates and costs.
+//! Runs a phase of load in steps, shows its progress, and adds the steps up.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::{GB, MB, PROGRESS_INTERVAL};
-use crate::host::Usage;
+use super::spent::{Spent, rate};
+use super::{GB, PROGRESS_INTERVAL, Trial};
+use crate::broker::Target;
 use crate::load::Load;
 use crate::report::{Figure, rounded};
-use crate::workload::{Goal, TRANSACTION_RECORDS, Workload};
+use crate::workload::Workload;
 
 /// One phase of a trial. Only the time in [`Self::step`] counts towards it.
 pub struct Meter<'a> {
-    pub name: &'static str,
+    name: &'static str,
     workload: &'a Workload,
-    /// Empty unless we launched the broker.
-    broker_pids: &'a [u32],
+    target: &'a Target,
     duration: Duration,
-    elapsed: Duration,
-    records: u64,
-    broker_cpu: Duration,
-    load_cpu: Duration,
+    pub spent: Spent,
+    pub acknowledged_records: u64,
+    pub completed_records: u64,
+    produced_bytes: f64,
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(name: &'static str, duration: Duration, workload: &'a Workload, broker_pids: &'a [u32]) -> Self {
-        let zero = Duration::ZERO;
-        Self { name, workload, broker_pids, duration, elapsed: zero, records: 0, broker_cpu: zero, load_cpu: zero }
+    pub fn new(name: &'static str, duration: Duration, trial: &Trial<'a>, target: &'a Target) -> Self {
+        let (workload, spent) = (trial.workload, Spent::default());
+        Self {
+            name,
+            workload,
+            target,
+            duration,
+            spent,
+            acknowledged_records: 0,
+            completed_records: 0,
+            produced_bytes: 0.0,
+        }
+    }
+
+    pub fn warm_up(trial: &Trial<'a>, target: &'a Target) -> Self {
+        Self::new("warm-up", trial.warm_up, trial, target)
+    }
+
+    pub fn measurement(trial: &Trial<'a>, target: &'a Target) -> Self {
+        Self::new("measurement", trial.duration, trial, target)
     }
 
     pub fn is_done(&self) -> bool {
-        self.elapsed >= self.duration
+        self.spent.elapsed >= self.duration
     }
 
-    pub fn progress(&self) -> String {
-        format!("{:.0} of {} s", self.elapsed.as_secs_f64(), self.duration.as_secs())
+    /// Runs the whole phase. Returns a caveat if the topic reached `max_bytes` before the time was up.
+    pub fn run(&mut self, load: &mut impl Load, max_bytes: u64) -> Result<Option<String>> {
+        while !self.is_done() {
+            if self.step(load, max_bytes)? {
+                let (name, progress, limit_gb) = (self.name, self.progress(), max_bytes as f64 / GB);
+                return Ok(Some(format!(
+                    "the {name} ended after {progress}, at {limit_gb:.1} GB; see --max-gb and the free disk space"
+                )));
+            }
+        }
+        Ok(None)
     }
 
     /// Loads the broker for a few seconds. Returns whether the topic has reached `max_bytes`, which ends the step early.
     pub fn step(&mut self, load: &mut impl Load, max_bytes: u64) -> Result<bool> {
-        let max_records = max_bytes / self.workload.shape.record_bytes as u64;
-        let (broker_before, load_before) = self.cpu()?;
-        let (began, records_before) = (Instant::now(), load.completed_records());
-        let outcome =
-            load.run_until(began + PROGRESS_INTERVAL.min(self.duration.saturating_sub(self.elapsed)), max_records);
-        let (records, elapsed) = (load.completed_records() - records_before, began.elapsed());
+        let max_records = (max_bytes as f64 / load.sent_bytes_per_record()) as u64;
+        let (acknowledged_before, completed_before) = (load.acknowledged_records(), load.completed_records());
+        let elapsed_before = self.spent.elapsed;
+        let length = PROGRESS_INTERVAL.min(self.duration.saturating_sub(elapsed_before));
         // A step that fails uses its time up too, or a run with nothing but failures would never end.
-        self.elapsed += elapsed;
-        outcome?;
-        let (broker_after, load_after) = self.cpu()?;
-        self.records += records;
-        self.broker_cpu += broker_after.saturating_sub(broker_before);
-        self.load_cpu += load_after.saturating_sub(load_before);
-        let rate = self.rate(records, elapsed);
-        eprintln!("  {}, {}: {} {}", self.name, self.progress(), rounded(rate.value), rate.label);
+        self.spent.on(self.target, || load.run_until(Instant::now() + length, max_records))?;
+        let acknowledged = load.acknowledged_records() - acknowledged_before;
+        self.acknowledged_records += acknowledged;
+        self.completed_records += load.completed_records() - completed_before;
+        self.produced_bytes += acknowledged as f64 * load.sent_bytes_per_record();
+        let rate = rate(self.workload, acknowledged, self.spent.elapsed - elapsed_before);
+        eprintln!("  {}, {}: {} {} written", self.name, self.progress(), rounded(rate.value), rate.label);
         Ok(load.acknowledged_records() >= max_records)
     }
 
+    /// The rate of records that were both acknowledged and read, and their costs.
     pub fn figures(&self) -> Result<Vec<Figure>> {
-        ensure!(self.records > 0, "no record was both acknowledged and read in time; raise --seconds");
-        let share = |label, cpu: Duration| Figure { label, value: 100.0 * cpu.div_duration_f64(self.elapsed) };
-        let mut figures = vec![self.rate(self.records, self.elapsed)];
-        if !self.broker_pids.is_empty() {
-            figures.extend([
-                self.cost(),
-                resident(self.broker_pids)?,
-                share("broker CPU, % of a core", self.broker_cpu),
-            ]);
-        }
-        figures.push(share("load generator CPU, % of a core", self.load_cpu));
+        let rate = rate(self.workload, self.completed_records, self.spent.elapsed);
+        Ok([vec![rate], self.costs(self.completed_records)?].concat())
+    }
+
+    pub fn costs(&self, records: u64) -> Result<Vec<Figure>> {
+        ensure!(records > 0, "no record was both acknowledged and read in time; raise --seconds or --max-gb");
+        let mut figures = self.spent.costs(self.workload, self.target, records)?;
+        figures.extend(self.spent.device_writes(self.target, self.produced_bytes));
         Ok(figures)
     }
 
-    /// The brokers' time so far, and our own.
-    fn cpu(&self) -> Result<(Duration, Duration)> {
-        Ok((Usage::of_all(self.broker_pids)?.cpu, Usage::of(std::process::id())?.cpu))
+    fn progress(&self) -> String {
+        format!("{:.0} of {:.0} s", self.spent.elapsed.as_secs_f64(), self.duration.as_secs_f64())
     }
-
-    fn rate(&self, records: u64, elapsed: Duration) -> Figure {
-        match self.workload.goal {
-            Goal::ByteRate => Figure { label: "MB/s", value: self.bytes(records) / MB / elapsed.as_secs_f64() },
-            Goal::TransactionRate => Figure {
-                label: "transactions/s",
-                value: (records / TRANSACTION_RECORDS) as f64 / elapsed.as_secs_f64(),
-            },
-            _ => Figure { label: "records/s", value: records as f64 / elapsed.as_secs_f64() },
-        }
-    }
-
-    fn cost(&self) -> Figure {
-        let (records, cpu) = (self.records, self.broker_cpu);
-        match self.workload.goal {
-            Goal::ByteRate => {
-                Figure { label: "broker CPU, s per GB", value: cpu.as_secs_f64() / (self.bytes(records) / GB) }
-            }
-            _ => Figure { label: "broker CPU, µs per record", value: cpu.as_micros() as f64 / records as f64 },
-        }
-    }
-
-    fn bytes(&self, records: u64) -> f64 {
-        records as f64 * self.workload.shape.record_bytes as f64
-    }
-}
-
-pub fn resident(pids: &[u32]) -> Result<Figure> {
-    Ok(Figure { label: "broker resident memory, MB", value: Usage::of_all(pids)?.resident_bytes as f64 / MB })
 }

@@ -3,24 +3,34 @@
 //!
 //! A figure is returned only once the writes behind it have been checked against what the broker stores.
 
+mod backlog;
 mod compaction;
 mod failover;
 mod groups;
 mod idle;
+mod java_producer;
+mod lagging;
+mod latency;
 mod meter;
+mod partitions;
+mod rate;
 mod replicated;
-mod single;
+mod retention;
+mod spent;
+mod start;
+mod stored;
 
+use std::cell::RefCell;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use kacrab_protocol::KafkaString;
 
-use crate::broker::Fleet;
-use crate::client::{Cluster, Topic, wait_until_healthy};
+use crate::broker::{Fleet, Target};
+use crate::client::{Topic, wait_until_healthy};
 use crate::host::Scratch;
 use crate::load::{Bystander, Generator, Load, Transactions};
-use crate::report::Figure;
+use crate::report::{Figure, Findings};
 use crate::workload::{Goal, Workload};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
@@ -33,64 +43,82 @@ pub struct Trial<'a> {
     pub duration: Duration,
     pub settle_max: Duration,
     pub max_bytes: u64,
-}
-
-#[derive(Default)]
-pub struct Findings {
-    pub figures: Vec<Figure>,
-    pub caveats: Vec<String>,
+    /// Multiplies the sizes that the workload fixes.
+    pub scale: f64,
+    /// Every topic that it has created.
+    pub topics: RefCell<Vec<KafkaString>>,
 }
 
 impl Trial<'_> {
     /// Runs on nodes that are up, and that keep their data in `scratch`.
     pub fn run(&self, fleet: &mut Fleet, scratch: &Scratch) -> Result<Findings> {
+        let target = &fleet.target();
         match self.workload.goal {
-            Goal::RecordRate | Goal::ByteRate => single::measure_rate(self, self.connect(fleet)?, &fleet.pids()),
-            Goal::FirstAcknowledgement => single::measure_start(self.connect(fleet)?, fleet),
-            Goal::TransactionRate => {
-                let (mut cluster, shape) = (fleet.connect()?, &self.workload.shape);
-                let topic = self.create_topic(&mut cluster, shape.partitions)?;
-                single::measure_rate(self, Transactions::connect(&mut cluster, &topic, shape)?, &fleet.pids())
-            }
-            Goal::Settling(protocol) => groups::measure(self, fleet, protocol),
-            Goal::Compaction => compaction::measure(self, fleet),
-            Goal::ReplicatedRate => replicated::measure(self, fleet, scratch),
+            Goal::FirstAcknowledgement => start::measure(self, target, fleet.launched_at),
+            Goal::Retention { partition_bytes } => retention::measure(self, target, partition_bytes),
+            Goal::Replay { stored_gb } => stored::measure_replay(self, fleet, stored_gb),
+            Goal::Restart { stored_gb } => stored::measure_restarts(self, fleet, stored_gb),
+            Goal::Partitions => partitions::measure(self, fleet),
+            Goal::ReplicatedRate => replicated::measure(self, target, scratch),
             Goal::Failover => failover::measure(self, fleet),
-            Goal::IdleCost => idle::measure(self, fleet),
+            Goal::IdleCost => partitions::measure_each_node(self, target),
+            _ => self.run_as_client(target),
         }
     }
 
-    pub fn run_on_running_broker(&self, generator: Generator) -> Result<Findings> {
-        single::measure_rate(self, generator, &[])
+    /// Runs a workload that does not need to have launched the brokers.
+    pub fn run_as_client(&self, target: &Target) -> Result<Findings> {
+        match self.workload.goal {
+            Goal::Rate => rate::measure(self, target, self.connect(target)?),
+            Goal::Latency { requests_per_s } => latency::measure(self, target, requests_per_s),
+            Goal::Lagging { lag } => lagging::measure(self, target, lag),
+            Goal::Backlog { stored_gb, requests_per_s } => backlog::measure(self, target, stored_gb, requests_per_s),
+            Goal::JavaProducer { records } => java_producer::measure(self, target, records),
+            Goal::TransactionRate => {
+                let shape = &self.workload.shape;
+                let topic = self.create_topic(target, shape.partitions)?;
+                rate::measure(self, target, Transactions::connect(&mut target.connect()?, &topic, shape)?)
+            }
+            Goal::Settling(protocol) => groups::measure(self, target, protocol),
+            Goal::Compaction => compaction::measure(self, target),
+            _ => bail!("`{}` has to launch the broker itself", self.workload.name),
+        }
     }
 
-    pub fn create_topic(&self, cluster: &mut Cluster, partitions: usize) -> Result<KafkaString> {
-        let topic = format!("penstock-bench-{}-{:08x}", self.workload.name, fastrand::u32(..)).into();
-        cluster.create_topic(&topic, partitions)?;
-        Ok(topic)
-    }
-
-    fn create_healthy_topic(&self, fleet: &Fleet, partitions: usize) -> Result<KafkaString> {
-        let topic = self.create_topic(&mut fleet.connect()?, partitions)?;
-        wait_until_healthy(&fleet.addresses(), &topic)?;
+    /// On a cluster that we launched, it waits until the topic is healthy.
+    fn create_topic(&self, target: &Target, partitions: usize) -> Result<KafkaString> {
+        let topic: KafkaString = format!("penstock-bench-{}-{:08x}", self.workload.name, fastrand::u32(..)).into();
+        target.connect()?.create_topic(&topic, partitions)?;
+        self.topics.borrow_mut().push(topic.clone());
+        if target.addresses.len() > 1 {
+            wait_until_healthy(&target.addresses, &topic)?;
+        }
         Ok(topic)
     }
 
     /// On a single broker.
-    fn create_served_topic(&self, fleet: &Fleet, partitions: usize) -> Result<Topic> {
-        let mut cluster = fleet.connect()?;
-        let name = self.create_topic(&mut cluster, partitions)?;
-        Ok(cluster.locate_on_one_broker(&name, partitions)?.0)
+    fn create_served_topic(&self, target: &Target, partitions: usize) -> Result<Topic> {
+        let name = self.create_topic(target, partitions)?;
+        Ok(target.connect()?.locate_on_one_broker(&name, partitions)?.0)
     }
 
-    fn bystander(&self, fleet: &Fleet) -> Result<Bystander> {
-        Bystander::connect(fleet.addresses()[0], self.create_served_topic(fleet, 1)?)
+    fn bystander(&self, target: &Target) -> Result<Bystander> {
+        Bystander::connect(target.bootstrap(), self.create_served_topic(target, 1)?)
     }
 
-    fn connect(&self, fleet: &Fleet) -> Result<Generator> {
-        let mut cluster = fleet.connect()?;
-        let topic = self.create_topic(&mut cluster, self.workload.shape.partitions)?;
-        Generator::connect(&mut cluster, &topic, &self.workload.shape)
+    /// The workload's clients, on a new topic.
+    fn connect(&self, target: &Target) -> Result<Generator> {
+        let topic = self.create_topic(target, self.workload.shape.partitions)?;
+        Generator::connect(&mut target.connect()?, &topic, &self.workload.shape)
+    }
+
+    /// The room that is left beside `bytes`, which the workload cannot do without.
+    fn room_beside(&self, bytes: u64) -> Result<u64> {
+        let Some(left_bytes) = self.max_bytes.checked_sub(bytes) else {
+            let needed_gb = bytes as f64 / GB;
+            bail!("it stores {needed_gb:.1} GB; raise --max-gb, make room on the disk, or lower --scale");
+        };
+        Ok(left_bytes)
     }
 }
 

@@ -6,21 +6,21 @@ use anyhow::{Result, anyhow};
 use kacrab_protocol::KafkaString;
 
 use super::meter::Meter;
-use super::{Findings, GB, Trial, audit};
-use crate::broker::Fleet;
+use super::{GB, Trial, audit};
+use crate::broker::Target;
 use crate::client::{Backoff, Refusal, leader_epoch_sum};
 use crate::host::Scratch;
 use crate::load::Generator;
-use crate::report::Figure;
+use crate::report::{Figure, Findings};
 
 /// A topic's replicas take a third of the room, and a topic begins only while half is free. The difference is for
-/// batch headers, indexes and journals.
+/// indexes and journals.
 const TOPIC_ROOM_DIVISOR: u64 = 3;
 const LEFTOVER_ROOM_DIVISOR: u64 = 2;
 
 struct Run<'a> {
     trial: &'a Trial<'a>,
-    fleet: &'a Fleet<'a>,
+    target: &'a Target,
     scratch: &'a Scratch,
     /// What the nodes took on disk before the first topic.
     empty_bytes: u64,
@@ -38,12 +38,11 @@ struct Leg {
     generator: Generator,
 }
 
-pub fn measure(trial: &Trial, fleet: &Fleet, scratch: &Scratch) -> Result<Findings> {
-    let pids = fleet.pids();
+pub fn measure(trial: &Trial, target: &Target, scratch: &Scratch) -> Result<Findings> {
     let empty_bytes = scratch.used_bytes()?;
     let mut run = Run {
         trial,
-        fleet,
+        target,
         scratch,
         empty_bytes,
         elections: 0,
@@ -51,20 +50,20 @@ pub fn measure(trial: &Trial, fleet: &Fleet, scratch: &Scratch) -> Result<Findin
         topic_changes: 0,
         paused: Duration::ZERO,
     };
-    let mut measurement = Meter::new("measurement", trial.duration, trial.workload, &pids);
+    let mut measurement = Meter::measurement(trial, target);
     let leg = run.open()?;
-    let leg = run.phase(&mut Meter::new("warm-up", trial.warm_up, trial.workload, &pids), leg)?;
+    let leg = run.phase(&mut Meter::warm_up(trial, target), leg)?;
     let leg = run.phase(&mut measurement, leg)?;
     let rates = measurement.figures();
     run.close(leg, Ok(()))?;
     let mut figures = if run.unaudited_topics == 0 { rates? } else { Vec::new() };
     figures.push(Figure { label: "elections", value: run.elections as f64 });
-    Ok(Findings { figures, caveats: run.caveats() })
+    Ok(Findings { caveats: run.caveats(), ..Findings::of(figures) })
 }
 
 impl Run<'_> {
     fn phase(&mut self, meter: &mut Meter, mut leg: Leg) -> Result<Leg> {
-        let topic_max_bytes = self.trial.max_bytes / TOPIC_ROOM_DIVISOR / self.trial.workload.nodes() as u64;
+        let topic_max_bytes = self.trial.max_bytes / TOPIC_ROOM_DIVISOR / self.trial.workload.setup.nodes as u64;
         while !meter.is_done() {
             match meter.step(&mut leg.generator, topic_max_bytes) {
                 Ok(false) => {}
@@ -76,16 +75,16 @@ impl Run<'_> {
 
     fn open(&self) -> Result<Leg> {
         let shape = &self.trial.workload.shape;
-        let topic = self.trial.create_healthy_topic(self.fleet, shape.partitions)?;
-        let first_epoch_sum = leader_epoch_sum(&self.fleet.addresses(), &topic)?;
-        let generator = Generator::connect(&mut self.fleet.connect()?, &topic, shape)?;
+        let topic = self.trial.create_topic(self.target, shape.partitions)?;
+        let first_epoch_sum = leader_epoch_sum(&self.target.addresses, &topic)?;
+        let generator = Generator::connect(&mut self.target.connect()?, &topic, shape)?;
         Ok(Leg { topic, first_epoch_sum, generator })
     }
 
     fn replace(&mut self, leg: Leg, load: Result<()>) -> Result<Leg> {
         let (began, topic) = (Instant::now(), leg.topic.clone());
         self.close(leg, load)?;
-        self.fleet.connect()?.delete_topic(&topic)?;
+        self.target.connect()?.delete_topic(&topic)?;
         eprintln!("  moving on to a fresh topic, once half of the room is free");
         self.wait_for_room()?;
         let next = self.open()?;
@@ -96,7 +95,7 @@ impl Run<'_> {
 
     /// Audits the topic and counts its elections. Of all failures, only a refusal that an election explains is let pass.
     fn close(&mut self, Leg { topic, first_epoch_sum, generator }: Leg, load: Result<()>) -> Result<()> {
-        let count = || anyhow::Ok(leader_epoch_sum(&self.fleet.addresses(), &topic)? - first_epoch_sum);
+        let count = || anyhow::Ok(leader_epoch_sum(&self.target.addresses, &topic)? - first_epoch_sum);
         if let Err(error) = load.and_then(|()| audit(generator)) {
             if !error.downcast_ref().is_some_and(|Refusal(code)| code.is_retriable()) {
                 return Err(error);
