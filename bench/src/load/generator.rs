@@ -10,13 +10,13 @@ use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
 use rustix::io::Errno;
 
-use super::Load;
 use super::batch::BatchFactory;
 use super::consumer::Consumer;
 use super::ledger::Ledger;
 use super::producer::Producer;
 use super::schedule::Schedule;
 use super::stopwatch::{Latencies, Stopwatch};
+use super::{Books, Load};
 use crate::client::{Cluster, Leader, PATIENCE, Topic};
 use crate::interrupt;
 use crate::workload::Shape;
@@ -41,31 +41,8 @@ pub struct Generator {
     schedule: Option<Schedule>,
     /// How far consumers stay behind.
     lag: Duration,
-}
-
-/// What a topic has acknowledged, for consumers that come later, and perhaps after a restart.
-pub struct Books {
-    topic: KafkaString,
-    shape: Shape,
-    ledger: Ledger,
-}
-
-impl Books {
-    pub fn records(&self) -> u64 {
-        self.ledger.acknowledged_records()
-    }
-
-    /// Waits until every partition is served.
-    pub fn wait_until_served(&self, cluster: &mut Cluster) -> Result<()> {
-        let (topic, leaders) = cluster.locate(&self.topic, self.shape.partitions)?;
-        end_offsets(&topic, &leaders).map(drop)
-    }
-
-    /// Connects consumers alone. Finishing them reads the topic, and audits it.
-    pub fn readers(&self, cluster: &mut Cluster) -> Result<Generator> {
-        let readers = Generator::connect(cluster, &self.topic, &Shape { producers: 0, ..self.shape })?;
-        Ok(Generator { ledger: self.ledger.clone(), ..readers })
-    }
+    /// Producers wait while more than this is acknowledged and not read.
+    unread_records_max: Option<u64>,
 }
 
 impl Generator {
@@ -89,8 +66,25 @@ impl Generator {
         }
         let events = Vec::with_capacity(producers.len() + consumers.len() + 1);
         let (factory, ledger) = (BatchFactory::new(shape)?, Ledger::new(shape.partitions));
-        let (shape, schedule, lag) = (*shape, None, Duration::ZERO);
-        Ok(Self { shape, topic, leaders, epoll, events, producers, consumers, factory, ledger, schedule, lag })
+        let (shape, schedule, lag, unread_records_max) = (*shape, None, Duration::ZERO, None);
+        Ok(Self {
+            shape,
+            topic,
+            leaders,
+            epoll,
+            events,
+            producers,
+            consumers,
+            factory,
+            ledger,
+            schedule,
+            lag,
+            unread_records_max,
+        })
+    }
+
+    pub(super) fn with_ledger(self, ledger: Ledger) -> Self {
+        Self { ledger, ..self }
     }
 
     /// Sends one request from each producer to each leader and waits for the answers, with the consumers at rest.
@@ -102,6 +96,10 @@ impl Generator {
     /// Keeps the consumers this far behind the producers. `Duration::MAX` stops them.
     pub fn set_lag(&mut self, lag: Duration) {
         self.lag = lag;
+    }
+
+    pub fn limit_unread(&mut self, records: u64) {
+        self.unread_records_max = Some(records);
     }
 
     /// How far the slowest consumer is behind.
@@ -203,6 +201,16 @@ impl Generator {
         self.send_due()
     }
 
+    /// How many requests each producer should have in flight, besides scheduled ones.
+    fn wanted_in_flight(&self) -> usize {
+        let is_too_far_ahead = |max| self.acknowledged_records() - self.completed_records() > max;
+        if self.schedule.is_some() || self.unread_records_max.is_some_and(is_too_far_ahead) {
+            0
+        } else {
+            REQUESTS_IN_FLIGHT
+        }
+    }
+
     fn wake_consumers(&mut self) -> Result<()> {
         self.consumers.iter_mut().try_for_each(|consumer| consumer.send(self.lag))
     }
@@ -235,10 +243,15 @@ impl Load for Generator {
     }
 
     fn run_until(&mut self, deadline: Instant, acknowledged_records: u64) -> Result<()> {
-        let in_flight = if self.schedule.is_some() { 0 } else { REQUESTS_IN_FLIGHT };
-        self.producers.iter_mut().try_for_each(|producer| producer.send(in_flight, &mut self.factory))?;
+        let mut in_flight = 0;
         self.wake_consumers()?;
         while Instant::now() < deadline && self.acknowledged_records() < acknowledged_records {
+            let was_waiting = in_flight == 0;
+            in_flight = self.wanted_in_flight();
+            // No event wakes a producer that has nothing in flight.
+            if was_waiting {
+                self.producers.iter_mut().try_for_each(|producer| producer.send(in_flight, &mut self.factory))?;
+            }
             self.turn(in_flight)?;
         }
         Ok(())

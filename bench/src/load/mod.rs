@@ -5,6 +5,7 @@
 //! something else. The prober, which times a recovery, retries until it succeeds.
 
 mod batch;
+mod books;
 mod bystander;
 mod consumer;
 mod generator;
@@ -23,8 +24,9 @@ use std::time::Instant;
 
 use anyhow::Result;
 
+pub use books::Books;
 pub use bystander::Bystander;
-pub use generator::{Books, Generator};
+pub use generator::Generator;
 pub use group::settle as settle_group;
 pub use keys::Keys;
 pub use prober::Prober;

@@ -24,6 +24,8 @@ pub fn measure(trial: &Trial, target: &Target, partition_bytes: u64) -> Result<F
     let (topic, leader) = cluster.locate_on_one_broker(&name, shape.partitions)?;
     let deleted_records = || anyhow::Ok(leader.start_offsets(&topic)?.iter().map(|&(_, start)| start).sum::<i64>());
     let (mut generator, mut findings) = (Generator::connect(&mut cluster, &name, shape)?, Findings::default());
+    // A segment that was deleted before it was read could not be checked.
+    generator.limit_unread(segment_bytes * shape.partitions as u64 / shape.record_bytes as u64);
 
     let warm_up_bytes = trial.max_bytes / 3 * 2;
     findings.caveats.extend(Meter::warm_up(trial, target).run(&mut generator, warm_up_bytes)?);
