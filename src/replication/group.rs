@@ -16,7 +16,7 @@ use super::members::{Member, Members};
 use super::{Liveness, Presence, messages};
 use crate::peer::{EntryKind, GroupMessage, Header, PeerMessage, Say};
 use crate::runtime::clock::Now;
-use crate::storage::{Command, EntryId, RoundNumber, ShardKey, Span, Store};
+use crate::storage::{Command, Due, EntryId, Released, RoundNumber, ShardKey, Span, Store};
 use crate::wire::{BatchHeader, Marker, NodeId, Offset, RaftIndex, ReplicaId, StoredBatches, Term};
 
 /// Twice what forcing a group adds to its term. A term near the limit would leave no room for another election.
@@ -66,10 +66,10 @@ pub struct Group {
     pub(super) segment_bytes: u64,
     /// Bodies of the entries that are proposed and not yet journaled.
     pub(super) proposed: VecDeque<(RaftIndex, Body)>,
-    /// The library's numbers for what each round that is not durable yet holds.
-    pub(super) flushing: VecDeque<(RoundNumber, u64)>,
-    /// Messages that may leave once a round is durable.
-    pub(super) held_back: VecDeque<(RoundNumber, NodeId, PeerMessage)>,
+    /// The library's numbers for what is not durable yet.
+    pub(super) flushing: VecDeque<(Due, u64)>,
+    /// Messages that may leave once what has that number is durable.
+    pub(super) held_back: VecDeque<(u64, NodeId, PeerMessage)>,
     /// The last replica heard from. A new member answers before it knows the others.
     pub(super) correspondent: Option<(ReplicaId, NodeId)>,
     pub(super) election: Election,
@@ -129,7 +129,12 @@ impl Group {
 
     /// The last round whose durability it waits for. Call [`Self::advance`] then.
     pub fn awaited_round(&self) -> Option<RoundNumber> {
-        self.flushing.back().map(|(round, _)| *round).max(self.shipment.as_ref().map(|shipment| shipment.round))
+        let flushing = self.flushing.iter().rev().find_map(|(due, _)| due.round());
+        flushing.max(self.shipment.as_ref().map(|shipment| shipment.round))
+    }
+
+    pub fn handle_released(&mut self, released: Released) {
+        self.flushing.iter_mut().for_each(|(due, _)| released.settle(due));
     }
 
     pub fn configure(&mut self, target: Members, segment_bytes: u64) {

@@ -16,11 +16,13 @@ impl Group {
     /// Returns how many bytes of batches have become readable.
     pub fn advance(&mut self, env: &mut Env<'_>) -> u64 {
         let durable = env.store.durable_round();
-        while let Some((_, number)) = self.flushing.pop_front_if(|(round, _)| *round <= durable) {
+        while let Some((_, number)) =
+            self.flushing.pop_front_if(|(due, _)| due.round().is_some_and(|round| round <= durable))
+        {
             self.node.on_persist_ready(number);
-        }
-        while let Some((_, node, message)) = self.held_back.pop_front_if(|(round, ..)| *round <= durable) {
-            env.around.outbox.push_back((node, message));
+            while let Some((_, node, message)) = self.held_back.pop_front_if(|(awaited, ..)| *awaited <= number) {
+                env.around.outbox.push_back((node, message));
+            }
         }
         let mut size_bytes = self.finish_shipment(env);
         loop {
@@ -57,9 +59,9 @@ impl Group {
         }
         ready.take_entries().into_iter().for_each(|entry| self.journal(&entry, env));
         if ready.must_sync() {
-            let round = env.store.pending_round();
-            self.flushing.pop_back_if(|(last, _)| *last == round);
-            self.flushing.push_back((round, ready.number()));
+            let due = env.store.due(replica);
+            self.flushing.pop_back_if(|(last, _)| *last == due);
+            self.flushing.push_back((due, ready.number()));
         }
         // A leader sends entries while it flushes them itself, but nothing leaves ahead of a new term or vote.
         if let Some(lead) = self.lead.as_mut().filter(|_| has_new_vote) {
@@ -72,8 +74,8 @@ impl Group {
             let feeds_witness = message.msg_type == MessageType::MsgAppend
                 && self.members().get(ReplicaId(message.to)).is_some_and(|member| member.role == Role::Witness);
             match self.flushing.back() {
-                Some((round, _)) if feeds_witness || !leads_durably => {
-                    self.held_back.push_back((*round, node, outgoing))
+                Some((_, number)) if feeds_witness || !leads_durably => {
+                    self.held_back.push_back((*number, node, outgoing))
                 }
                 _ => env.around.outbox.push_back((node, outgoing)),
             }
@@ -98,7 +100,10 @@ impl Group {
         } else {
             Body::decode(messages::kind_of(entry), &entry.data).expect("checked on receipt")
         };
-        let file = body.journal(env.store, self.replica(), id, env.now.wall_ms);
+        let file = match body {
+            Body::Batches(span) => env.store.write_entry(self.replica(), id, span, env.now),
+            _ => body.journal(env.store, self.replica(), id, env.now.wall_ms),
+        };
         self.node.mut_store().push(id, body, file);
     }
 

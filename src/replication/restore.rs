@@ -114,7 +114,8 @@ impl Group {
     /// commit are journaled again, or a group without a majority would keep the journal from being released.
     pub fn checkpoint(&mut self, env: &mut Env<'_>) -> (GroupState, Option<FileNumber>) {
         let (replica, entries) = (self.replica(), self.node.mut_store());
-        if entries.unapplied().next().is_some_and(|oldest| env.store.is_overdue(oldest.file)) {
+        let is_overdue = entries.unapplied().next().is_some_and(|oldest| env.store.is_overdue(oldest.file));
+        if env.store.frees_uncommitted_blocks(replica) || is_overdue {
             entries
                 .unapplied_mut()
                 .for_each(|held| held.file = held.body.journal(env.store, replica, held.id, env.now.wall_ms));

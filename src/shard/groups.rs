@@ -16,7 +16,7 @@ use crate::storage::RoundNumber;
 use crate::wire::{NodeId, ReplicaId};
 
 const TICK: Duration = Duration::from_millis(50);
-/// A journal round that takes this long makes the shard give up its leaderships.
+/// A journal round or a direct write that takes this long makes the shard give up its leaderships.
 const STALL: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -129,6 +129,9 @@ impl Shard {
     }
 
     pub(super) fn advance_groups(&mut self, now: Now) {
+        while let Some(released) = self.store.poll_released() {
+            self.run(released.replica, now, |partition, _| partition.group.handle_released(released));
+        }
         // While a round is in flight, batches gather, so that the next has one entry for each partition.
         while self.store.can_start_round()
             && let Some(replica) = self.replicas.next_proposing()

@@ -191,7 +191,11 @@ impl Shard {
         self.advance_retention(now);
         self.advance_catch_up(now);
         self.has_more_lookups = self.advance_lookups(now)?;
-        if self.is_sealed && self.schedule.is_flushed() && !self.replicas.any_proposing() {
+        if self.is_sealed
+            && self.schedule.is_flushed()
+            && !self.replicas.any_proposing()
+            && !self.store.has_waiting_entries()
+        {
             self.store.close();
         }
         self.advance_compaction(now);

@@ -1,6 +1,7 @@
 //! What a shard counts. Its own core writes the values, and the HTTP thread reads them.
 
 use std::fmt::Display;
+use std::sync::atomic::Ordering;
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
@@ -21,6 +22,8 @@ pub struct ShardMetrics {
     pub(super) compaction: CompactionMetrics,
     pub(super) transactions: TransactionMetrics,
     pub(super) held_back_partitions: Gauge,
+    batches_journaled_bytes: Counter,
+    batches_direct_bytes: Counter,
     replicas: Gauge,
     journal_files: Gauge,
     tail_cache_bytes: Gauge,
@@ -60,6 +63,8 @@ impl ShardMetrics {
             compaction: CompactionMetrics::register(registry.sub_registry_with_prefix("compaction")),
             transactions: TransactionMetrics::register(registry.sub_registry_with_prefix("transaction")),
             held_back_partitions: Gauge::default(),
+            batches_journaled_bytes: Counter::default(),
+            batches_direct_bytes: Counter::default(),
             replicas: Gauge::default(),
             journal_files: Gauge::default(),
             tail_cache_bytes: Gauge::default(),
@@ -71,6 +76,8 @@ impl ShardMetrics {
             catch_up_bytes,
             journal_written_bytes,
             journal_flush_seconds,
+            batches_journaled_bytes,
+            batches_direct_bytes,
             replicas,
             journal_files,
             tail_cache_bytes,
@@ -108,6 +115,18 @@ impl ShardMetrics {
             "Partitions led here in which a transaction has outlasted every timeout",
             held_back_partitions,
         );
+        registry.register_with_unit(
+            "batches_journaled",
+            "Batches that went through the journal, and so are written twice",
+            Unit::Bytes,
+            batches_journaled_bytes,
+        );
+        registry.register_with_unit(
+            "batches_direct",
+            "Batches that went straight to their segment",
+            Unit::Bytes,
+            batches_direct_bytes,
+        );
         registry.register("replicas", "Replicas on the shard, the metadata log's included", replicas);
         registry.register("journal_files", "Journal files that a restart would read", journal_files);
         registry.register_with_unit(
@@ -127,6 +146,9 @@ impl ShardMetrics {
     }
 
     pub(super) fn observe(&self, store: &Store, replica_count: usize) {
+        let bytes = store.bytes_by_path();
+        self.batches_journaled_bytes.inner().store(bytes.journaled, Ordering::Relaxed);
+        self.batches_direct_bytes.inner().store(bytes.direct, Ordering::Relaxed);
         self.replicas.set(replica_count as i64);
         self.journal_files.set(store.journal_files() as i64);
         self.tail_cache_bytes.set(store.cached_bytes() as i64);

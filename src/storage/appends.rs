@@ -68,8 +68,9 @@ impl Store {
         self.cache.append_all((replica, segment), batches, &self.limits, now)
     }
 
-    /// Drops the batches after `last`, or with none all that are not committed. Those are only ever in memory.
+    /// Drops the batches after `last`, or with none all that are not committed.
     pub fn truncate(&mut self, replica: ReplicaId, last: Option<Span>) -> Offset {
+        self.journal_waiting(replica);
         let log = log_of(&mut self.logs, replica);
         let is_dropped =
             |base_offset, committed_bytes| committed_bytes == 0 && last.is_none_or(|last| base_offset > last.segment);
@@ -81,6 +82,9 @@ impl Store {
         if let Some(segment) = log.segments.last_mut() {
             let end = last.map_or(segment.committed, |last| last.end);
             self.cache.truncate(segment, end);
+            if segment.on_disk.free_from(end.position) {
+                log.cut_round = None;
+            }
         }
         self.expiry.review(replica, log);
         log.end_offset()
@@ -93,11 +97,11 @@ impl Store {
 
     /// Puts a Raft entry in the pending round, which goes to the file returned or a later one.
     pub fn journal_entry(&mut self, replica: ReplicaId, id: EntryId, time_ms: i64, body: EntryBody<'_>) -> FileNumber {
+        self.journal_waiting(replica);
         match body {
-            EntryBody::Batches(span) => {
-                self.journal_span(replica, &Record::Entry(Entry { id, time_ms, place: Some(span.place()) }), span)
-            }
+            EntryBody::Batches(span) => self.journal_batches(replica, id, time_ms, span),
             EntryBody::Own(bytes) => {
+                self.note_cancelling(replica);
                 self.journal.push(replica, &Record::Entry(Entry { id, time_ms, place: None }), iter::once(bytes))
             }
         }
@@ -113,6 +117,8 @@ impl Store {
         reaches: Option<(EntryId, Vec<u8>)>,
         now: Now,
     ) -> FileNumber {
+        self.journal_waiting(replica);
+        self.note_cancelling(replica);
         let (place, next_offset) = (span.map(|span| span.place()), self.log(replica).end_offset());
         let record = Record::Shipment(Shipment { after, time_ms: now.wall_ms, place, next_offset, reaches });
         match span {
@@ -122,13 +128,25 @@ impl Store {
         self.journal.current_file()
     }
 
+    pub(super) fn journal_batches(&mut self, replica: ReplicaId, id: EntryId, time_ms: i64, span: Span) {
+        self.note_cancelling(replica);
+        self.journal_span(replica, &Record::Entry(Entry { id, time_ms, place: Some(span.place()) }), span);
+    }
+
+    /// The first entry or shipment after a cut is what cancels the entries that were cut.
+    fn note_cancelling(&mut self, replica: ReplicaId) {
+        log_of(&mut self.logs, replica).cut_round.get_or_insert(self.journal.pending_round());
+    }
+
     fn journal_span(&mut self, replica: ReplicaId, record: &Record, span: Span) {
         let tail = self.logs[&replica].tail_with(span).expect("a tail holds what is not committed");
         self.journal.push(replica, record, tail.slices(span.start..span.end.position));
+        self.direct.bytes.journaled += span.size_bytes();
     }
 
     /// Puts a term and vote in the pending round.
     pub fn journal_vote(&mut self, replica: ReplicaId, vote: Vote) {
+        self.journal_waiting(replica);
         log_of(&mut self.logs, replica).vote = vote;
         self.journal.push(replica, &Record::Vote(vote), iter::empty());
     }
@@ -144,7 +162,7 @@ impl Store {
         segment.committed = span.end;
         if closes_a_segment {
             self.flusher.request_checkpoint(replica);
-        } else if span.end.position - segment.on_disk.written >= self.limits.segment_write_bytes {
+        } else if span.end.position.saturating_sub(segment.on_disk.written) >= self.limits.segment_write_bytes {
             self.flusher.request_drain(replica);
         }
     }

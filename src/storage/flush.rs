@@ -1,4 +1,4 @@
-//! The steps that move one log's committed bytes into its segments, and make a checkpoint of them.
+//! The steps that move one log's bytes into its segments, and make a checkpoint of them.
 //!
 //! A log has one flush at a time, and a flush one step. So no write to a segment falls between the flush of its file
 //! and the checkpoint that counts on it.
@@ -15,7 +15,7 @@ use super::aborted::Filing;
 use super::expiry::Reset;
 use super::io::DiskResult;
 use super::journal::record::{Checkpoint, EntryId, Place, Record, SegmentState};
-use super::journal::{FileNumber, Journal};
+use super::journal::{FileNumber, Journal, RoundNumber};
 use super::log::Log;
 use super::segment::{self, Cursor, Segment};
 use super::{Marks, StorageError};
@@ -27,8 +27,8 @@ const BLOCK: u64 = BLOCK_BYTES as u64;
 
 pub(super) enum Step {
     Disk(DiskOp),
-    /// A record was journaled. Go on once its round is durable.
-    AwaitRound,
+    /// Go on once this round is durable.
+    Await(RoundNumber),
     Done,
 }
 
@@ -64,9 +64,7 @@ enum Awaited {
     /// An earlier run may have done it, or the file was never made.
     Removal,
     LastBlock,
-    Write {
-        end: u64,
-    },
+    Write,
     IndexFile {
         count: usize,
     },
@@ -81,6 +79,8 @@ pub(super) struct Flush {
     removal_steps: usize,
     targets: VecDeque<Target>,
     snapshot: Option<Snapshot>,
+    /// Entries wait for it, so it does nothing but write and flush.
+    is_direct: bool,
     /// The written part of the file's last block, when the tail no longer holds it.
     last_block: Option<Bytes>,
     index_file_exists: bool,
@@ -98,20 +98,38 @@ impl Flush {
         Self::new(replica, log.segments.last().map(target).into_iter().collect(), None)
     }
 
+    /// Writes and flushes whole blocks, committed or not, of a file whose name is durable.
+    pub fn direct(replica: ReplicaId, segment: Offset, end: u64) -> Self {
+        Self { is_direct: true, ..Self::new(replica, [Target { segment, end, close: false }].into(), None) }
+    }
+
+    pub fn is_checkpoint(&self) -> bool {
+        self.snapshot.is_some()
+    }
+
     /// `closing` also closes the last segment.
     pub fn checkpoint(replica: ReplicaId, log: &Log, snapshot: Snapshot, closing: bool) -> Self {
         let targets = log.committed_segments().enumerate().filter_map(|(number, segment)| {
             let (end, close) =
                 (segment.committed.position, closing || segment.is_sealed || number + 1 < snapshot.ends.len());
             let settled =
-                segment.on_disk.written == end && segment.on_disk.flushed && (segment.on_disk.exact || !close);
+                segment.on_disk.written >= end && segment.on_disk.flushed && (segment.on_disk.exact || !close);
             (!settled).then_some(Target { segment: segment.base_offset, end, close })
         });
         Self::new(replica, targets.collect(), Some(snapshot))
     }
 
     fn new(replica: ReplicaId, targets: VecDeque<Target>, snapshot: Option<Snapshot>) -> Self {
-        Self { replica, removal_steps: 0, targets, snapshot, last_block: None, index_file_exists: false, awaited: None }
+        Self {
+            replica,
+            removal_steps: 0,
+            targets,
+            snapshot,
+            is_direct: false,
+            last_block: None,
+            index_file_exists: false,
+            awaited: None,
+        }
     }
 
     pub fn step(&mut self, log: &mut Log, journal: &mut Journal, root: &Path, write_bytes: u64) -> Step {
@@ -119,9 +137,17 @@ impl Flush {
             return Step::Disk(op);
         }
         while let Some(&Target { segment, end, close }) = self.targets.front() {
+            // Until the journal has cancelled them, recovery looks for direct entries in what closing would cut off.
+            if let Some(round) = log.cut_round.filter(|round| close && *round > journal.durable_round()) {
+                return Step::Await(round);
+            }
+            let close = close && log.cut_round.is_some();
             let segment = log.segment_mut(segment).expect("a committed segment stays in its log");
             if let Some(step) = self.write_step(segment, journal, end, close, write_bytes) {
                 return step;
+            }
+            if self.is_direct && !std::mem::replace(&mut segment.on_disk.flushed, true) {
+                return Step::Disk(DiskOp::Sync(segment.file.clone()));
             }
             if self.snapshot.is_some()
                 && let Some(op) = self.settle_step(segment, end, close)
@@ -136,7 +162,7 @@ impl Flush {
 
     /// The next of the steps that remove the files which the last checkpoint doomed.
     fn removal_step(&mut self, log: &mut Log, root: &Path) -> Option<DiskOp> {
-        if log.leaving.doomed.is_empty() {
+        if log.leaving.doomed.is_empty() || self.is_direct {
             return None;
         }
         let (folder, per_segment) = (log.folder(root), segment::SUFFIXES.len());
@@ -158,6 +184,7 @@ impl Flush {
         close: bool,
         write_bytes: u64,
     ) -> Option<Step> {
+        let next_referenced = segment.on_disk.skip_referenced();
         let (written, file) = (segment.on_disk.written, segment.file.clone());
         if written >= end && (segment.on_disk.exact || !close) {
             return None;
@@ -177,17 +204,18 @@ impl Flush {
         if from < segment.on_disk.journaled_from {
             // A power cut during the write could ruin the whole block, and the journal no longer holds its start.
             let place = Place { segment: segment.base_offset, position: from };
-            journal.push(self.replica, &Record::LastBlock(place), iter::once(last_block));
+            let checkpointed = &last_block[..(segment.on_disk.journaled_from - from) as usize];
+            journal.push(self.replica, &Record::LastBlock(place), iter::once(checkpointed));
             segment.on_disk.journaled_from = from;
-            return Some(Step::AwaitRound);
+            return Some(Step::Await(journal.pending_round()));
         }
         segment.on_disk.flushed = false;
         segment.on_disk.exact = written >= end;
         if written >= end {
             return Some(Step::Disk(DiskOp::SetLength { file, size_bytes: written }));
         }
-        let to = end.min(from + write_bytes);
-        self.awaited = Some(Awaited::Write { end: to });
+        let to = end.min(from + write_bytes).min(next_referenced.unwrap_or(end));
+        (self.awaited, segment.on_disk.writing) = (Some(Awaited::Write), to);
         Some(Step::Disk(DiskOp::Write { file, position: from, parts: blocks(segment, last_block, written..to) }))
     }
 
@@ -219,6 +247,9 @@ impl Flush {
                 return Step::Disk(op);
             }
             log.checkpoint_count += 1;
+            if let Some(last) = log.segments[..snapshot.ends.len()].last_mut() {
+                last.on_disk.is_listed_open = !last.on_disk.exact;
+            }
             journal.unpin(self.replica, log.pin);
             (log.pin, log.checkpoint_bytes) = (snapshot.pin, size_bytes + snapshot.carried_bytes);
             journal.pin(self.replica, log.pin);
@@ -233,7 +264,7 @@ impl Flush {
             return Step::Disk(DiskOp::SyncFolder(root.to_owned()));
         }
         snapshot.journaled_bytes = Some(snapshot.journal(self.replica, log, journal));
-        Step::AwaitRound
+        Step::Await(journal.pending_round())
     }
 
     pub fn handle_result(&mut self, log: &mut Log, result: DiskResult) -> Result<(), StorageError> {
@@ -255,7 +286,7 @@ impl Flush {
             }
             (_, Err(error)) => return Err(error.into()),
             (Awaited::Removal, Ok(_)) => {}
-            (Awaited::Write { end }, Ok(_)) => (segment.on_disk.written, self.last_block) = (end, None),
+            (Awaited::Write, Ok(_)) => (segment.on_disk.written, self.last_block) = (segment.on_disk.writing, None),
             (Awaited::LastBlock, Ok(reply)) => {
                 let end = block_start(segment.on_disk.written) + reply.bytes.len() as u64;
                 if end < segment.on_disk.written {

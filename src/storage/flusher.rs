@@ -5,6 +5,7 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
+use super::direct::Direct;
 use super::flush::{Flush, Step};
 use super::io::{DiskResult, Outbox, Requester};
 use super::journal::{Journal, RoundNumber};
@@ -19,12 +20,14 @@ const HURRIED_OPS_IN_FLIGHT: usize = 32;
 /// Bounds the checkpoints in one round.
 const AWAITING_ROUNDS: usize = 512;
 
-/// A log that is queued, parked, or waiting for the disk or a round: always exactly one of these.
+/// A log that is queued, parked, or waiting for the disk, a round or its direct write: always exactly one of these.
 #[derive(Default)]
 struct Work {
     flush: Option<Flush>,
     wants_drain: bool,
     wants_checkpoint: bool,
+    /// Its turn came during a direct write. No other may start, or a busy log would never be flushed.
+    is_next: bool,
 }
 
 #[derive(Default)]
@@ -45,6 +48,7 @@ pub(super) struct Surroundings<'a> {
     pub logs: &'a mut Logs,
     pub journal: &'a mut Journal,
     pub removals: &'a Removals,
+    pub direct: &'a Direct,
     pub outbox: &'a mut Outbox,
     pub root: &'a Path,
     pub limits: &'a Limits,
@@ -79,6 +83,22 @@ impl Flusher {
         self.in_flight.iter().any(|replica| !logs.contains_key(replica))
     }
 
+    pub fn is_checkpointing(&self, replica: ReplicaId) -> bool {
+        self.work.get(&replica).and_then(|work| work.flush.as_ref()).is_some_and(Flush::is_checkpoint)
+    }
+
+    /// Whether a direct write to the log must wait.
+    pub fn holds(&self, replica: ReplicaId) -> bool {
+        self.work.get(&replica).is_some_and(|work| work.flush.is_some() || work.is_next)
+    }
+
+    /// The log's direct write has ended.
+    pub fn resume(&mut self, replica: ReplicaId) {
+        if self.work.get(&replica).is_some_and(|work| work.is_next) {
+            self.queue.push_front(replica);
+        }
+    }
+
     pub fn unpark(&mut self) {
         self.queue.extend(self.parked.drain(..));
     }
@@ -110,6 +130,10 @@ impl Flusher {
                     self.parked.push(replica);
                     continue;
                 }
+                if around.direct.is_writing(replica) {
+                    work.is_next = true;
+                    continue;
+                }
                 if work.wants_checkpoint {
                     return Some(replica);
                 }
@@ -134,7 +158,7 @@ impl Flusher {
                 self.in_flight.push(replica);
                 around.outbox.push(Requester::Flush(replica), op);
             }
-            Step::AwaitRound => self.awaiting_round.push_back((around.journal.pending_round(), replica)),
+            Step::Await(round) => self.awaiting_round.push_back((round, replica)),
             Step::Done => {
                 let (wants_drain, wants_checkpoint) = (work.wants_drain, work.wants_checkpoint);
                 self.work.remove(&replica);

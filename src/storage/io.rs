@@ -18,6 +18,11 @@ impl Ticket {
     pub fn is_round(&self) -> bool {
         matches!(self.0, Requester::Round)
     }
+
+    /// Whether entries wait for the operation, on their way straight to a segment.
+    pub fn is_direct(&self) -> bool {
+        matches!(self.0, Requester::Direct(_))
+    }
 }
 
 #[derive(Debug)]
@@ -26,6 +31,7 @@ pub(super) enum Requester {
     SpareFile,
     Marker,
     Flush(ReplicaId),
+    Direct(ReplicaId),
     Lookup(LookupId),
     Aborted(LookupId),
     Removal,

@@ -16,6 +16,12 @@ pub struct Limits {
     pub aborted_per_block: usize,
     /// A log's tail goes to its segment once this much is committed, and in writes of at most this much.
     pub segment_write_bytes: u64,
+    /// An entry of this size may go straight to its segment.
+    pub direct_entry_bytes: u64,
+    /// Such entries go through the journal all the same while they come no faster than this.
+    pub journaled_bulk_bytes_per_ms: u64,
+    /// Logs are checkpointed to keep what a restart reads back from segments at this size. It may reach twice that.
+    pub direct_backlog_bytes: u64,
     /// A segment rolls at this size, whatever its topic allows. Kafka's tools keep a position in 32 bits.
     pub segment_max_bytes: u64,
     pub tail_cache_bytes: usize,
@@ -45,6 +51,9 @@ impl Limits {
             round_bytes: (memory_bytes / 64).min(8 << 20),
             aborted_per_block: MAX_RANGES_PER_BLOCK,
             segment_write_bytes: 1 << 20,
+            direct_entry_bytes: 96 << 10,
+            journaled_bulk_bytes_per_ms: 32_000,
+            direct_backlog_bytes: (memory_bytes as u64 / 8).min(256 << 20),
             segment_max_bytes: i32::MAX as u64,
             tail_cache_bytes: memory_bytes / 2,
             tail_age: Duration::from_secs(60),

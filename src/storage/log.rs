@@ -1,5 +1,6 @@
 //! One replica's batches, as a list of segments.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
@@ -7,14 +8,15 @@ use rustc_hash::FxHashMap;
 use super::aborted::Aborted;
 use super::compaction::Progress;
 use super::expiry::Leaving;
-use super::journal::FileNumber;
 use super::journal::record::{LogName, Place, Vote};
+use super::journal::{FileNumber, RoundNumber};
 use super::lookup::Sought;
 use super::retention::SegmentAge;
 use super::segment::{Cursor, Segment};
 use super::tail::Tail;
 use super::{Limits, Marks};
 use crate::cluster::is_internal_topic;
+use crate::runtime::chunk::{BLOCK_BYTES, block_start};
 use crate::wire::{BatchHeader, Offset, ReplicaId, StoredBatches};
 
 /// Replica ids are the controller's choice, so no client can steer this map.
@@ -41,6 +43,11 @@ impl Span {
         Place { segment: self.segment, position: self.start }
     }
 
+    /// The blocks that hold nothing but its bytes.
+    pub(super) fn own_blocks(&self) -> Range<u64> {
+        blocks_within(self.start..self.end.position)
+    }
+
     /// Takes in the span that follows, unless that is in another segment.
     pub fn absorb(&mut self, next: Self) -> bool {
         let adjoins = (self.segment, self.end.position) == (next.segment, next.start);
@@ -49,6 +56,11 @@ impl Span {
         }
         adjoins
     }
+}
+
+/// The whole blocks among some bytes of a file.
+pub(super) fn blocks_within(bytes: Range<u64>) -> Range<u64> {
+    bytes.start.next_multiple_of(BLOCK_BYTES as u64)..block_start(bytes.end)
 }
 
 pub struct Log {
@@ -68,6 +80,8 @@ pub struct Log {
     pub(super) named: bool,
     /// The oldest journal file that its recovery needs.
     pub(super) pin: FileNumber,
+    /// The round that cancels the entries whose blocks were last freed. `None` until such a record is journaled.
+    pub(super) cut_round: Option<RoundNumber>,
     pub(super) checkpoint_bytes: usize,
     /// How many have been completed in this run.
     pub(super) checkpoint_count: u64,
@@ -89,6 +103,7 @@ impl Log {
             named: false,
             aborted: Aborted::default(),
             pin,
+            cut_round: Some(RoundNumber::default()),
             checkpoint_bytes: 0,
         }
     }

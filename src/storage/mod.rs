@@ -1,12 +1,13 @@
 //! One shard's data on disk: the journal, segments, indexes and the tail cache.
 //!
 //! It may use `cluster` and the folders below. Every byte that has been reported durable is in a flushed journal round, or in a
-//! flushed segment below a durable checkpoint. Only committed bytes are written to a segment.
+//! flushed segment that a durable checkpoint or reference names. Only `direct` writes bytes to a segment before they are committed.
 
 mod aborted;
 mod appends;
 mod cache;
 mod compaction;
+mod direct;
 mod error;
 mod expiry;
 mod flush;
@@ -31,6 +32,7 @@ mod tail;
 
 pub use appends::EntryBody;
 pub use compaction::{Outcome, Report, Secret, Task, Terms, Worked};
+pub use direct::{BytesByPath, Due, Released};
 pub use error::StorageError;
 pub use folder::{DataFolder, ShardKey, Sharding};
 pub use io::Ticket;

@@ -6,6 +6,7 @@ use std::path::Path;
 use bytes::Bytes;
 
 use super::compaction::settle_drafts;
+use super::direct::read_back;
 use super::journal::record::{Checkpoint, Entry, EntryId, Place, Shipment, Vote};
 use super::journal::{FileNumber, Journal, JournalHome};
 use super::log::{Log, Span};
@@ -96,7 +97,13 @@ impl Store {
             disk.run(repair)?;
         }
         let (mut steps, mut previous) = (Vec::with_capacity(history.steps.len()), applied);
-        for step in history.steps {
+        for mut step in history.steps {
+            if let Step::Direct(entry) = &step.fields {
+                let Some(batches) = read_back(disk, &mut log, entry, &step.payload)? else { return Ok(None) };
+                self.direct.backlog.add(replica, entry.size_bytes);
+                let whole = Entry { id: entry.id, time_ms: entry.time_ms, place: Some(entry.place) };
+                (step.fields, step.payload) = (Step::Entry(whole), batches);
+            }
             let Some(step) = self.recover_step(replica, &mut log, step, &mut previous, now) else { return Ok(None) };
             log.pin = log.pin.min(step.file);
             steps.push(step);

@@ -6,7 +6,7 @@ use std::iter;
 use bytes::Bytes;
 
 use super::StorageError;
-use super::journal::record::{Checkpoint, Entry, Framed, LogName, Place, Record, Shipment, Vote};
+use super::journal::record::{Checkpoint, DirectEntry, Entry, Framed, LogName, Place, Record, Shipment, Vote};
 use super::journal::{self, FileNumber, Journal, JournalEnd, JournalHome};
 use crate::runtime::disk::BlockingDisk;
 use crate::wire::{RaftIndex, ReplicaId};
@@ -19,12 +19,13 @@ pub(super) struct Held<T> {
 
 pub(super) enum Step {
     Entry(Entry),
+    Direct(DirectEntry),
     Shipment(Shipment),
 }
 
 impl Step {
     fn is_entry_after(&self, index: RaftIndex) -> bool {
-        matches!(self, Self::Entry(entry) if entry.id.index > index)
+        matches!(self, Self::Entry(Entry { id, .. }) | Self::Direct(DirectEntry { id, .. }) if id.index > index)
     }
 
     /// A checkpoint may be journaled after steps that it does not hold, so their order in the journal cannot tell.
@@ -32,7 +33,7 @@ impl Step {
         let applied = checkpoint.applied.index;
         let end = checkpoint.segments.last().map_or(checkpoint.marks.start, |segment| segment.end.next_offset);
         match self {
-            Self::Entry(entry) => entry.id.index <= applied,
+            Self::Entry(Entry { id, .. }) | Self::Direct(DirectEntry { id, .. }) => id.index <= applied,
             Self::Shipment(Shipment { after, next_offset, reaches, .. }) => {
                 reaches.as_ref().map_or(*after, |(id, _)| id.index) <= applied && *next_offset <= end
             }
@@ -53,18 +54,11 @@ pub(super) struct History {
 pub(super) type Histories = BTreeMap<ReplicaId, History>;
 
 pub(super) fn replay(disk: &mut dyn BlockingDisk, home: &JournalHome) -> Result<(Histories, JournalEnd), StorageError> {
-    let (mut histories, mut has_direct_entries) = (Histories::new(), false);
+    let mut histories = Histories::new();
     let end = journal::read(disk, home, |file, Framed { replica, record, payload }| match record {
         Record::Removed(_) => drop(histories.remove(&replica)),
-        Record::DirectEntry(_) => has_direct_entries = true,
         record => histories.entry(replica).or_default().apply(file, record, payload),
     })?;
-    if has_direct_entries {
-        return Err(StorageError::TooNew {
-            path: home.folder.clone(),
-            what: "entries written straight to segments".into(),
-        });
-    }
     Ok((histories, end))
 }
 
@@ -74,6 +68,10 @@ impl History {
             Record::Entry(entry) => {
                 self.cancel_after(RaftIndex(entry.id.index.0.saturating_sub(1)));
                 self.steps.push(Held { file, fields: Step::Entry(entry), payload });
+            }
+            Record::DirectEntry(entry) => {
+                self.cancel_after(RaftIndex(entry.id.index.0.saturating_sub(1)));
+                self.steps.push(Held { file, fields: Step::Direct(entry), payload });
             }
             Record::Shipment(shipment) => {
                 self.cancel_after(shipment.after);
@@ -88,7 +86,7 @@ impl History {
             Record::Removing(fields) => {
                 *self = Self { removing: Some(Held { file, fields, payload }), ..Self::default() }
             }
-            Record::DirectEntry(_) | Record::Removed(_) => {}
+            Record::Removed(_) => {}
         }
     }
 
@@ -118,6 +116,7 @@ impl History {
         for step in self.steps {
             match step.fields {
                 Step::Entry(entry) => push(Record::Entry(entry), &step.payload),
+                Step::Direct(entry) => push(Record::DirectEntry(entry), &step.payload),
                 Step::Shipment(shipment) => push(Record::Shipment(shipment), &step.payload),
             }
         }
@@ -139,7 +138,7 @@ mod tests {
         }
         let id = |step: &Held<Step>| match &step.fields {
             Step::Entry(entry) => (entry.id.index.0, entry.id.term.0),
-            Step::Shipment(_) => unreachable!(),
+            Step::Direct(_) | Step::Shipment(_) => unreachable!(),
         };
         let kept: Vec<_> = history.steps.iter().map(id).collect();
         assert_eq!(kept, [(1, 1), (2, 2)]);

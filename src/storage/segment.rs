@@ -1,5 +1,6 @@
 //! One file of a log, and how far its bytes have come: appended, committed, written, flushed.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::compaction::Generation;
@@ -57,11 +58,35 @@ pub(super) struct FileState {
     pub named: bool,
     /// Writes have completed up to here.
     pub written: u64,
+    /// Where the write in flight will leave `written`.
+    pub writing: u64,
     pub flushed: bool,
     /// It ends at `written`, with no padding.
     pub exact: bool,
-    /// The journal holds every byte from here on, so the blocks from here on may be torn without loss.
+    /// The journal holds every byte from here on but a direct entry's own blocks, so any other may be torn without loss.
     pub journaled_from: u64,
+    /// A durable checkpoint lists it, and does not say that it is exact.
+    pub is_listed_open: bool,
+    /// The blocks past `written` in which recovery found direct entries, in order. Writes step over them.
+    pub referenced: Vec<Range<u64>>,
+}
+
+impl FileState {
+    /// Forgets what the file holds from the end of an entry on. Returns whether that was anything.
+    pub fn free_from(&mut self, position: u64) -> bool {
+        let reach = self.referenced.last().map_or(0, |blocks| blocks.end).max(self.written).max(self.writing);
+        self.referenced.retain(|blocks| blocks.end <= position);
+        (self.written, self.writing) = (self.written.min(position), self.writing.min(position));
+        reach > position
+    }
+
+    /// Moves `written` past the referenced blocks that it has reached, and gives the start of the next.
+    pub fn skip_referenced(&mut self) -> Option<u64> {
+        while self.referenced.first().is_some_and(|blocks| blocks.start == self.written) {
+            self.written = self.referenced.remove(0).end;
+        }
+        self.referenced.first().map(|blocks| blocks.start)
+    }
 }
 
 pub(super) struct Segment {
@@ -76,7 +101,7 @@ pub(super) struct Segment {
     pub is_sealed: bool,
     pub on_disk: FileState,
     pub index: Index,
-    /// Holds at least every byte that is not written.
+    /// Holds at least every byte that is not written or not committed.
     pub tail: Option<Box<Tail>>,
 }
 
@@ -121,6 +146,8 @@ impl Segment {
                 flushed: true,
                 exact: state.exact,
                 journaled_from: written,
+                is_listed_open: !state.exact,
+                ..FileState::default()
             },
             index: Index::recovered(state.filed_index_entries),
             ..Self::new(folder, state.base_offset)
@@ -160,9 +187,10 @@ impl Segment {
         self.tail.as_ref().map_or((0, 0), |tail| (tail.held_bytes(), tail.chunk_count()))
     }
 
-    /// Drops the tail's oldest chunk, unless it is yet to be written.
+    /// Drops the tail's oldest chunk, unless it is yet to be written or committed.
     pub fn evict(&mut self) -> bool {
-        let evicted = self.tail.as_mut().is_none_or(|tail| tail.evict(self.on_disk.written));
+        let settled = self.on_disk.written.min(self.committed.position);
+        let evicted = self.tail.as_mut().is_none_or(|tail| tail.evict(settled));
         self.tail.take_if(|tail| tail.chunk_count() == 0);
         evicted
     }

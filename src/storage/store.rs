@@ -7,6 +7,7 @@ use super::aborted::{AbortedReads, Filing};
 use super::appends::log_of;
 use super::cache::TailCache;
 use super::compaction::Compactor;
+use super::direct::{BytesByPath, Direct};
 use super::expiry::Expiry;
 use super::flush::{Flush, Snapshot};
 use super::flusher::{Flusher, Surroundings};
@@ -28,6 +29,7 @@ pub struct Store {
     pub(super) journal: Journal,
     pub(super) cache: TailCache,
     pub(super) flusher: Flusher,
+    pub(super) direct: Direct,
     pub(super) removals: Removals,
     pub(super) expiry: Expiry,
     pub(super) compactor: Compactor,
@@ -38,7 +40,7 @@ pub struct Store {
     pub(super) gathered_bytes: usize,
     /// Logs that pin a file before this one have been asked for a checkpoint.
     horizon: FileNumber,
-    closing: bool,
+    pub(super) closing: bool,
 }
 
 impl Store {
@@ -50,6 +52,7 @@ impl Store {
             journal,
             cache: TailCache::default(),
             flusher: Flusher::default(),
+            direct: Direct::default(),
             removals: Removals::default(),
             expiry: Expiry::default(),
             compactor: Compactor::default(),
@@ -89,6 +92,7 @@ impl Store {
 
     pub fn remove(&mut self, replica: ReplicaId) {
         let log = self.logs.remove(&replica).expect("the replica has a log");
+        self.forget_waiting(replica);
         for segment in &log.segments {
             segment.file.retire();
             self.cache.forget(segment);
@@ -129,7 +133,10 @@ impl Store {
 
     /// Whether producers must wait for the disk to catch up.
     pub fn is_congested(&self) -> bool {
-        self.gathered_bytes >= self.limits.round_bytes || self.is_cache_spent() || self.is_full()
+        self.gathered_bytes >= self.limits.round_bytes
+            || self.direct.waiting_bytes >= 4 * self.limits.round_bytes
+            || self.is_cache_spent()
+            || self.is_full()
     }
 
     fn is_cache_spent(&self) -> bool {
@@ -140,6 +147,7 @@ impl Store {
     /// may be waiting for those very ones, so a spent cache counts only while the disk is at work on it.
     pub fn is_full(&self) -> bool {
         self.journal.pending_bytes() >= 4 * self.limits.round_bytes
+            || self.direct.waiting_bytes >= 8 * self.limits.round_bytes
             || (self.is_cache_spent() && !self.flusher.is_idle())
             || self.journal.live_files() >= 2 * self.flusher.journal_files_to_keep(&self.limits)
     }
@@ -148,14 +156,21 @@ impl Store {
         self.cache.held_bytes()
     }
 
+    pub fn bytes_by_path(&self) -> BytesByPath {
+        self.direct.bytes
+    }
+
     pub fn journal_files(&self) -> u64 {
         self.journal.live_files()
     }
 
     /// Does the background work that is due, up to the next log that needs [`Self::checkpoint`], which must follow.
     pub fn poll_checkpoint(&mut self, now: Moment) -> Option<ReplicaId> {
+        self.advance_direct();
         if !self.removals.is_idle() {
-            let quiet = !self.flusher.has_orphans(&self.logs) && !self.compactor.has_orphans(&self.logs);
+            let quiet = !self.flusher.has_orphans(&self.logs)
+                && !self.direct.has_orphans(&self.logs)
+                && !self.compactor.has_orphans(&self.logs);
             if self.removals.advance(&mut self.journal, &self.root, quiet, &mut self.outbox) {
                 self.flusher.unpark();
             }
@@ -170,8 +185,13 @@ impl Store {
             let lent_bytes = self.compactor.memory_bytes();
             self.cache.evict(&mut self.logs, &mut self.flusher, &self.limits, lent_bytes, now);
         }
-        let Self { logs, journal, removals, outbox, root, limits, .. } = self;
-        self.flusher.advance(&mut Surroundings { logs, journal, removals, outbox, root, limits })
+        let Self { logs, journal, removals, direct, outbox, root, limits, .. } = self;
+        let wanted = self.flusher.advance(&mut Surroundings { logs, journal, removals, direct, outbox, root, limits });
+        if wanted.is_none() {
+            // A flush may have ended that a direct write was waiting for.
+            self.advance_direct();
+        }
+        wanted
     }
 
     /// `state` is the owner's as of `applied`, the last entry that it has committed here. `needed` is the oldest
@@ -195,9 +215,9 @@ impl Store {
         file < self.horizon
     }
 
-    /// When the round in flight began.
+    /// When the round in flight began, or an entry began to wait for its direct write.
     pub fn busy_since(&self) -> Option<Moment> {
-        self.journal.busy_since()
+        self.journal.busy_since().into_iter().chain(self.direct.waiting_since()).min()
     }
 
     pub fn limits(&self) -> &Limits {
@@ -238,6 +258,7 @@ impl Store {
     ) -> Result<(), StorageError> {
         match ticket.0 {
             Requester::Flush(replica) => self.flusher.handle_result(replica, &mut self.logs, result)?,
+            Requester::Direct(replica) => self.direct.handle_result(replica, &mut self.logs, result)?,
             Requester::Lookup(id) => {
                 self.lookups.handle_result(id, result, &mut self.logs, &self.limits, &mut self.outbox)
             }
@@ -262,6 +283,7 @@ impl Store {
     pub fn is_closed(&self) -> bool {
         self.closing
             && self.flusher.is_idle()
+            && self.direct.is_idle()
             && self.compactor.is_idle()
             && self.removals.is_idle()
             && self.journal.is_settled()

@@ -1,6 +1,7 @@
 //! The real binary, driven as its users drive it. Each test has its own broker, data folder and ports.
 
 mod bad_input;
+mod bulk;
 mod cluster;
 mod compaction;
 mod configs;

@@ -33,35 +33,50 @@ pub struct Simulation {
     pub tally: Tally,
     /// A scenario has damaged a disk, so its node may stop.
     pub is_damaged: bool,
+    /// A node may lose its power just when it changes flushed blocks of a segment, which chance would seldom hit.
+    pub is_ambushing: bool,
 }
 
 impl Simulation {
     /// One node with an empty disk, and clients that wait for it to start.
     pub fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
-        Self::of(layout::one_node(&mut random), Settings::random, random)
+        Self::of(layout::one_node(&mut random), Settings::random, false, random)
     }
 
     /// The same with three or five nodes.
     pub fn cluster(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
-        Self::of(layout::cluster(&mut random), Settings::random_in_cluster, random)
+        Self::of(layout::cluster(&mut random), Settings::random_in_cluster, false, random)
     }
 
     /// These nodes, and no clients.
     pub fn bare_cluster(seed: u64, roles: &[&str], fixed: &[(&str, &str)]) -> Self {
         let mut random = Rng::with_seed(seed);
-        let simulation = Self::of(layout::cluster_of(roles, fixed, &mut random), Settings::random_in_cluster, random);
+        let simulation =
+            Self::of(layout::cluster_of(roles, fixed, &mut random), Settings::random_in_cluster, false, random);
         Self { tasks: Tasks::default(), ..simulation }
     }
 
-    fn of(configs: Vec<Arc<BrokerConfig>>, settings: fn(&mut Rng) -> Settings, mut random: Rng) -> Self {
+    /// As [`Self::new`], with large batches and limits that let them go straight to their segments.
+    pub fn lone_in_bulk(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        Self::of(layout::one_node(&mut random), Settings::random, true, random)
+    }
+
+    pub fn cluster_in_bulk(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        Self::of(layout::cluster(&mut random), Settings::random_in_cluster, true, random)
+    }
+
+    fn of(configs: Vec<Arc<BrokerConfig>>, settings: fn(&mut Rng) -> Settings, is_bulk: bool, mut random: Rng) -> Self {
         let (mut tasks, tally) = (Tasks::default(), Tally::default());
         let node = |config| Node::new(config, settings(&mut random), random.fork(), tally.clone()).into();
         let nodes = Nodes(configs.into_iter().map(node).collect());
         let world = Rc::new(World::new(nodes, random.fork(), tally.clone()));
-        clients::spawn_all(&world, &mut tasks, &mut random);
-        Self { world, tasks, random, tally, is_damaged: false }
+        world.nodes.ids().for_each(|id| world.node(id).is_bulk = is_bulk);
+        clients::spawn_all(&world, &mut tasks, is_bulk, &mut random);
+        Self { world, tasks, random, tally, is_damaged: false, is_ambushing: false }
     }
 
     pub fn now(&self) -> Moment {
@@ -137,7 +152,20 @@ impl Simulation {
         if !self.world.is_cluster() && self.random.one_in(STEPS_PER_INDEX_DAMAGE) {
             self.damage_an_index();
         }
+        if self.is_ambushing {
+            self.ambush();
+        }
         true
+    }
+
+    fn ambush(&mut self) {
+        for id in self.world.nodes.ids() {
+            let mut node = self.world.node(id);
+            if std::mem::take(&mut node.disk.has_reused_blocks) && node.is_running() && self.random.bool() {
+                node.cut_power();
+                self.tally.count("power cuts as blocks are reused");
+            }
+        }
     }
 
     fn damage_an_index(&mut self) {

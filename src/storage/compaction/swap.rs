@@ -64,6 +64,7 @@ impl Store {
                 flushed: false,
                 exact: true,
                 journaled_from: end.position,
+                ..FileState::default()
             },
             index,
             ..Segment::rewritten(&folder, base_offset, generation)

@@ -59,15 +59,16 @@ pub struct Entry {
 }
 
 /// A Raft entry whose batches went straight to their segment, and were durable there before this was written.
-/// The payload is what follows the last whole block.
+/// The payload is what precedes their first whole block, and then what follows their last.
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct DirectEntry {
     pub id: EntryId,
     pub time_ms: i64,
     pub place: Place,
-    /// Of the bytes in the segment, without the payload.
+    /// Of all the batches, with the payload.
     pub size_bytes: u64,
-    pub crc: u32,
+    /// The batches' own checksums do not cover their offsets.
+    pub next_offset: Offset,
 }
 
 /// Committed batches that came by offset, and not in entries. The payload is the batches.
@@ -223,7 +224,7 @@ mod tests {
         };
         vec![
             Record::Entry(Entry { id, time_ms: 1, place: Some(place) }),
-            Record::DirectEntry(DirectEntry { id, time_ms: 1, place, size_bytes: 1 << 20, crc: 77 }),
+            Record::DirectEntry(DirectEntry { id, time_ms: 1, place, size_bytes: 1 << 20, next_offset: Offset(77) }),
             Record::Vote(Vote { term: Term(2), voted_for: Some(ReplicaId(9)) }),
             Record::Checkpoint(Checkpoint {
                 name: name.clone(),

@@ -23,6 +23,10 @@ impl Sizes {
         }
     }
 
+    pub fn in_bulk(self) -> Self {
+        Self { usual_bytes: 16 << 10, largest_bytes: 30 << 10, ..self }
+    }
+
     /// `key` sets it apart from every other. Timestamps run ahead and behind, as those of several producers do.
     pub fn batch(self, key: &[u8], producer: Option<ProducerStamp>, wall_ms: i64, random: &mut Rng) -> ValidBatch {
         let (timestamp_ms, records) = (wall_ms + random.i64(-20..20), random.usize(1..=4));

@@ -53,8 +53,9 @@ impl Habits {
 }
 
 /// A mix that differs from seed to seed.
-pub fn spawn_all(world: &Rc<World>, tasks: &mut Tasks, random: &mut Rng) {
+pub fn spawn_all(world: &Rc<World>, tasks: &mut Tasks, is_bulk: bool, random: &mut Rng) {
     let (mut mix, sizes) = (random.fork(), Sizes::random(random));
+    let sizes = if is_bulk { sizes.in_bulk() } else { sizes };
     // A cluster's faults last for seconds.
     let slowness = if world.is_cluster() { 100 } else { 1 };
     let mut habits = |rests_ms: &[u64]| {

@@ -199,7 +199,7 @@ fn note_stored(connection: &Connection, (route, id): (Route, BatchId), stored: S
     // Of two replicas, one and the witness are a majority.
     let majority = if factor == 2 { 1 } else { factor / 2 + 1 };
     let needed = if acks_all { majority.max(topic.config.min_insync_replicas.min(factor)) } else { majority };
-    let holders = world.nodes.ids().filter(|node| world.node(*node).disk.has_journaled(mark_of(id))).count();
+    let holders = world.nodes.ids().filter(|node| world.node(*node).disk.has_written(mark_of(id))).count();
     // A replica that got a full copy is in sync without the batches that were deleted by then. But only what is
     // committed is ever deleted, so a majority has had them.
     let is_gone = history.log(route.partition).may_start_at(stored.appended.next_offset, world.now().wall_ms);

@@ -23,6 +23,10 @@ impl File {
         &self.visible
     }
 
+    pub fn durable_bytes(&self) -> usize {
+        self.durable.len()
+    }
+
     pub fn write(&mut self, position: usize, bytes: &[u8]) {
         overwrite(&mut self.visible, position, bytes);
         self.dirty.extend(blocks(position..position + bytes.len()));

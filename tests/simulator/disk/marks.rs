@@ -8,8 +8,9 @@ const OPENING: [u8; 4] = [0xf5, b'k', b'e', b'y'];
 pub struct Mark(pub u32);
 
 impl Mark {
+    /// Twice, since a direct entry is split between two files at any byte.
     pub fn bytes(self) -> Vec<u8> {
-        [OPENING, self.0.to_le_bytes()].concat()
+        [OPENING, self.0.to_le_bytes()].concat().repeat(2)
     }
 
     /// `skip_until` is quick even in a debug build.

@@ -32,10 +32,13 @@ pub const ROOT: &str = "/data";
 pub struct Disk {
     /// Until then, no operation of a running process is carried out.
     pub stalled_until: Moment,
+    /// Set when a write or a cut begins more than a block before a segment's flushed end.
+    pub has_reused_blocks: bool,
+    pub segment_read_count: u64,
     owner: NodeId,
     tree: Tree,
-    /// Those in the journal writes of this disk, and of the machine's earlier ones.
-    journaled: BTreeSet<Mark>,
+    /// Those in the journal and segment writes of this disk, and of the machine's earlier ones.
+    written: BTreeSet<Mark>,
     random: Rng,
     tally: Tally,
     /// This many more operations succeed, and the next fails.
@@ -45,12 +48,14 @@ pub struct Disk {
 
 impl Disk {
     pub fn new(owner: NodeId, random: Rng, tally: Tally) -> Self {
-        let (stalled_until, journaled) = Default::default();
+        let (stalled_until, written) = Default::default();
         Self {
             stalled_until,
             owner,
             tree: Tree::new(),
-            journaled,
+            written,
+            has_reused_blocks: false,
+            segment_read_count: 0,
             random,
             tally,
             failing_after: None,
@@ -63,8 +68,8 @@ impl Disk {
         std::mem::replace(&mut self.tree, contents.unwrap_or_else(Tree::new))
     }
 
-    pub fn has_journaled(&self, mark: Mark) -> bool {
-        self.journaled.contains(&mark)
+    pub fn has_written(&self, mark: Mark) -> bool {
+        self.written.contains(&mark)
     }
 
     pub fn stop_failing(&mut self) {
@@ -159,13 +164,27 @@ impl Disk {
 
     fn note_marks(&mut self, op: &DiskOp) {
         if let DiskOp::Write { file, parts, .. } = op
-            && file.access() == Access::Journal
+            && file.access() != Access::Buffered
         {
-            self.journaled.extend(Mark::all_in(&parts.concat()));
+            self.written.extend(Mark::all_in(&parts.concat()));
+        }
+    }
+
+    fn note_segment_use(&mut self, op: &DiskOp) {
+        match op {
+            DiskOp::Read { file, .. } if file.access() == Access::Segment => self.segment_read_count += 1,
+            DiskOp::Write { file, position, .. } | DiskOp::SetLength { file, size_bytes: position }
+                if file.access() == Access::Segment =>
+            {
+                let next_block = *position as usize + BLOCK_BYTES;
+                self.has_reused_blocks |= self.open(file).is_ok_and(|file| file.durable_bytes() > next_block);
+            }
+            _ => {}
         }
     }
 
     fn execute(&mut self, op: &DiskOp) -> io::Result<DiskReply> {
+        self.note_segment_use(op);
         self.note_marks(op);
         self.tally.add("drafts renamed", matches!(op, DiskOp::Rename { from, .. } if is_draft(from)).into());
         self.tally.add("drafts removed", matches!(op, DiskOp::RemoveFile(path) if is_draft(path)).into());

@@ -91,6 +91,14 @@ impl Core {
         self.metric("catch_up_bytes_total")
     }
 
+    pub fn direct_bytes(&self) -> usize {
+        self.metric("batches_direct_bytes_total")
+    }
+
+    pub fn journaled_bytes(&self) -> usize {
+        self.metric("batches_journaled_bytes_total")
+    }
+
     fn metric(&self, name: &str) -> usize {
         let mut metrics = String::new();
         text::encode(&mut metrics, &self.registry).unwrap();

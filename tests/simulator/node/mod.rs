@@ -54,6 +54,8 @@ pub struct Node {
     pub disk: Disk,
     /// For the next start.
     pub settings: Settings,
+    /// Each start first makes the settings suit large batches.
+    pub is_bulk: bool,
     pub config: Arc<BrokerConfig>,
     /// Until then it does nothing, and its sockets stay open.
     pub paused_until: Moment,
@@ -72,6 +74,7 @@ impl Node {
         Self {
             disk: Disk::new(config.node_id, random.fork(), tally.clone()),
             settings,
+            is_bulk: false,
             paused_until: Moment::default(),
             outputs: Vec::new(),
             directory: DirectoryId(0),
@@ -93,6 +96,9 @@ impl Node {
 
     pub fn start(&mut self, now: Now) -> Result<(), ShardError> {
         assert!(self.running.is_none());
+        if self.is_bulk {
+            self.settings.suit_bulk();
+        }
         trace(format_args!("{:?} {} starts with {:?}", now.moment, self.id(), self.settings));
         let (folder, sharding) = (self.open_folder()?, self.sharding());
         let incarnation = Incarnation(self.random.u64(..));
@@ -125,7 +131,10 @@ impl Node {
         self.random.fill(&mut seed);
         let (config, metrics) = (Arc::clone(&self.config), ShardMetrics::register(&mut registry));
         let setup = ShardSetup { id, config, limits: self.settings.limits, metrics, incarnation, seed };
-        Ok(Core::new(Shard::recover(&mut self.disk, folder, setup, now)?, registry, now))
+        let reads_before = self.disk.segment_read_count;
+        let shard = Shard::recover(&mut self.disk, folder, setup, now)?;
+        self.tally.add("direct entries read back", self.disk.segment_read_count - reads_before);
+        Ok(Core::new(shard, registry, now))
     }
 
     /// As SIGTERM does. The process ends once it has handed over and every shard has closed.

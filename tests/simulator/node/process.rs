@@ -131,6 +131,8 @@ impl Process {
                 disk.abandon(op);
             }
         }
+        self.tally.add("bytes written directly", self.cores.iter().map(Core::direct_bytes).sum::<usize>() as u64);
+        self.tally.add("bytes journaled", self.cores.iter().map(Core::journaled_bytes).sum::<usize>() as u64);
         self.tally.add("bytes shipped", self.cores.iter().map(Core::check_peer_metrics).sum::<usize>() as u64);
     }
 
@@ -238,6 +240,7 @@ fn is_vital(op: &DiskOp) -> bool {
 fn kind(ticket: &Ticket, op: &DiskOp) -> &'static str {
     match op {
         _ if ticket.is_round() => "journal rounds",
+        DiskOp::Sync(_) if ticket.is_direct() => "direct flushes",
         DiskOp::Rename { to, .. } if to.extension().is_some_and(|end| end == "journal") => "journal files recycled",
         DiskOp::Create(file) if file.access() == Access::Segment => "segments created",
         DiskOp::Write { file, .. } if file.access() == Access::Segment => "segment writes",

@@ -26,6 +26,9 @@ impl Settings {
             journal_files: random.u64(2..=5),
             round_bytes: random.pick(&[1, 8, 64]) << 10,
             segment_write_bytes: random.pick(&[4, 8, 16, 64]) << 10,
+            direct_entry_bytes: random.pick(&[4, 4, 12]) << 10,
+            journaled_bulk_bytes_per_ms: random.pick(&[0, 0, 0, 100]),
+            direct_backlog_bytes: random.pick(&[32, 256, 4096]) << 10,
             segment_max_bytes: random.pick(&[2, 16, 64, 1024]) << 10,
             tail_cache_bytes: random.pick(&[16, 64, 256, 4096]) << 10,
             tail_age: Duration::from_millis(random.pick(&[10, 100, 60_000, 60_000])),
@@ -48,6 +51,15 @@ impl Settings {
     /// A cluster's run spans many seconds, and a slower disk keeps its writes in flight for more of them.
     pub fn random_in_cluster(random: &mut Rng) -> Self {
         Self { disk_delay: Duration::from_micros(random.pick(&[100, 1000, 4000])), ..Self::random(random) }
+    }
+
+    /// Only a segment that a checkpoint lists takes direct writes, so each must hold many batches.
+    pub fn suit_bulk(&mut self) {
+        let limits = &mut self.limits;
+        (limits.direct_entry_bytes, limits.journaled_bulk_bytes_per_ms) = (4 << 10, 0);
+        limits.segment_max_bytes = limits.segment_max_bytes.max(192 << 10);
+        limits.tail_cache_bytes = limits.tail_cache_bytes.max(128 << 10);
+        limits.journal_file_bytes = limits.journal_file_bytes.max(64 << 10);
     }
 
     pub fn disk_delay(&self, random: &mut Rng) -> Duration {

@@ -28,6 +28,7 @@ const EXPECTED: &[&str] = &[
     "bytes read from files",
     "bytes read from followers",
     "bytes shipped",
+    "bytes written directly",
     "changes of the shard count",
     "committed offsets read back",
     "deletions of records",
@@ -185,7 +186,7 @@ fn start_on_the_wrong_folder(simulation: &mut Simulation) {
     thaw_once_known(simulation);
 }
 
-fn finish(simulation: &mut Simulation) {
+pub fn finish(simulation: &mut Simulation) {
     faults::heal(simulation);
     let acknowledged = simulation.tally.get("batches acknowledged");
     simulation.run_until("the workload", |simulation| simulation.tally.get("batches acknowledged") > acknowledged);

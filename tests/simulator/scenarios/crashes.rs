@@ -13,6 +13,7 @@ const EXPECTED: &[&str] = &[
     "blocks torn",
     "bytes read from files",
     "bytes read from memory",
+    "bytes written directly",
     "changes of the shard count",
     "closes cut short",
     "committed offsets read back",

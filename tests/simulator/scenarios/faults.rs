@@ -26,6 +26,8 @@ const FAULTS: &[(&str, Fault)] = &[
     ("failed disks", fail_disk),
 ];
 
+pub const CUT_OFF: &[(&str, Fault)] = &[("nodes cut off", cut_off)];
+
 /// A seed has only some kinds of fault, so that each kind is at times frequent.
 pub fn choose(simulation: &mut Simulation) -> Vec<(&'static str, Fault)> {
     simulation.random.pick_some(FAULTS, FAULTS.len())

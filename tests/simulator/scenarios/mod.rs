@@ -1,5 +1,6 @@
 //! The tests: what is done to a node or a cluster, seed after seed.
 
+mod bulk;
 mod cluster;
 mod compaction;
 mod congestion;

@@ -1,0 +1,59 @@
+//! Large batches at a rate at which they go straight to their segments.
+
+use std::fs;
+use std::thread;
+
+use kacrab_protocol::generated::ProduceRequestData;
+
+use crate::http::metric;
+use crate::rig::requests::{batch, produce, produced, stored_values};
+use crate::rig::{Broker, Connection, numbered, wait_until};
+
+/// About 300 KB, and no multiple of a disk block.
+const LARGE_REPEATS: usize = 3000;
+const REQUESTS_IN_FLIGHT: usize = 8;
+
+/// Small batches come between the large ones, and must keep their place.
+fn value(offset: usize) -> String {
+    numbered(offset, 101).repeat(if offset % 4 == 3 { 1 } else { LARGE_REPEATS })
+}
+
+/// Kills the broker with requests on their way, once it writes directly. Returns the end of what it had acknowledged.
+fn kill_under_load(broker: &mut Broker, start: usize) -> usize {
+    let mut connection = broker.connect();
+    let send = |connection: &mut Connection, offset| connection.send(&produce("bulk", 0, batch(&[value(offset)])));
+    let mut acknowledged = start;
+    thread::scope(|scope| {
+        let watcher = scope.spawn(|| {
+            wait_until("direct writes", || metric(broker, "penstock_batches_direct_bytes_total") > 4 << 20);
+        });
+        let mut in_flight: Vec<_> =
+            (start..start + REQUESTS_IN_FLIGHT).map(|offset| send(&mut connection, offset)).collect();
+        while !watcher.is_finished() {
+            let response = connection.receive::<ProduceRequestData>(in_flight.remove(0));
+            assert_eq!(produced(&response), Ok(acknowledged as i64));
+            in_flight.push(send(&mut connection, acknowledged + REQUESTS_IN_FLIGHT));
+            acknowledged += 1;
+        }
+    });
+    broker.kill();
+    acknowledged
+}
+
+#[test]
+fn kill_loses_no_record_that_went_straight_to_its_segment() {
+    let mut broker = Broker::running();
+    broker.create_topic("bulk", 1, &[("segment.bytes", "33554432")]);
+    let mut end = 0;
+    for shards in [2, 1] {
+        let acknowledged = kill_under_load(&mut broker, end);
+        broker.set("penstock.shards", shards).start();
+        let stored = broker.read_all("bulk");
+        end = stored.len();
+        assert!(end >= acknowledged, "{end} records are left of {acknowledged}");
+        assert_eq!((0..end).find(|offset| stored[*offset].value != value(*offset)), None);
+    }
+    broker.stop();
+    let filed = broker.segments("bulk", 0).into_iter().flat_map(|path| stored_values(fs::read(path).unwrap().into()));
+    assert!(filed.eq((0..end).map(value)), "the segments differ from what was fetched");
+}
