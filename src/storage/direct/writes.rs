@@ -25,11 +25,7 @@ impl Direct {
         self.jobs.iter().any(|job| job.replica == replica)
     }
 
-    /// Whether an operation may be out on a log that has been removed.
-    pub fn has_orphans(&self, logs: &Logs) -> bool {
-        self.jobs.iter().any(|job| !logs.contains_key(&job.replica))
-    }
-
+    /// A removed log's file is retired, and a direct write makes no other. So the removal need not wait for it.
     pub fn handle_result(
         &mut self,
         replica: ReplicaId,

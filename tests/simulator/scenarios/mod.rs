@@ -5,6 +5,7 @@ mod cluster;
 mod compaction;
 mod congestion;
 mod crashes;
+mod cuts;
 mod damage;
 mod faults;
 mod races;
