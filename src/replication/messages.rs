@@ -110,7 +110,8 @@ fn to_raft_entries(
         let size_bytes = Some(header.size_bytes as usize).filter(|size_bytes| *size_bytes <= payload.len())?;
         let data = payload.split_to(size_bytes);
         let is_whole = Body::decode(header.kind, &data).is_some()
-            || (header.kind == EntryKind::Batches && StoredBatches::parse(&data).is_some());
+            || (header.kind == EntryKind::Batches
+                && StoredBatches::parse(&data).is_some_and(|batches| batches.checksums_match()));
         previous = Some(EntryId { index: previous.index.next(), term: header.term })
             .filter(|entry| is_whole && entry.term >= previous.term && is_possible(*entry, term))?;
         entries.push(Entry { index: previous.index.0, term: previous.term.0, data, ..entry_of(header.kind) });
@@ -182,4 +183,22 @@ pub(super) fn append_from_raft(
         },
         payload,
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::BatchBuilder;
+
+    #[test]
+    fn append_with_a_flipped_bit_is_not_taken() {
+        let mut builder = BatchBuilder::new(0);
+        builder.push(None, Some(b"value"));
+        let sound = builder.finish().unwrap().bytes().to_vec();
+        let headers = [EntryHeader { term: Term(1), kind: EntryKind::Batches, size_bytes: sound.len() as u32 }];
+        let is_taken = |batch: Vec<u8>| to_raft_entries(id(1, 1), Term(1), &headers, batch.into()).is_some();
+        let mut flipped = sound.clone();
+        flipped[sound.len() - 2] ^= 1;
+        assert!(is_taken(sound) && !is_taken(flipped));
+    }
 }

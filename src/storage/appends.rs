@@ -72,6 +72,7 @@ impl Store {
     pub fn truncate(&mut self, replica: ReplicaId, last: Option<Span>) -> Offset {
         self.journal_waiting(replica);
         let log = log_of(&mut self.logs, replica);
+        log.is_cut = true;
         let is_dropped =
             |base_offset, committed_bytes| committed_bytes == 0 && last.is_none_or(|last| base_offset > last.segment);
         while let Some(dropped) =

@@ -112,8 +112,9 @@ impl Flush {
         let targets = log.committed_segments().enumerate().filter_map(|(number, segment)| {
             let (end, close) =
                 (segment.committed.position, closing || segment.is_sealed || number + 1 < snapshot.ends.len());
-            let settled =
-                segment.on_disk.written >= end && segment.on_disk.flushed && (segment.on_disk.exact || !close);
+            // Direct writes flush an open segment, but leave its index to be filed.
+            let is_filed = if close { segment.on_disk.exact } else { end <= segment.on_disk.journaled_from };
+            let settled = segment.on_disk.written >= end && segment.on_disk.flushed && is_filed;
             (!settled).then_some(Target { segment: segment.base_offset, end, close })
         });
         Self::new(replica, targets.collect(), Some(snapshot))

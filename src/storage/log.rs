@@ -82,6 +82,8 @@ pub struct Log {
     pub(super) pin: FileNumber,
     /// The round that cancels the entries whose blocks were last freed. `None` until such a record is journaled.
     pub(super) cut_round: Option<RoundNumber>,
+    /// No entry with batches has been written since the last cut.
+    pub(super) is_cut: bool,
     pub(super) checkpoint_bytes: usize,
     /// How many have been completed in this run.
     pub(super) checkpoint_count: u64,
@@ -104,6 +106,7 @@ impl Log {
             aborted: Aborted::default(),
             pin,
             cut_round: Some(RoundNumber::default()),
+            is_cut: false,
             checkpoint_bytes: 0,
         }
     }

@@ -50,9 +50,11 @@ impl Store {
     pub fn write_entry(&mut self, replica: ReplicaId, id: EntryId, span: Span, now: Now) -> FileNumber {
         let is_bulk = self.is_large(span)
             && self.direct.pace.exceeds(span.size_bytes(), self.limits.journaled_bulk_bytes_per_ms, now.moment);
+        let cancels = std::mem::take(&mut log_of(&mut self.logs, replica).is_cut);
         let waits = match self.direct.queues.get(&replica) {
             Some(queue) => queue[0].span.segment == span.segment,
-            None => is_bulk && self.prepare_for_direct(replica, span),
+            // A checkpoint that overtook the cancelling entry could release some of the cut ones and leave the rest.
+            None => is_bulk && !cancels && self.prepare_for_direct(replica, span),
         };
         if waits {
             self.direct.queued_count += 1;
@@ -79,7 +81,7 @@ impl Store {
 
     /// Whether an entry is yet to learn its round.
     pub fn has_waiting_entries(&self) -> bool {
-        !self.direct.is_idle()
+        !self.direct.queues.is_empty() || !self.direct.released.is_empty()
     }
 
     pub(super) fn is_large(&self, span: Span) -> bool {
@@ -101,6 +103,7 @@ impl Store {
         let log = self.log(replica);
         log.segment(span.segment).is_some_and(|segment| segment.on_disk.is_listed_open && !segment.is_sealed)
             && log.cut_round.is_some_and(|round| round <= self.durable_round())
+            && log.leaving.doomed.is_empty()
             && !self.direct.backlog.is_full(&self.limits)
             && !self.closing
     }

@@ -55,7 +55,9 @@ impl Store {
     /// For the log that has waited longest, with all that it has queued.
     fn start_job(&mut self) -> Option<Job> {
         while self.direct.jobs.len() < JOBS {
-            let is_free = |replica| !self.direct.is_writing(replica) && !self.flusher.holds(replica);
+            // A flush that removes files may take long, so the journal takes that log's entries meanwhile.
+            let is_held = |replica| self.flusher.holds(replica) && self.log(replica).leaving.doomed.is_empty();
+            let is_free = |replica| !self.direct.is_writing(replica) && !is_held(replica);
             let free = self.direct.queues.iter().filter(|(replica, _)| is_free(**replica));
             let (&replica, queue) = free.min_by_key(|(_, queue)| queue[0].number)?;
             let last = queue.back()?;

@@ -179,7 +179,9 @@ impl<'a> Follower<'a> {
         self.promises.durable_count = self.promises.durable_count.min(count);
         self.unapplied.truncate(count - self.applied.index.0 as usize);
         self.store.truncate(REPLICA, self.unapplied.last().map(|entry| entry.span));
-        (0..self.random.usize(1..=3)).for_each(|_| self.append(unit_bytes));
+        self.append(unit_bytes);
+        assert!(self.store.due(REPLICA).round().is_some(), "the entry that cancels others waits for a direct write");
+        (0..self.random.usize(..=2)).for_each(|_| self.append(unit_bytes));
     }
 
     fn commit(&mut self) {
