@@ -168,7 +168,9 @@ impl Store {
     pub fn poll_checkpoint(&mut self, now: Moment) -> Option<ReplicaId> {
         self.advance_direct();
         if !self.removals.is_idle() {
-            let quiet = !self.flusher.has_orphans(&self.logs) && !self.compactor.has_orphans(&self.logs);
+            let quiet = !self.flusher.has_orphans(&self.logs)
+                && !self.direct.has_orphans(&self.logs)
+                && !self.compactor.has_orphans(&self.logs);
             if self.removals.advance(&mut self.journal, &self.root, quiet, &mut self.outbox) {
                 self.flusher.unpark();
             }

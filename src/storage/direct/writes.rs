@@ -25,7 +25,11 @@ impl Direct {
         self.jobs.iter().any(|job| job.replica == replica)
     }
 
-    /// A removed log's file is retired, and a direct write makes no other. So the removal need not wait for it.
+    /// Whether a removed log's write is still out. Its folder stays until then, or a successor's file could take its name.
+    pub fn has_orphans(&self, logs: &Logs) -> bool {
+        self.jobs.iter().any(|job| !logs.contains_key(&job.replica))
+    }
+
     pub fn handle_result(
         &mut self,
         replica: ReplicaId,
