@@ -8,7 +8,6 @@ use futures_lite::future;
 use glommio::{LocalExecutorBuilder, Placement};
 
 use super::nudge;
-pub use super::nudge::note_turn;
 use super::timers::{self, Sleep};
 
 /// How long tasks may run before the reactor looks for I/O and timers.

@@ -213,7 +213,6 @@ impl LocalShard {
         executor::spawn(Rc::clone(&self).pass_messages_on());
         let mut timer: Option<(Moment, future::BoxedLocal<()>)> = None;
         loop {
-            executor::note_turn();
             let now = Now::read();
             if let Err(error) = self.failure.take().map_or_else(|| self.turn(now), Err) {
                 return error;
