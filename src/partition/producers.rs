@@ -14,7 +14,8 @@ pub(super) const MAX_PRODUCERS: usize = 100_000;
 
 #[derive(Default)]
 pub(super) struct Producers {
-    table: BTreeMap<ProducerId, Producer>,
+    /// Boxed, since a node has room for eleven and most partitions have one producer.
+    table: BTreeMap<ProducerId, Box<Producer>>,
     /// For each batch that is not committed: its offset, and its producer's state before it.
     undo: VecDeque<(Offset, ProducerId, Option<Producer>)>,
     unstable: Unstable,
@@ -23,15 +24,16 @@ pub(super) struct Producers {
 impl Producers {
     pub fn restore(committed: Vec<(ProducerId, Producer)>) -> Self {
         let unstable = Unstable::new(committed.iter().filter_map(|(_, producer)| producer.open_since));
-        Self { table: committed.into_iter().collect(), undo: VecDeque::new(), unstable }
+        let table = committed.into_iter().map(|(id, producer)| (id, Box::new(producer))).collect();
+        Self { table, undo: VecDeque::new(), unstable }
     }
 
     pub fn get(&self, id: ProducerId) -> Option<&Producer> {
-        self.table.get(&id)
+        self.table.get(&id).map(Box::as_ref)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (ProducerId, &Producer)> {
-        self.table.iter().map(|(id, producer)| (*id, producer))
+        self.table.iter().map(|(id, producer)| (*id, producer.as_ref()))
     }
 
     pub fn unstable(&self) -> &Unstable {
@@ -49,8 +51,8 @@ impl Producers {
     pub fn record(&mut self, batch: &BatchHeader, marker: Option<Marker>, time_ms: i64) {
         let Some(stamp) = batch.producer else { return };
         let (before, producer) = match self.table.entry(stamp.id) {
-            Entry::Occupied(slot) => (Some(*slot.get()), slot.into_mut()),
-            Entry::Vacant(slot) => (None, slot.insert(Producer::new(stamp.epoch))),
+            Entry::Occupied(slot) => (Some(**slot.get()), slot.into_mut()),
+            Entry::Vacant(slot) => (None, slot.insert(Box::new(Producer::new(stamp.epoch)))),
         };
         let open_before = producer.open_since;
         producer.record(stamp, batch, marker, time_ms);
@@ -98,13 +100,13 @@ impl Producers {
         self.unstable.shrink();
         let mut committed = self.table.clone();
         self.undo.iter().rev().for_each(|(_, id, before)| put_back(&mut committed, *id, *before));
-        committed.into_iter().collect()
+        committed.into_iter().map(|(id, producer)| (id, *producer)).collect()
     }
 }
 
-fn put_back(table: &mut BTreeMap<ProducerId, Producer>, id: ProducerId, before: Option<Producer>) {
+fn put_back(table: &mut BTreeMap<ProducerId, Box<Producer>>, id: ProducerId, before: Option<Producer>) {
     match before {
-        Some(before) => table.insert(id, before),
+        Some(before) => table.insert(id, Box::new(before)),
         None => table.remove(&id),
     };
 }

@@ -9,8 +9,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::pool::{PIECE_BYTES, Piece};
+
 /// The unit and alignment of direct I/O.
 pub const BLOCK_BYTES: usize = 4096;
+
+/// In a longer copy the processor fetches ahead by itself.
+const PREFETCH_BYTES: usize = 2048;
+const CACHE_LINE_BYTES: usize = 64;
 
 /// The start of the block that holds `position`.
 pub fn block_start(position: u64) -> u64 {
@@ -20,6 +26,8 @@ pub fn block_start(position: u64) -> u64 {
 struct Allocation {
     start: NonNull<u8>,
     layout: Layout,
+    /// Without one, the memory is the heap's.
+    piece: Option<Piece>,
 }
 
 // SAFETY: the memory is owned. Its one `Chunk` writes only past the bytes that views can read.
@@ -29,8 +37,10 @@ unsafe impl Sync for Allocation {}
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // SAFETY: allocated in `Chunk::new` with this layout.
-        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) }
+        if self.piece.is_none() {
+            // SAFETY: allocated in `Chunk::new` with this layout.
+            unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) }
+        }
     }
 }
 
@@ -45,9 +55,12 @@ impl Chunk {
     pub fn new(capacity_bytes: usize) -> Self {
         let size = capacity_bytes.max(1).next_multiple_of(BLOCK_BYTES);
         let layout = Layout::from_size_align(size, BLOCK_BYTES).expect("callers bound a chunk's size");
+        let piece = (size == PIECE_BYTES).then(Piece::take).flatten();
         // SAFETY: the size is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc(layout) }).unwrap_or_else(|| alloc::handle_alloc_error(layout));
-        Self { allocation: Arc::new(Allocation { start, layout }), filled: 0 }
+        let from_heap =
+            || NonNull::new(unsafe { alloc::alloc(layout) }).unwrap_or_else(|| alloc::handle_alloc_error(layout));
+        let start = piece.as_ref().map_or_else(from_heap, Piece::start);
+        Self { allocation: Arc::new(Allocation { start, layout, piece }), filled: 0 }
     }
 
     /// An aligned copy of the parts, padded with zeros to whole blocks.
@@ -75,6 +88,13 @@ impl Chunk {
         unsafe { self.allocation.start.as_ptr().add(self.filled).copy_from_nonoverlapping(taken.as_ptr(), taken.len()) }
         self.filled += taken.len();
         rest
+    }
+
+    /// Has the processor fetch the memory that so many more bytes would take.
+    pub fn prefetch(&self, size_bytes: usize) {
+        for ahead in (0..size_bytes.min(self.spare()).min(PREFETCH_BYTES)).step_by(CACHE_LINE_BYTES) {
+            prefetch_line(self.allocation.start.as_ptr().wrapping_add(self.filled + ahead));
+        }
     }
 
     pub fn append_zeros(&mut self, count: usize) {
@@ -105,6 +125,14 @@ impl Chunk {
 
     pub fn into_bytes(self) -> Bytes {
         Bytes::from_owner(View { range: 0..self.filled, allocation: self.allocation })
+    }
+}
+
+fn prefetch_line(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch has no effect that a program can see, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast())
     }
 }
 

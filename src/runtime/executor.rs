@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use futures_lite::future;
-use glommio::{LocalExecutorBuilder, Placement};
+use glommio::{Latency, LocalExecutorBuilder, Placement, Shares, TaskQueueHandle};
 
 use super::nudge;
 use super::timers::{self, Sleep};
@@ -51,6 +51,16 @@ async fn with_timers<T>(main: impl Future<Output = T>) -> T {
 /// Runs a task on this executor until it ends or the executor does.
 pub fn spawn(task: impl Future<Output = ()> + 'static) {
     glommio::spawn_local(task).detach();
+}
+
+/// The same in a queue apart, which takes turns with all other tasks together. So it never waits for each busy connection,
+/// and nor do the tasks that it spawns. The result is `None` if the executor ends first.
+pub fn spawn_urgent<T: 'static>(task: impl Future<Output = T> + 'static) -> impl Future<Output = Option<T>> {
+    thread_local! {
+        static URGENT: TaskQueueHandle =
+            glommio::executor().create_task_queue(Shares::default(), Latency::NotImportant, "urgent");
+    }
+    glommio::spawn_local_into(task, URGENT.with(|queue| *queue)).expect("the queue is never removed").detach()
 }
 
 /// Lets other tasks and I/O in, if this turn has run long.

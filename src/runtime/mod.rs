@@ -12,6 +12,7 @@ pub mod host;
 pub mod locked_memory;
 pub mod mesh;
 mod nudge;
+pub mod pool;
 pub mod reply;
 pub mod socket;
 mod timers;

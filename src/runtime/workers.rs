@@ -17,21 +17,20 @@ pub struct Workers(async_channel::Sender<Job>);
 impl Workers {
     /// Call it from an unpinned thread, whose affinity the workers inherit. They end with the last handle.
     pub fn start() -> io::Result<Self> {
-        Self::spawn("worker", THREADS, 0)
+        Self::spawn("worker", THREADS, || ())
     }
 
     /// The same at a lower priority, for work that no client waits for.
     pub fn start_in_background(count: usize) -> io::Result<Self> {
-        Self::spawn("background", count, BACKGROUND_NICENESS)
+        Self::spawn("background", count, lower_priority)
     }
 
-    fn spawn(name: &str, count: usize, niceness: i32) -> io::Result<Self> {
+    fn spawn(name: &str, count: usize, prepare: fn()) -> io::Result<Self> {
         let (sender, jobs) = async_channel::bounded::<Job>(QUEUE_DEPTH);
         for number in 0..count {
             let jobs = jobs.clone();
             thread::Builder::new().name(format!("{name}-{number}")).spawn(move || {
-                // Linux keeps a niceness for each thread. One that may not change it works all the same.
-                let _ = rustix::process::nice(niceness);
+                prepare();
                 while let Ok(job) = jobs.recv_blocking() {
                     job();
                 }
@@ -45,4 +44,9 @@ impl Workers {
         drop(self.0.send(Box::new(move || reply.send(job()))).await);
         answer.await.map_err(|_| io::Error::other("the worker threads have stopped"))?
     }
+}
+
+/// Linux keeps a niceness for each thread. One that may not change it works all the same.
+pub(super) fn lower_priority() {
+    let _ = rustix::process::nice(BACKGROUND_NICENESS);
 }

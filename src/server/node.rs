@@ -24,6 +24,7 @@ use crate::peer::{Incarnation, Network, PeerMetrics};
 use crate::runtime::disk::{DiskSetup, FolderLock, HostDisk};
 use crate::runtime::locked_memory::LockedMemory;
 use crate::runtime::mesh::{Mesh, ShardId};
+use crate::runtime::pool::Pool;
 use crate::runtime::reply::Reply;
 use crate::runtime::workers::Workers;
 use crate::runtime::{executor, host};
@@ -165,6 +166,7 @@ impl Node {
                 },
                 locked_memory: self.locked_memory,
                 memory_bytes: self.resources.shard_memory_bytes,
+                pool: Pool::start(format!("pool-{id}"), self.resources.shard_memory_bytes)?,
                 folder: Arc::clone(&self.folder),
                 disk: self.disk.clone(),
                 background: background.clone(),

@@ -21,6 +21,7 @@ use crate::runtime::clock::Now;
 use crate::runtime::disk::{Disk, DiskSetup};
 use crate::runtime::locked_memory::LockedMemory;
 use crate::runtime::mesh::{Inbox, Mesh, ShardId};
+use crate::runtime::pool::Pool;
 use crate::runtime::workers::Workers;
 use crate::runtime::{executor, host};
 use crate::shard::{Job, LocalShard, Published, Shard, ShardSetup};
@@ -43,6 +44,7 @@ pub(super) struct ShardThread {
     pub setup: ShardSetup,
     pub locked_memory: LockedMemory,
     pub memory_bytes: usize,
+    pub pool: &'static Pool,
     pub folder: Arc<DataFolder>,
     pub disk: DiskSetup,
     pub background: Workers,
@@ -63,6 +65,7 @@ impl ShardThread {
     /// Returns only if the shard fails.
     pub async fn run(mut self) -> Result<(), ServeError> {
         let (id, config, metrics) = (self.setup.id, Arc::clone(&self.setup.config), self.setup.metrics.clone());
+        self.pool.serve_this_thread();
         // This and the wait block, but nothing else runs on the reactor yet.
         let shard = Shard::recover(&mut self.disk.host, &self.folder, self.setup, Now::read())?;
         let folders = shard.folders();

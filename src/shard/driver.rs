@@ -211,6 +211,11 @@ impl LocalShard {
     pub async fn run(self: Rc<Self>, inbox: Inbox<Job>) -> ShardError {
         executor::spawn(Rc::clone(&self).receive(inbox));
         executor::spawn(Rc::clone(&self).pass_messages_on());
+        // Behind the connections, a round would start only when all had been read, and the disk and the core would take turns.
+        executor::spawn_urgent(self.take_turns()).await.expect("the task ends only with the shard")
+    }
+
+    async fn take_turns(self: Rc<Self>) -> ShardError {
         let mut timer: Option<(Moment, future::BoxedLocal<()>)> = None;
         loop {
             let now = Now::read();

@@ -210,6 +210,7 @@ impl Shard {
         let Some(Hosted { topic: Some(topic), partition, waiters, .. }) = hosted else {
             return Err(refuse(refusals, Refusal::new(ErrorCode::NotLeaderOrFollower, "")));
         };
+        self.store.prefetch(append.replica, append.batch.header().size_bytes);
         let rules = AppendRules {
             segment_bytes: topic.config.segment_bytes,
             producer_expiration,

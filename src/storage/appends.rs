@@ -23,6 +23,12 @@ pub(super) fn log_of(logs: &mut Logs, replica: ReplicaId) -> &mut Log {
 }
 
 impl Store {
+    /// Has the processor fetch the memory that a batch would be copied to, while the batch is being checked.
+    pub fn prefetch(&self, replica: ReplicaId, size_bytes: usize) {
+        let tail = self.log(replica).segments.last().and_then(|segment| segment.tail.as_ref());
+        tail.into_iter().for_each(|tail| tail.prefetch(size_bytes));
+    }
+
     /// Stamps a batch with the next offset and copies it to the log's tail. It is not durable until it is journaled.
     pub fn append(
         &mut self,
@@ -155,6 +161,7 @@ impl Store {
     /// Lets readers see a span, and lets it go to its segment.
     pub fn commit(&mut self, replica: ReplicaId, span: Span) {
         let log = log_of(&mut self.logs, replica);
+        let drain_bytes = self.limits.drain_bytes(self.journal.usual_round_bytes());
         log.high_watermark = span.next_offset();
         let closes_a_segment =
             span.start == 0 && log.segments.first().is_some_and(|first| first.base_offset != span.segment);
@@ -163,7 +170,7 @@ impl Store {
         segment.committed = span.end;
         if closes_a_segment {
             self.flusher.request_checkpoint(replica);
-        } else if span.end.position.saturating_sub(segment.on_disk.written) >= self.limits.segment_write_bytes {
+        } else if span.end.position.saturating_sub(segment.on_disk.written) >= drain_bytes {
             self.flusher.request_drain(replica);
         }
     }

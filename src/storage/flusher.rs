@@ -14,16 +14,18 @@ use super::removal::Removals;
 use super::{Limits, StorageError};
 use crate::wire::ReplicaId;
 
+/// Each delays the rounds. There are this many for each file by which the journal is too long.
 const OPS_IN_FLIGHT: usize = 4;
-/// At shutdown no producer needs the disk, and flushes that overlap share the file system's commits.
-const HURRIED_OPS_IN_FLIGHT: usize = 32;
+/// Also at shutdown, when no producer needs the disk, and flushes that overlap share the file system's commits.
+const MOST_OPS_IN_FLIGHT: usize = 32;
 /// Bounds the checkpoints in one round.
 const AWAITING_ROUNDS: usize = 512;
 
 /// A log that is queued, parked, or waiting for the disk, a round or its direct write: always exactly one of these.
 #[derive(Default)]
 struct Work {
-    flush: Option<Flush>,
+    /// Boxed, since the table keeps its size after all logs were queued at once.
+    flush: Option<Box<Flush>>,
     wants_drain: bool,
     wants_checkpoint: bool,
     /// Its turn came during a direct write. No other may start, or a busy log would never be flushed.
@@ -84,7 +86,7 @@ impl Flusher {
     }
 
     pub fn is_checkpointing(&self, replica: ReplicaId) -> bool {
-        self.work.get(&replica).and_then(|work| work.flush.as_ref()).is_some_and(Flush::is_checkpoint)
+        self.work.get(&replica).and_then(|work| work.flush.as_deref()).is_some_and(Flush::is_checkpoint)
     }
 
     /// Whether a direct write to the log must wait.
@@ -118,7 +120,7 @@ impl Flusher {
         while let Some((_, replica)) = self.awaiting_round.pop_front_if(|(round, _)| *round <= durable) {
             self.queue.push_front(replica);
         }
-        let most_in_flight = if self.is_hurried { HURRIED_OPS_IN_FLIGHT } else { OPS_IN_FLIGHT };
+        let most_in_flight = self.most_in_flight(around);
         while self.in_flight.len() < most_in_flight && self.awaiting_round.len() < AWAITING_ROUNDS {
             let replica = self.queue.pop_front()?;
             let (Some(work), Some(log)) = (self.work.get_mut(&replica), around.logs.get(&replica)) else {
@@ -137,15 +139,21 @@ impl Flusher {
                 if work.wants_checkpoint {
                     return Some(replica);
                 }
-                *work = Work { flush: Some(Flush::drain(replica, log)), ..Work::default() };
+                *work = Work { flush: Some(Flush::drain(replica, log).into()), ..Work::default() };
             }
             self.step(replica, around);
         }
         None
     }
 
+    fn most_in_flight(&self, around: &Surroundings<'_>) -> usize {
+        let excess_files = around.journal.live_files().saturating_sub(self.journal_files_to_keep(around.limits));
+        let wanted = OPS_IN_FLIGHT * excess_files.max(1) as usize;
+        if self.is_hurried { MOST_OPS_IN_FLIGHT } else { wanted.min(MOST_OPS_IN_FLIGHT) }
+    }
+
     pub fn begin(&mut self, replica: ReplicaId, checkpoint: Flush) {
-        self.work.insert(replica, Work { flush: Some(checkpoint), ..Work::default() });
+        self.work.insert(replica, Work { flush: Some(checkpoint.into()), ..Work::default() });
         self.queue.push_front(replica);
     }
 

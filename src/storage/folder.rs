@@ -12,7 +12,7 @@ use crate::cluster::{Founding, METADATA_TOPIC, check_topic_name};
 use crate::runtime::clock::Moment;
 use crate::runtime::disk::{BlockingDisk, DiskOp};
 use crate::runtime::mesh::ShardId;
-use crate::wire::PartitionIndex;
+use crate::wire::{PartitionIndex, crc32c};
 
 /// No partition's folder has this name, since theirs end in a number.
 const JOURNALS: &str = "journals";
@@ -38,7 +38,7 @@ impl ShardKey {
         if topic == METADATA_TOPIC {
             return Self::METADATA;
         }
-        Self { topic_hash: crc32c::crc32c(topic.as_bytes()).max(1), partition: partition.0.unsigned_abs() }
+        Self { topic_hash: crc32c(topic.as_bytes()).max(1), partition: partition.0.unsigned_abs() }
     }
 }
 

@@ -7,7 +7,7 @@ use bytes::{Buf, BufMut, Bytes};
 
 use super::lookup::Sought;
 use super::segment::Cursor;
-use crate::wire::Offset;
+use crate::wire::{Offset, crc32c_append};
 
 /// A name and a format version.
 const HEADER: &[u8; 8] = b"PSINDX\x01\0";
@@ -106,7 +106,7 @@ impl Index {
     pub fn load(&mut self, contents: &[u8], seed: u32, end: u64) {
         let mut entries: Vec<Cursor> = Vec::new();
         for mut entry in contents.strip_prefix(HEADER).unwrap_or_default().chunks_exact(ENTRY_BYTES) {
-            let crc = crc32c::crc32c_append(seed, &entry[..FIELDS_BYTES]);
+            let crc = crc32c_append(seed, &entry[..FIELDS_BYTES]);
             let cursor = Cursor {
                 next_offset: Offset(entry.get_i64_le()),
                 position: entry.get_u64_le(),
@@ -135,7 +135,7 @@ impl Index {
             bytes.put_i64_le(entry.next_offset.0);
             bytes.put_u64_le(entry.position);
             bytes.put_i64_le(entry.max_timestamp_ms);
-            bytes.put_u32_le(crc32c::crc32c_append(seed, &bytes[bytes.len() - FIELDS_BYTES..]));
+            bytes.put_u32_le(crc32c_append(seed, &bytes[bytes.len() - FIELDS_BYTES..]));
         }
         Some(Filing { position: self.file_bytes() as u64, bytes: bytes.into(), count })
     }

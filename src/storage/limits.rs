@@ -14,7 +14,7 @@ pub struct Limits {
     pub round_bytes: usize,
     /// Aborted transactions go to their file this many at a time.
     pub aborted_per_block: usize,
-    /// A log's tail goes to its segment once this much is committed, and in writes of at most this much.
+    /// The largest write to a segment.
     pub segment_write_bytes: u64,
     /// An entry of this size may go straight to its segment.
     pub direct_entry_bytes: u64,
@@ -64,5 +64,11 @@ impl Limits {
             compaction_step_bytes: (memory_bytes / 256).min(1 << 20),
             internal_segment_bytes: 2 << 20,
         }
+    }
+
+    /// A log's tail goes to its segment once this much is committed. A round waits behind that write, so while rounds
+    /// are small it is too.
+    pub(super) fn drain_bytes(&self, usual_round_bytes: u64) -> u64 {
+        (8 * usual_round_bytes).clamp(self.segment_write_bytes / 8, self.segment_write_bytes)
     }
 }

@@ -9,7 +9,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 use super::StorageError;
 use crate::cluster::Founding;
 use crate::runtime::disk::{Access, BlockingDisk, DiskOp, FileRef};
-use crate::wire::{DirectoryId, NodeId};
+use crate::wire::{DirectoryId, NodeId, crc32c};
 
 pub(super) const NAME: &str = "penstock.manifest";
 pub(super) const DRAFT_NAME: &str = "penstock.manifest.new";
@@ -44,7 +44,7 @@ impl Manifest {
         let path = path(root);
         let file = FileRef::new(path.clone(), Access::Buffered);
         let mut bytes = disk.run(DiskOp::Read { file, position: 0, size_bytes: MAX_BYTES })?.bytes;
-        if bytes.len() < 8 || bytes.get_u32_le() != crc32c::crc32c(&bytes) {
+        if bytes.len() < 8 || bytes.get_u32_le() != crc32c(&bytes) {
             return Err(StorageError::damaged(&path, 0, "its checksum is wrong"));
         }
         match bytes.get_u32_le() {
@@ -59,7 +59,7 @@ impl Manifest {
     pub fn write(&self, disk: &mut dyn BlockingDisk, root: &Path) -> Result<(), StorageError> {
         let mut checked = FORMAT_VERSION.to_le_bytes().to_vec();
         checked.put_slice(&rkyv::to_bytes::<Error>(self).expect("writing to memory cannot fail"));
-        let parts = vec![crc32c::crc32c(&checked).to_le_bytes().to_vec().into(), checked.into()];
+        let parts = vec![crc32c(&checked).to_le_bytes().to_vec().into(), checked.into()];
         let draft = FileRef::new(root.join(DRAFT_NAME), Access::Buffered);
         for op in [
             DiskOp::Create(draft.clone()),

@@ -9,7 +9,7 @@ use super::journal::record::SegmentState;
 use super::retention::time_of;
 use super::tail::Tail;
 use crate::runtime::disk::{Access, FileRef};
-use crate::wire::{BatchHeader, Offset, ReplicaId};
+use crate::wire::{BatchHeader, Offset, ReplicaId, crc32c};
 
 /// The endings of a segment's files: its batches, and its index.
 pub(super) const SUFFIXES: &[&str] = &["log", "marks"];
@@ -201,6 +201,6 @@ impl Segment {
 
     pub fn index_seed(&self, replica: ReplicaId) -> u32 {
         let words = [replica.0, self.base_offset.0 as u64, self.generation.map_or(0, |generation| generation.0)];
-        crc32c::crc32c(words.map(u64::to_le_bytes).as_flattened())
+        crc32c(words.map(u64::to_le_bytes).as_flattened())
     }
 }

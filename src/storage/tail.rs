@@ -8,10 +8,8 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use crate::runtime::chunk::{BLOCK_BYTES, Chunk, block_start};
+use crate::runtime::pool::PIECE_BYTES;
 use crate::wire::Offset;
-
-/// Chunks double from one block up to this, so that a quiet partition holds little.
-const LARGEST_CHUNK_BYTES: usize = 64 << 10;
 
 /// Where a batch starts.
 #[derive(Clone, Copy)]
@@ -54,6 +52,10 @@ impl Tail {
         self.chunk_bytes + self.marks.capacity() * size_of::<Mark>()
     }
 
+    pub fn prefetch(&self, size_bytes: usize) {
+        self.chunks.back().into_iter().for_each(|(_, chunk)| chunk.prefetch(size_bytes));
+    }
+
     /// Copies in one batch, given in pieces, that is the first from `base_offset` on.
     pub fn append(&mut self, base_offset: Offset, pieces: [&[u8]; 2]) {
         self.marks.push_back(Mark { base_offset, position: self.end });
@@ -66,11 +68,12 @@ impl Tail {
         }
     }
 
+    /// Chunks double from one block up to a piece of the pool, so that a quiet partition holds little.
     fn open_chunk(&mut self, wanted_bytes: usize) -> &mut Chunk {
         let last = self.chunks.back().map(|(_, chunk)| chunk);
         if last.is_none_or(|chunk| chunk.spare() == 0) {
             let doubled = last.map_or(BLOCK_BYTES, |chunk| 2 * chunk.capacity());
-            let mut chunk = Chunk::new(doubled.max(wanted_bytes).min(LARGEST_CHUNK_BYTES).next_power_of_two());
+            let mut chunk = Chunk::new(doubled.max(wanted_bytes).min(PIECE_BYTES).next_power_of_two());
             let position = block_start(self.end);
             chunk.append_zeros((self.end - position) as usize);
             self.chunk_bytes += chunk.capacity();

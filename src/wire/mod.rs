@@ -3,6 +3,7 @@
 //! It may use `runtime`. No bytes, however wrong, make it panic or allocate without a bound.
 
 mod batch;
+mod checksum;
 mod codec;
 mod error;
 mod fetch_response;
@@ -14,6 +15,7 @@ pub use batch::{
     ProducerStamp, Record, SiftBuffers, Sifted, StoredBatches, ValidBatch, find_newest, find_timestamp, read_records,
     validate,
 };
+pub use checksum::{crc32c, crc32c_append};
 pub use error::{ErrorCode, Refusal};
 pub use fetch_response::{FetchEncoder, FetchedPartition};
 pub use ids::{

@@ -86,7 +86,7 @@ impl BatchFactory {
         batch.put_i32(id.base_sequence);
         batch.put_i32(self.records);
         batch.put_slice(body);
-        let crc = crc32c::crc32c(&batch[CHECKSUMMED_FROM..]);
+        let crc = crc_fast::crc32_iscsi(&batch[CHECKSUMMED_FROM..]);
         batch[CRC_AT..CHECKSUMMED_FROM].copy_from_slice(&crc.to_be_bytes());
         batch.split().freeze()
     }
@@ -108,7 +108,7 @@ pub fn take_fetched(fetched: &mut &[u8]) -> Result<Option<Placed>> {
     let Some(batch) = fetched.split_off(..size_bytes) else { return Ok(None) };
     let at = |position: usize| &batch[position..];
     ensure!(
-        at(CRC_AT).get_u32() == crc32c::crc32c(at(CHECKSUMMED_FROM)),
+        at(CRC_AT).get_u32() == crc_fast::crc32_iscsi(at(CHECKSUMMED_FROM)),
         "the batch at offset {base_offset} fails its checksum"
     );
     let records = at(RECORD_COUNT_AT).get_u32();

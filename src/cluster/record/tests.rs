@@ -1,6 +1,7 @@
 use super::*;
 use crate::cluster::{FormatLevels, Leaving};
 use crate::config::BrokerConfig;
+use crate::wire::crc32c;
 
 fn one_of_each_kind() -> Vec<MetadataRecord> {
     let (id, from, name) = (TopicId(77), PartitionIndex(1), "order-events".to_owned());
@@ -61,7 +62,7 @@ fn every_record_reads_back_as_written() {
 fn released_layouts_keep_their_bytes() {
     let checksum = |record: &MetadataRecord| {
         let (key, value) = record.encode();
-        crc32c::crc32c(&[key, value.unwrap_or_default()].concat())
+        crc32c(&[key, value.unwrap_or_default()].concat())
     };
     let released = [
         367217596, 1316224294, 1966951559, 637557401, 122697011, 1150134793, 1531545471, 2262214253, 2601687992,

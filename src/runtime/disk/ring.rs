@@ -71,13 +71,13 @@ impl Ring {
             slots: async_lock::Semaphore::new(DEPTH as usize).into(),
         });
         let reaper = Rc::clone(&this);
-        executor::spawn(async move {
+        drop(executor::spawn_urgent(async move {
             loop {
                 // A wait that fails only makes us look early.
                 drop(completions.readable().await);
                 reaper.state.borrow_mut().reap();
             }
-        });
+        }));
         Ok(this)
     }
 

@@ -3,7 +3,7 @@
 use bytes::{Buf, BufMut};
 
 use crate::runtime::chunk::BLOCK_BYTES;
-use crate::wire::{AbortedRange, Offset, ProducerId, ReplicaId};
+use crate::wire::{AbortedRange, Offset, ProducerId, ReplicaId, crc32c, crc32c_append};
 
 /// A name and a format version.
 const HEADER: &[u8; 8] = b"PSABRT\x01\0";
@@ -26,7 +26,7 @@ impl Home {
 
     fn checksum(self, contents: &[u8]) -> [u8; 4] {
         let place = [self.replica.0.to_le_bytes(), self.segment.0.to_le_bytes(), self.position().to_le_bytes()];
-        crc32c::crc32c_append(crc32c::crc32c(place.as_flattened()), contents).to_le_bytes()
+        crc32c_append(crc32c(place.as_flattened()), contents).to_le_bytes()
     }
 }
 

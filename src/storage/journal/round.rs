@@ -5,12 +5,12 @@ use bytes::{Buf, BufMut, Bytes};
 use super::record::Record;
 use super::{FileNumber, RoundNumber};
 use crate::runtime::chunk::{BLOCK_BYTES, Chunk};
-use crate::wire::ReplicaId;
+use crate::runtime::pool::PIECE_BYTES;
+use crate::wire::{ReplicaId, crc32c, crc32c_append};
 
 const VERSION: u32 = 1;
 const CRC_BYTES: usize = 4;
 const HEADER_BYTES: usize = CRC_BYTES + 4 + 5 * 8;
-const CHUNK_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RoundHeader {
@@ -27,6 +27,8 @@ pub struct RoundHeader {
 pub struct RoundBuilder {
     chunks: Vec<Chunk>,
     body_bytes: usize,
+    /// Of the body in all chunks but the last. Each is summed once it is full, while the processor has it at hand.
+    body_crc: u32,
     scratch: Vec<u8>,
 }
 
@@ -53,11 +55,19 @@ impl RoundBuilder {
 
     fn open_chunk(&mut self) -> &mut Chunk {
         if self.chunks.last().is_none_or(|chunk| chunk.spare() == 0) {
-            let mut chunk = Chunk::new(CHUNK_BYTES);
+            self.sum_last_chunk();
+            let mut chunk = Chunk::new(PIECE_BYTES);
             chunk.append_zeros(if self.chunks.is_empty() { HEADER_BYTES } else { 0 });
             self.chunks.push(chunk);
         }
         self.chunks.last_mut().expect("a chunk was just pushed")
+    }
+
+    fn sum_last_chunk(&mut self) {
+        let skipped_bytes = if self.chunks.len() == 1 { HEADER_BYTES } else { 0 };
+        if let Some(last) = self.chunks.last() {
+            self.body_crc = crc32c_append(self.body_crc, &last.filled()[skipped_bytes..]);
+        }
     }
 
     /// The round's blocks, ready for a direct write. The builder is left empty.
@@ -70,10 +80,10 @@ impl RoundBuilder {
         for field in [header.salt, header.file.0, header.number.0, header.oldest_file.0, self.body_bytes as u64] {
             fields.put_u64_le(field);
         }
-        let first = crc32c::crc32c(&self.chunks[0].filled()[CRC_BYTES..]);
-        let crc = self.chunks[1..].iter().fold(first, |crc, chunk| crc32c::crc32c_append(crc, chunk.filled()));
+        self.sum_last_chunk();
+        let crc = crc32c_append(self.body_crc, &self.chunks[0].filled()[CRC_BYTES..HEADER_BYTES]);
         self.chunks[0].filled_mut()[..CRC_BYTES].copy_from_slice(&crc.to_le_bytes());
-        self.body_bytes = 0;
+        (self.body_bytes, self.body_crc) = (0, 0);
         let padded = |mut chunk: Chunk| {
             chunk.append_zeros(chunk.spare() % BLOCK_BYTES);
             chunk.into_bytes()
@@ -104,7 +114,8 @@ impl Round {
             return None;
         }
         let end = (position + HEADER_BYTES).checked_add(usize::try_from(fields.get_u64_le()).ok()?)?;
-        (crc32c::crc32c(contents.get(position + CRC_BYTES..end)?) == crc).then(|| Self {
+        let body_crc = crc32c(contents.get(position + HEADER_BYTES..end)?);
+        (crc32c_append(body_crc, &contents[position + CRC_BYTES..position + HEADER_BYTES]) == crc).then(|| Self {
             header,
             body: contents.slice(position + HEADER_BYTES..end),
             size_bytes: (end - position).next_multiple_of(BLOCK_BYTES),

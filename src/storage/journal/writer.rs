@@ -30,6 +30,8 @@ pub struct Journal {
     pins: BTreeSet<(FileNumber, ReplicaId)>,
     empty_round_due: Option<Moment>,
     round_start: Moment,
+    /// A moving average.
+    usual_round_bytes: u64,
 }
 
 impl Journal {
@@ -45,6 +47,7 @@ impl Journal {
             pins: BTreeSet::new(),
             empty_round_due: Some(Moment::default()),
             round_start: Moment::default(),
+            usual_round_bytes: 0,
         }
     }
 
@@ -95,6 +98,10 @@ impl Journal {
     /// When the round in flight began.
     pub fn busy_since(&self) -> Option<Moment> {
         self.in_flight.map(|_| self.round_start)
+    }
+
+    pub fn usual_round_bytes(&self) -> u64 {
+        self.usual_round_bytes
     }
 
     pub fn can_start_round(&self) -> bool {
@@ -163,6 +170,7 @@ impl Journal {
             oldest_file: self.oldest_needed(),
         };
         self.in_flight = Some((header, self.pending_bytes() > 0));
+        self.usual_round_bytes = (7 * self.usual_round_bytes + self.pending_bytes() as u64) / 8;
         let parts = self.pending.seal(header);
         self.files.advance(parts.iter().map(|part| part.len() as u64).sum());
         outbox.push(Requester::Round, DiskOp::Write { file: file.file, position, parts });

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BufMut};
 
-use crate::wire::{Codec, LeaderEpoch, Offset, ProducerId, TimestampType};
+use crate::wire::{Codec, LeaderEpoch, Offset, ProducerId, TimestampType, crc32c};
 
 pub const BATCH_HEADER_BYTES: usize = 61;
 
@@ -125,7 +125,7 @@ pub(super) fn checksum_matches(batch: &[u8]) -> bool {
 }
 
 fn checksum_of(batch: &[u8]) -> [u8; 4] {
-    crc32c::crc32c(&batch[ATTRIBUTES_AT..]).to_be_bytes()
+    crc32c(&batch[ATTRIBUTES_AT..]).to_be_bytes()
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

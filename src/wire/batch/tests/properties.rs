@@ -6,6 +6,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::wire::crc32c;
 
 fn field() -> impl Strategy<Value = Option<Vec<u8>>> {
     option::of(prop_oneof![vec(any::<u8>(), 0..2), vec(any::<u8>(), 0..200)])
@@ -83,7 +84,7 @@ proptest! {
         let draft = Draft::good().with(|draft| damage(&mut draft.payload, &inside)).packed(codec);
         let mut batch = draft.bytes().to_vec();
         damage(&mut batch, &outside);
-        let checksum = crc32c::crc32c(&batch[21..]);
+        let checksum = crc32c(&batch[21..]);
         batch[17..21].copy_from_slice(&checksum.to_be_bytes());
         exercise(batch.into(), &BatchRules { codec: target, ..Default::default() });
     }
