@@ -35,6 +35,11 @@ pub trait Program {
     /// How long one node takes under load to reach a steady speed.
     fn warm_up(&self) -> Duration;
 
+    /// How long it keeps records in its own memory, out of reach of the page cache's controls.
+    fn cache_age(&self) -> Duration {
+        Duration::ZERO
+    }
+
     /// Readies an empty folder. Whatever would make the comparison unfair goes into `caveats`.
     fn format(&self, node: &Node, cores: Cores, caveats: &mut Vec<String>) -> Result<()>;
 

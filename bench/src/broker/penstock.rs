@@ -34,6 +34,10 @@ impl Program for Penstock {
         Duration::from_secs(5)
     }
 
+    fn cache_age(&self) -> Duration {
+        Duration::from_secs(65)
+    }
+
     /// It formats an empty folder as it starts.
     fn format(&self, _: &Node, _: Cores, _: &mut Vec<String>) -> Result<()> {
         Ok(())

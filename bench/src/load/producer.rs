@@ -20,6 +20,7 @@ pub struct Producer {
     topic: Topic,
     id: i64,
     epoch: i16,
+    acks: i16,
     batches_per_request: usize,
     records_per_batch: u32,
     /// The next batch of each partition.
@@ -42,6 +43,7 @@ impl Producer {
             topic: topic.clone(),
             id,
             epoch,
+            acks: shape.acks,
             batches_per_request: shape.batches_per_request.min(leader.partitions.len()),
             records_per_batch: shape.records_per_batch.try_into()?,
             cursors: leader.partitions.iter().map(|&partition| Cursor { partition, sequence: 0 }).collect(),
@@ -97,7 +99,7 @@ impl Producer {
                 factory.build(BatchId { producer_id: self.id, base_sequence: batch.sequence }, self.epoch, now_ms);
             PartitionProduceData::default().with_index(batch.partition).with_records(Some(records))
         };
-        Ok(produce_request(&self.topic, batches.iter().map(build).collect()))
+        Ok(produce_request(&self.topic, batches.iter().map(build).collect()).with_acks(self.acks))
     }
 }
 

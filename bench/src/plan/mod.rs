@@ -121,6 +121,7 @@ fn trial<'a>(options: &Options, workload: &'a Workload, default_warm_up: Duratio
     Trial {
         workload,
         warm_up: options.warm_up_seconds.map_or(default_warm_up, Duration::from_secs),
+        cache_age: Duration::ZERO,
         duration: Duration::from_secs(options.seconds),
         settle_max: Duration::from_secs(options.settle_seconds),
         max_bytes: u64::from(options.max_gb) * 1_000_000_000,

@@ -64,7 +64,13 @@ impl<'a> Stage<'a> {
         let cores = if workload.setup.shares_cores { self.cores.shared() } else { self.cores };
         cores.pin_load()?;
         // Nodes that share the cores take turns to warm up.
-        let mut trial = trial(self.options, workload, program.warm_up() * workload.setup.nodes.try_into()?);
+        let mut warm_up = program.warm_up() * workload.setup.nodes.try_into()?;
+        // At a fixed rate, only age makes records leave the broker's memory, and that must be part of what is measured.
+        if matches!(workload.goal, Goal::Latency { .. }) {
+            warm_up = warm_up.max(program.cache_age());
+        }
+        let mut trial = trial(self.options, workload, warm_up);
+        trial.cache_age = program.cache_age();
         trial.max_bytes = trial.max_bytes.min(scratch.room_bytes()?);
         eprintln!("  launching");
         let mut fleet = Fleet::launch(program, scratch.path(), &workload.setup, cores)?;

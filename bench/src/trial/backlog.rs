@@ -10,6 +10,7 @@ use super::spent::{Spent, rate};
 use super::stored::{evict, fill};
 use super::{GB, PROGRESS_INTERVAL, Trial, audit};
 use crate::broker::Target;
+use crate::interrupt::sleep;
 use crate::load::{Generator, Load};
 use crate::report::{Figure, Findings};
 
@@ -25,6 +26,8 @@ pub fn measure(trial: &Trial, target: &Target, stored_gb: f64, requests_per_s: u
     findings.caveats.extend(Meter::warm_up(trial, target).run(&mut generator, spare_bytes / 3)?);
     generator.end_schedule()?;
     fill(&mut generator, backlog_bytes)?;
+    eprintln!("  waiting {} s, and emptying the caches", trial.cache_age.as_secs());
+    sleep(trial.cache_age)?;
     evict(target)?;
 
     let records_per_s = f64::from(requests_per_s) * (shape.batches_per_request * shape.records_per_batch) as f64;

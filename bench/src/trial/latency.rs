@@ -27,6 +27,8 @@ pub fn measure(trial: &Trial, target: &Target, requests_per_s: u32) -> Result<Fi
     let latencies = phase(&mut measurement, room_bytes)?;
     let to_read_ms = |quantile| quantile_ms(&latencies.to_read_us, quantile);
     let mut figures = Vec::from(QUANTILES.map(|(label, quantile)| Figure { label, value: to_read_ms(quantile) }));
+    let value = quantile_ms(&latencies.to_acknowledgement_us, 0.5);
+    figures.push(Figure { label: "p50 to the acknowledgement, ms", value });
     figures.push(acknowledgement_p99(&latencies));
     figures.extend(measurement.figures()?);
     audit(generator)?;

@@ -40,6 +40,8 @@ const GB: f64 = 1e9;
 pub struct Trial<'a> {
     pub workload: &'a Workload,
     pub warm_up: Duration,
+    /// How long the broker keeps records in its own memory.
+    pub cache_age: Duration,
     pub duration: Duration,
     pub settle_max: Duration,
     pub max_bytes: u64,

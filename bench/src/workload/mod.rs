@@ -103,6 +103,8 @@ pub struct Shape {
     pub record_bytes: usize,
     /// With one, values are text that compresses. Without, they are random bytes.
     pub codec: Option<Codec>,
+    /// As in a Produce request.
+    pub acks: i16,
 }
 
 /// Numbered as in a batch's attributes.

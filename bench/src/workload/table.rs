@@ -12,6 +12,7 @@ const ONE_RECORD: Shape = Shape {
     records_per_batch: 1,
     record_bytes: 1024,
     codec: None,
+    acks: -1,
 };
 const KEYED: Shape = Shape { partitions: 288, producers: 50, consumers: 4, batches_per_request: 16, ..ONE_RECORD };
 const TINY: Shape = Shape { partitions: 16, producers: 64, consumers: 2, record_bytes: 100, ..ONE_RECORD };
@@ -96,6 +97,13 @@ pub const WORKLOADS: &[Workload] = &[
         Goal::Latency { requests_per_s: 600 },
         Shape { partitions: 18, ..LATENCY },
         "latency on three nodes",
+    )
+    .on(CLUSTER),
+    row(
+        "latency3-acks1",
+        Goal::Latency { requests_per_s: 600 },
+        Shape { partitions: 18, acks: 1, ..LATENCY },
+        "latency3 with acks=1",
     )
     .on(CLUSTER),
     row("failover", Goal::Failover, Shape { consumers: 0, ..one_record_each(300) }, "Three nodes lose one").on(CLUSTER),
