@@ -66,12 +66,12 @@ impl Transport {
         let (route, rerouted) = Default::default();
         let link = Rc::new(DataLink { node, outlet: Outlet::new(self), route, rerouted });
         self.data.borrow_mut().insert(node, Rc::clone(&link));
-        executor::spawn(Rc::clone(self).run_data_link(Rc::clone(&link)));
+        drop(executor::spawn_urgent(Rc::clone(self).run_data_link(Rc::clone(&link))));
         link
     }
 
     async fn run_data_link(self: Rc<Self>, link: Rc<DataLink>) {
-        // A new task may run at once, before its maker has given it a message or a route.
+        // Its maker gives it a message or a route.
         future::or(link.outlet.wait(), link.rerouted.wait()).await;
         let mut backoff = Backoff::default();
         loop {

@@ -34,6 +34,10 @@ pub enum ServeError {
     )]
     Runtime(#[from] io::Error),
     #[error(
+        "cannot set aside a shard's memory: {0}; lower \"penstock.memory\", or raise the limits on virtual memory and processes"
+    )]
+    Pool(io::Error),
+    #[error(
         "stopped by a second signal before all segments were closed; the next start recovers them from the journal"
     )]
     Interrupted,

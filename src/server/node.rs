@@ -166,7 +166,8 @@ impl Node {
                 },
                 locked_memory: self.locked_memory,
                 memory_bytes: self.resources.shard_memory_bytes,
-                pool: Pool::start(format!("pool-{id}"), self.resources.shard_memory_bytes)?,
+                pool: Pool::start(format!("pool-{id}"), limits.tail_cache_bytes + 4 * limits.round_bytes)
+                    .map_err(ServeError::Pool)?,
                 folder: Arc::clone(&self.folder),
                 disk: self.disk.clone(),
                 background: background.clone(),

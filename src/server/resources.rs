@@ -8,8 +8,8 @@ const LEAST_SHARD_MEMORY_BYTES: u64 = 32 << 20;
 
 /// Listeners, the HTTP thread's connections, the worker threads and the standard streams.
 const NODE_DESCRIPTORS: usize = 64;
-/// A shard's rings, and the files that its operations hold outside its cache.
-const SHARD_DESCRIPTORS: usize = 40;
+/// A shard's rings, and the files that its operations hold outside its cache: up to 32 flushes, 8 direct writes, 8 look-ups and 16 reads.
+const SHARD_DESCRIPTORS: usize = 72;
 const LEAST_CONNECTIONS: usize = 16;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -74,7 +74,7 @@ mod tests {
             shard_cores: vec![Some(2), Some(5)],
             shard_memory_bytes: 2 << 30,
             open_files_per_shard: 128,
-            client_descriptors: 624,
+            client_descriptors: 560,
             max_inbound_links: 0,
             lobby_size: 0,
         };
@@ -87,7 +87,7 @@ mod tests {
         let mut config = BrokerConfig::default();
         config.quorum.push(Voter { id: None, endpoint: Endpoint { host: "controller".into(), port: 9093 } });
         let plan = Resources::plan(&config, &[2, 5], 1 << 30, 1024).unwrap();
-        assert_eq!((plan.client_descriptors, plan.max_inbound_links, plan.lobby_size), (496, 48, 16));
+        assert_eq!((plan.client_descriptors, plan.max_inbound_links, plan.lobby_size), (432, 48, 16));
     }
 
     #[test]

@@ -232,6 +232,8 @@ impl LocalShard {
                 self.turn_due.ring();
                 executor::yield_now().await;
             }
+            // Timeouts that have passed already bring turn after turn.
+            executor::yield_if_needed().await;
             let expiry = async {
                 match &mut timer {
                     Some((_, sleep)) => sleep.await,

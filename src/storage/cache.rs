@@ -88,7 +88,7 @@ impl TailCache {
     pub fn evict(&mut self, logs: &mut Logs, flusher: &mut Flusher, limits: &Limits, lent_bytes: usize, now: Moment) {
         let (target_bytes, mut skips) = ((limits.tail_cache_bytes / 8 * 7).saturating_sub(lent_bytes), 0);
         while skips < SKIPS_PER_PASS
-            && let Some(token) = self.next_due(self.held_bytes > target_bytes, now)
+            && let Some((token, is_overdue)) = self.next_due(self.held_bytes > target_bytes, now)
         {
             let Some(segment) = logs.get_mut(&token.replica).and_then(|log| log.segment_mut(token.segment)) else {
                 continue;
@@ -99,10 +99,13 @@ impl TailCache {
             } else {
                 skips += 1;
                 // A checkpoint cannot free what is not committed, and asking on every turn would keep the disk busy.
-                if segment.on_disk.written < segment.committed.position {
+                // Nor is one asked for again soon, since a log with a trickle of writes would then never rest.
+                if segment.on_disk.written < segment.committed.position
+                    && (!is_overdue || self.held_bytes > target_bytes)
+                {
                     flusher.request_checkpoint(token.replica);
                 }
-                if token.expiry <= now {
+                if token.expiry <= now && flusher.has_work_for(token.replica) {
                     self.overdue.push_back(Token { expiry: now + limits.tail_age / RETRIES_PER_AGE, ..token });
                 } else {
                     self.tokens.push_back(Token { expiry: now + limits.tail_age, ..token });
@@ -111,41 +114,78 @@ impl TailCache {
         }
     }
 
-    fn next_due(&mut self, needs_room: bool, now: Moment) -> Option<Token> {
+    /// With whether it is overdue.
+    fn next_due(&mut self, needs_room: bool, now: Moment) -> Option<(Token, bool)> {
         let is_due = |token: &mut Token| needs_room || token.expiry <= now;
-        self.overdue.pop_front_if(is_due).or_else(|| self.tokens.pop_front_if(is_due))
+        let overdue = self.overdue.pop_front_if(is_due).map(|token| (token, true));
+        overdue.or_else(|| self.tokens.pop_front_if(is_due).map(|token| (token, false)))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use std::path::Path;
+    use std::time::Duration;
 
     use super::*;
     use crate::storage::log::Log;
     use crate::storage::{FileNumber, LogName};
     use crate::wire::{BatchBuilder, PartitionIndex, TopicId};
 
+    const REPLICA: ReplicaId = ReplicaId(9);
+
+    /// A log with one batch that has aged, and whose checkpoint has written it.
+    struct Rig {
+        cache: TailCache,
+        logs: Logs,
+        limits: Limits,
+        now: Moment,
+    }
+
+    impl Rig {
+        fn new() -> Self {
+            let name =
+                LogName { topic: "t".into(), topic_id: TopicId(2), partition: PartitionIndex(0), is_witness: false };
+            let mut log = Log::new(name, Default::default(), FileNumber::default());
+            log.roll(Path::new(""), Offset(0));
+            let (logs, limits) = (Logs::from_iter([(REPLICA, Box::new(log))]), Limits::for_memory(1 << 30));
+            let mut rig = Self { cache: TailCache::default(), logs, limits, now: Moment::default() };
+            rig.append();
+            assert_eq!(rig.wait(), (limits.tail_age, true));
+            let segment = &mut rig.logs.get_mut(&REPLICA).unwrap().segments[0];
+            segment.on_disk.written = segment.end.position;
+            rig
+        }
+
+        fn append(&mut self) {
+            let (mut builder, segment) = (BatchBuilder::new(0), &mut self.logs.get_mut(&REPLICA).unwrap().segments[0]);
+            builder.push(None, Some(b"value"));
+            let (batch, now) = (builder.finish().unwrap(), Now { moment: self.now, wall_ms: 0 });
+            self.cache.append((REPLICA, segment), batch.header(), [batch.bytes(), &[]], &self.limits, now);
+            segment.committed = segment.end;
+        }
+
+        /// How long the next timeout took, and whether it asked for a checkpoint.
+        fn wait(&mut self) -> (Duration, bool) {
+            let (before, mut flusher) = (self.now, Flusher::default());
+            self.now = self.cache.poll_timeout().unwrap();
+            self.cache.evict(&mut self.logs, &mut flusher, &self.limits, 0, self.now);
+            (self.now.since(before), !flusher.is_idle())
+        }
+    }
+
     #[test]
     fn aged_chunk_leaves_soon_after_it_is_written() {
-        let name = LogName { topic: "t".into(), topic_id: TopicId(2), partition: PartitionIndex(0), is_witness: false };
-        let (replica, mut log) = (ReplicaId(9), Log::new(name, Default::default(), FileNumber::default()));
-        let (mut cache, mut flusher, limits) = (TailCache::default(), Flusher::default(), Limits::for_memory(1 << 30));
-        let mut builder = BatchBuilder::new(0);
-        builder.push(None, Some(b"value"));
-        let (batch, start) = (builder.finish().unwrap(), Now { moment: Moment::default(), wall_ms: 0 });
-        log.roll(Path::new(""), Offset(0));
-        cache.append((replica, &mut log.segments[0]), batch.header(), [batch.bytes(), &[]], &limits, start);
-        log.segments[0].committed = log.segments[0].end;
-        let mut logs = Logs::from_iter([(replica, Box::new(log))]);
+        let mut rig = Rig::new();
+        assert!(rig.wait().0 < rig.limits.tail_age / 10);
+        assert_eq!((rig.cache.held_bytes(), rig.cache.poll_timeout()), (0, None));
+    }
 
-        let aged = cache.poll_timeout().unwrap();
-        cache.evict(&mut logs, &mut flusher, &limits, 0, aged);
-        assert!(cache.held_bytes() > 0 && !flusher.is_idle());
-        logs.get_mut(&replica).unwrap().segments[0].on_disk.written = batch.bytes().len() as u64;
-        let again = cache.poll_timeout().unwrap();
-        cache.evict(&mut logs, &mut flusher, &limits, 0, again);
-        assert!(again.since(aged) < limits.tail_age / 10);
-        assert_eq!((cache.held_bytes(), cache.poll_timeout()), (0, None));
+    #[test]
+    fn trickle_of_writes_brings_one_checkpoint_in_each_age() {
+        let mut rig = Rig::new();
+        rig.append();
+        assert!(!rig.wait().1);
+        assert_eq!(rig.wait(), (rig.limits.tail_age, true));
     }
 }

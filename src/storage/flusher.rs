@@ -80,6 +80,10 @@ impl Flusher {
         self.work.is_empty()
     }
 
+    pub fn has_work_for(&self, replica: ReplicaId) -> bool {
+        self.work.contains_key(&replica)
+    }
+
     /// Whether an operation is out on a log that has been removed.
     pub fn has_orphans(&self, logs: &Logs) -> bool {
         self.in_flight.iter().any(|replica| !logs.contains_key(replica))

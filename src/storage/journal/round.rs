@@ -122,3 +122,25 @@ impl Round {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::iter;
+
+    use super::*;
+    use crate::storage::Vote;
+
+    #[test]
+    fn round_of_several_chunks_has_its_stored_layout_and_reads_back() {
+        let header = RoundHeader { salt: 1, file: FileNumber(2), number: RoundNumber(3), oldest_file: FileNumber(4) };
+        let mut builder = RoundBuilder::default();
+        builder.push(ReplicaId(5), &Record::Vote(Vote::default()), iter::once(&[6; 3 * PIECE_BYTES][..]));
+        let contents = Bytes::from(builder.seal(header).concat());
+        let round = Round::parse(&contents, 0, header.salt, header.file).unwrap();
+        assert_eq!((round.header, round.size_bytes), (header, contents.len()));
+        let fields = [1, 2, 3, 4, round.body.len() as u64].map(u64::to_le_bytes);
+        let checked = [&[1, 0, 0, 0], fields.as_flattened()].concat();
+        let crc = crc32c(&[&round.body[..], &checked].concat());
+        assert_eq!(contents[..HEADER_BYTES], [&crc.to_le_bytes()[..], &checked].concat());
+    }
+}

@@ -4,21 +4,22 @@
 //! a reactor never does that, and the heap asks for none.
 #![allow(unsafe_code)]
 
+mod stock;
+
 use std::cell::Cell;
-use std::collections::BTreeSet;
 use std::ptr::{self, NonNull};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-use std::{io, thread};
+use std::{io, iter, thread};
 
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous};
 
+use self::stock::{PIECES_PER_PAGE, Stock};
 use super::chunk::BLOCK_BYTES;
 use super::workers;
 
 pub const PIECE_BYTES: usize = 64 << 10;
-const PAGE_BYTES: usize = 2 << 20;
-const PIECES_PER_PAGE: usize = PAGE_BYTES / PIECE_BYTES;
+const PAGE_BYTES: usize = PIECES_PER_PAGE * PIECE_BYTES;
 /// Pages that were not needed for this long are given back.
 const TRIM_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -47,13 +48,14 @@ impl Pool {
         // SAFETY: the kernel picks addresses that are not in use.
         let start =
             unsafe { mmap_anonymous(ptr::null_mut(), size_bytes, access, MapFlags::PRIVATE | MapFlags::NORESERVE) }?;
-        // The allocator has turned huge pages off for the whole process. A kernel without them gives small ones.
+        // So as not to ask for them, the allocator has refused huge pages for the whole process. A kernel without them
+        // gives small ones.
         let _ = rustix::thread::disable_transparent_huge_pages(false);
         // SAFETY: the advice changes no contents.
         let _ = unsafe { madvise(start, size_bytes, Advice::LinuxHugepage) };
         let pool: &Self = Box::leak(Box::new(Self {
             address: start.expose_provenance().next_multiple_of(PAGE_BYTES),
-            stock: Mutex::new(Stock { most_pages, ..Stock::default() }),
+            stock: Mutex::new(Stock::new(most_pages)),
             runs_low: Condvar::new(),
         }));
         thread::Builder::new().name(name).spawn(|| pool.keep_stocked())?;
@@ -72,33 +74,33 @@ impl Pool {
         ptr::with_exposed_provenance_mut(self.address + position)
     }
 
-    /// The lock is never held while the kernel is at work.
+    /// The lock is never held during a fault or a system call.
     fn keep_stocked(&self) -> ! {
         workers::lower_priority();
         let mut trimmed_at = Instant::now();
         loop {
             let waiting = self.runs_low.wait_timeout_while(self.stock(), TRIM_INTERVAL, |stock| !stock.is_low());
-            let mut stock = waiting.unwrap_or_else(PoisonError::into_inner).0;
-            let pages = stock.pages;
-            if stock.is_low() {
-                drop(stock);
-                for position in (pages * PAGE_BYTES..(pages + 1) * PAGE_BYTES).step_by(BLOCK_BYTES) {
+            let wanted = waiting.unwrap_or_else(PoisonError::into_inner).0.wanted_page();
+            if let Some(page) = wanted {
+                for position in (page * PAGE_BYTES..(page + 1) * PAGE_BYTES).step_by(BLOCK_BYTES) {
                     // SAFETY: the page is mapped, and none of its pieces is in stock or taken.
                     unsafe { self.at(position).write_volatile(0) }
                 }
                 self.stock().add_page();
             } else if trimmed_at.elapsed() >= TRIM_INTERVAL {
-                let kept = stock.trim();
-                drop(stock);
-                for page in kept..pages {
-                    // SAFETY: as above.
-                    let _ = unsafe { madvise(self.at(page * PAGE_BYTES).cast(), PAGE_BYTES, Advice::LinuxDontNeed) };
-                }
-                // The heap too returns what was freed a while ago only when asked, if the shards are idle.
-                mimalloc::collect(false);
+                self.give_back();
                 trimmed_at = Instant::now();
             }
         }
+    }
+
+    fn give_back(&self) {
+        for page in iter::from_fn(|| self.stock().remove_spare_page()) {
+            // SAFETY: the page is mapped, and none of its pieces is in stock or taken.
+            let _ = unsafe { madvise(self.at(page * PAGE_BYTES).cast(), PAGE_BYTES, Advice::LinuxDontNeed) };
+        }
+        // While the shards are idle, the heap too returns what was freed a while ago only when asked.
+        mimalloc::collect(false);
     }
 }
 
@@ -123,71 +125,15 @@ impl Piece {
 
 impl Drop for Piece {
     fn drop(&mut self) {
-        self.pool.stock().free.insert(self.number);
-    }
-}
-
-/// The first `pages` are in memory. The lowest piece is taken first, so the last pages empty when the load falls.
-#[derive(Default)]
-struct Stock {
-    pages: usize,
-    most_pages: usize,
-    free: BTreeSet<usize>,
-    /// Since the last trim.
-    least_free: usize,
-}
-
-impl Stock {
-    /// How many pieces should be ready.
-    fn reserve(&self) -> usize {
-        (self.pages * PIECES_PER_PAGE / 8).clamp(PIECES_PER_PAGE / 2, 8 * PIECES_PER_PAGE)
-    }
-
-    fn is_low(&self) -> bool {
-        self.free.len() < self.reserve() && self.pages < self.most_pages
-    }
-
-    fn take(&mut self) -> Option<usize> {
-        let number = self.free.pop_first();
-        self.least_free = self.least_free.min(self.free.len());
-        number
-    }
-
-    fn add_page(&mut self) {
-        self.free.extend(self.pages * PIECES_PER_PAGE..(self.pages + 1) * PIECES_PER_PAGE);
-        self.pages += 1;
-    }
-
-    /// Returns how many pages stay.
-    fn trim(&mut self) -> usize {
-        while self.least_free >= self.reserve() + PIECES_PER_PAGE
-            && let first = (self.pages - 1) * PIECES_PER_PAGE
-            && self.free.range(first..).count() == PIECES_PER_PAGE
-        {
-            self.free.split_off(&first);
-            (self.pages, self.least_free) = (self.pages - 1, self.least_free - PIECES_PER_PAGE);
-        }
-        self.least_free = self.free.len();
-        self.pages
+        self.pool.stock().put_back(self.number);
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use std::collections::BTreeSet;
 
-    #[test]
-    fn page_is_given_back_once_it_was_unused_between_two_trims() {
-        let mut stock = Stock { most_pages: 6, ..Stock::default() };
-        (0..6).for_each(|_| stock.add_page());
-        let taken: Vec<_> = std::iter::from_fn(|| stock.take()).collect();
-        assert!(!stock.is_low(), "it is at its limit");
-        let straggler = 3 * PIECES_PER_PAGE;
-        stock.free.extend(taken.into_iter().filter(|number| *number != straggler));
-        assert_eq!([stock.trim(), stock.trim(), stock.trim()], [6, 4, 4]);
-        stock.free.insert(straggler);
-        assert_eq!((stock.trim(), stock.free.len()), (1, PIECES_PER_PAGE));
-    }
+    use super::*;
 
     #[test]
     fn pieces_are_aligned_and_apart_and_end_at_the_limit() {
