@@ -8,7 +8,7 @@ const LEAST_SHARD_MEMORY_BYTES: u64 = 32 << 20;
 
 /// Listeners, the HTTP thread's connections, the worker threads and the standard streams.
 const NODE_DESCRIPTORS: usize = 64;
-/// A shard's rings, and the files that its operations hold outside its cache: up to 32 flushes, 8 direct writes, 8 look-ups and 16 reads.
+/// A shard's rings, and the files that its operations hold outside its cache: up to 32 flushes, 4 direct writes, 8 look-ups and 16 reads.
 const SHARD_DESCRIPTORS: usize = 72;
 const LEAST_CONNECTIONS: usize = 16;
 

@@ -161,7 +161,7 @@ impl Store {
     /// Lets readers see a span, and lets it go to its segment.
     pub fn commit(&mut self, replica: ReplicaId, span: Span) {
         let log = log_of(&mut self.logs, replica);
-        let drain_bytes = self.limits.drain_bytes(self.journal.usual_round_bytes());
+        let drain_bytes = self.limits.drain_bytes(replica, self.journal.usual_round_bytes());
         log.high_watermark = span.next_offset();
         let closes_a_segment =
             span.start == 0 && log.segments.first().is_some_and(|first| first.base_offset != span.segment);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::aborted::MAX_RANGES_PER_BLOCK;
+use crate::wire::ReplicaId;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -67,8 +68,9 @@ impl Limits {
     }
 
     /// A log's tail goes to its segment once this much is committed. A round waits behind that write, so while rounds
-    /// are small it is too.
-    pub(super) fn drain_bytes(&self, usual_round_bytes: u64) -> u64 {
-        (8 * usual_round_bytes).clamp(self.segment_write_bytes / 8, self.segment_write_bytes)
+    /// are small it is too. Logs differ, or those that grow alike would all be written at once.
+    pub(super) fn drain_bytes(&self, replica: ReplicaId, usual_round_bytes: u64) -> u64 {
+        let most_bytes = (8 * usual_round_bytes).clamp(self.segment_write_bytes / 8, self.segment_write_bytes);
+        most_bytes - most_bytes / 64 * (replica.0 % 17 + 2)
     }
 }

@@ -4,11 +4,11 @@
 //! zstd frame asks for, which the library caps at 128 MiB and fills only as it writes output.
 
 use std::cell::Cell;
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 
 use bytes::{BufMut, Bytes};
 use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
-use zstd::zstd_safe::{DCtx, ResetDirective};
+use zstd::zstd_safe::{self, DCtx, InBuffer, OutBuffer, ResetDirective};
 
 use super::{BatchRules, Codec};
 
@@ -25,6 +25,8 @@ const SNAPPY_MAGIC_BYTES: usize = 8;
 const SNAPPY_BLOCK_BYTES: usize = 32 << 10;
 /// Snappy's densest element writes 64 bytes for 3.
 const SNAPPY_MAX_RATIO: usize = 22;
+
+const ZSTD_BLOCK_BYTES: usize = 128 << 10;
 
 const LZ4_INDEPENDENT_BLOCKS: u8 = 0x20;
 
@@ -122,7 +124,15 @@ fn expand_lz4(mut input: &[u8], limit_bytes: usize, output: &mut Vec<u8>) -> Res
     if !matches!(input, [0x04, 0x22, 0x4d, 0x18, flags, ..] if flags & LZ4_INDEPENDENT_BLOCKS != 0) {
         return Err(malformed("it is not a frame of independent blocks"));
     }
-    drain(FrameDecoder::new(Read::chain(&mut input, PastTheEnd)), limit_bytes, output)?;
+    let mut decoder = FrameDecoder::new(Read::chain(&mut input, PastTheEnd));
+    while let block @ [_, ..] = decoder.fill_buf()? {
+        let size_bytes = block.len();
+        if size_bytes > limit_bytes - output.len() {
+            return Err(ExpandError::TooLarge);
+        }
+        output.extend_from_slice(block);
+        decoder.consume(size_bytes);
+    }
     if input.is_empty() { Ok(()) } else { Err(malformed("bytes follow the frame")) }
 }
 
@@ -135,9 +145,22 @@ impl Read for PastTheEnd {
     }
 }
 
+/// Straight into the spare room, which a reader would have to zero first.
 fn expand_zstd(input: &[u8], limit_bytes: usize, output: &mut Vec<u8>) -> Result<(), ExpandError> {
     let mut context = ZSTD_EXPANDER.take().unwrap_or_default();
-    drain(zstd::Decoder::with_context(input, &mut context), limit_bytes, output)?;
+    let mut unread = InBuffer::around(input);
+    loop {
+        output.reserve(ZSTD_BLOCK_BYTES);
+        let start = output.len();
+        let step = context.decompress_stream(&mut OutBuffer::around_pos(output, start), &mut unread);
+        let is_frame_whole = step.map_err(|code| malformed(zstd_safe::get_error_name(code)))? == 0;
+        match unread.pos() == input.len() {
+            _ if output.len() > limit_bytes => return Err(ExpandError::TooLarge),
+            true if is_frame_whole => break,
+            true if output.len() < output.capacity() => return Err(malformed("the frame is cut short")),
+            _ => {}
+        }
+    }
     if context.sizeof() <= KEPT_CONTEXT_BYTES && context.reset(ResetDirective::SessionOnly).is_ok() {
         ZSTD_EXPANDER.set(Some(context));
     }

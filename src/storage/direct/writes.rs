@@ -8,8 +8,8 @@ use crate::storage::log::Logs;
 use crate::storage::{RoundNumber, StorageError, Store};
 use crate::wire::ReplicaId;
 
-/// Rounds share the device's queue with these.
-const JOBS: usize = 8;
+/// Rounds share the device's queue with these. With few, entries gather into larger writes and fewer flushes.
+const JOBS: usize = 4;
 
 pub(super) struct Job {
     replica: ReplicaId,
