@@ -7,7 +7,7 @@
 mod broker;
 mod client;
 mod host;
-mod interrupt;
+pub mod interrupt;
 mod load;
 mod options;
 mod plan;
@@ -15,6 +15,9 @@ mod report;
 mod trial;
 mod workload;
 
+pub use broker::{Kafka, Node, Penstock, Process, Program, target_dir};
+pub use client::Cluster;
+pub use host::{Cores, Usage};
 pub use interrupt::exit_cleanly_on_signals;
 pub use options::Options;
 pub use plan::run;

@@ -4,7 +4,7 @@ use kacrab_protocol::KafkaString;
 
 use super::{Context, mentions, topic_changes};
 use crate::config::{Edit, Overrides, broker_keys_not_in_force, group_keys_not_in_force, topic_keys_not_in_force};
-use crate::controller::{Reconfigure, Resource, ResourceEdits, Verdicts};
+use crate::controller::{REQUEST_MAX_TOPICS, Reconfigure, Resource, ResourceEdits, Verdicts};
 use crate::wire::{ErrorCode, NodeId, Refusal};
 
 pub const TOPIC: i8 = 2;
@@ -16,12 +16,36 @@ pub const GROUP: i8 = 32;
 /// More than there are keys.
 const RESOURCE_MAX_EDITS: usize = 1000;
 
+/// A resource as one of the two requests names it.
+pub trait Altered {
+    const IS_REPLACEMENT: bool;
+
+    /// Its type and its name.
+    fn key(&self) -> (i8, &KafkaString);
+    fn edits(&self) -> Result<Vec<(String, Edit)>, Refusal>;
+}
+
+/// The fields that the two responses have for each resource.
+pub type Verdict = (i16, Option<KafkaString>, i8, KafkaString);
+
+pub async fn alter<R: Altered>(context: &Context, mut resources: Vec<R>, is_dry_run: bool) -> Vec<Verdict> {
+    let length = mentions::check_length(&mut resources, REQUEST_MAX_TOPICS);
+    let asked = mentions::distinct(&resources, |asked| (asked.key().0, asked.key().1.as_str()));
+    let screen = |&(asked, is_repeated): &(&R, bool)| {
+        length.clone()?;
+        let resource = resource(asked.key().0, asked.key().1.as_str(), is_repeated)?;
+        Ok(ResourceEdits { resource, edits: asked.edits()?, is_replacement: R::IS_REPLACEMENT })
+    };
+    let results = decide(context, asked.iter().map(screen).collect(), is_dry_run).await;
+    let verdicts = asked.iter().zip(results).map(|((asked, _), result)| {
+        let ((code, message), (kind, name)) = (topic_changes::error_fields(&result), asked.key());
+        (code, message, kind, name.clone())
+    });
+    verdicts.collect()
+}
+
 /// Gives one result for each of `screened`, in order.
-pub async fn decide(
-    context: &Context,
-    screened: Vec<Result<ResourceEdits, Refusal>>,
-    is_dry_run: bool,
-) -> Verdicts<()> {
+async fn decide(context: &Context, screened: Vec<Result<ResourceEdits, Refusal>>, is_dry_run: bool) -> Verdicts<()> {
     let summaries: Vec<_> = screened.iter().map(|asked| asked.as_ref().ok().map(Summary::of)).collect();
     let results = topic_changes::decide(context, screened, |resources| Reconfigure { resources, is_dry_run }).await;
     let made = summaries.into_iter().zip(&results).filter(|(_, result)| result.is_ok() && !is_dry_run);
@@ -29,7 +53,7 @@ pub async fn decide(
     results
 }
 
-pub fn resource(kind: i8, name: &str, is_repeated: bool) -> Result<Resource, Refusal> {
+fn resource(kind: i8, name: &str, is_repeated: bool) -> Result<Resource, Refusal> {
     match kind {
         _ if is_repeated => Err(invalid("the request names this resource more than once; name it once")),
         TOPIC | GROUP if name.is_empty() => Err(invalid("the resource's name is empty; give one")),

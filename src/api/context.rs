@@ -57,10 +57,8 @@ impl Context {
     /// Asks the announced leader to hand over to the partition's first replica.
     pub async fn prefer_leader(&self, topic: &Topic, partition: PartitionIndex) {
         let image = self.image();
-        let leader = image.live_leader(topic.id, partition).and_then(|(node, _)| image.broker(node));
-        if let Some((node, replica)) =
-            leader.and_then(|leader| Some((leader.id, topic.data_replica_in(partition, leader.directory)?)))
-        {
+        let replica = image.leadership(topic.id, partition).map(|leadership| leadership.replica);
+        if let Some(((node, _), replica)) = image.live_leader(topic.id, partition).zip(replica) {
             self.broker.shard.prefer(node, ShardKey::new(&topic.name, partition), replica).await;
         }
     }

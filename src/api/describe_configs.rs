@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
+use kacrab_protocol::KafkaString;
 use kacrab_protocol::generated::{
     DescribeConfigsRequestData, DescribeConfigsResource, DescribeConfigsResourceResult, DescribeConfigsResponseData,
     DescribeConfigsResult, DescribeConfigsSynonym,
 };
 
+use super::bounds::ELEMENT_BYTES;
 use super::config_changes::{BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC, unknown_resource_type};
 use super::mentions::{self, READ_MAX_MENTIONS};
 use super::{Context, topic_changes};
@@ -23,15 +25,18 @@ const REQUEST_MAX_KEYS: usize = 1_000_000;
 pub async fn handle(context: &Context, mut request: DescribeConfigsRequestData) -> DescribeConfigsResponseData {
     let mut allowed = mentions::check_length(&mut request.resources, READ_MAX_MENTIONS);
     let asked = mentions::distinct(&request.resources, |asked| (asked.resource_type, asked.resource_name.as_str()));
-    let (image, mut key_count, mut results) = (context.image(), 0, Vec::new());
+    let (image, mut results) = (context.image(), Vec::new());
+    let (mut key_count, mut size_bytes, max_bytes) = (0, 0, context.broker.budgets.element_limit * ELEMENT_BYTES);
     for (resource, _) in asked {
         let described = allowed.clone().and_then(|()| describe(&image, resource));
         key_count += described.as_ref().map_or(0, Vec::len);
-        if key_count >= REQUEST_MAX_KEYS && allowed.is_ok() {
-            let message = format!("the request covers more than {REQUEST_MAX_KEYS} keys; ask about fewer resources");
+        let result = answer(&request, resource, described);
+        size_bytes += result.configs.iter().map(entry_bytes).sum::<usize>();
+        results.push(result);
+        if (key_count >= REQUEST_MAX_KEYS || size_bytes >= max_bytes) && allowed.is_ok() {
+            let message = format!("the request covers more than {key_count} keys; ask about fewer resources");
             allowed = Err(Refusal::new(ErrorCode::PolicyViolation, message));
         }
-        results.push(answer(&request, resource, described));
     }
     DescribeConfigsResponseData { results, ..Default::default() }
 }
@@ -95,4 +100,11 @@ fn entry(request: &DescribeConfigsRequestData, key: Described) -> DescribeConfig
         documentation: request.include_documentation.then(|| key.help.into()),
         ..Default::default()
     }
+}
+
+/// Its texts count twice, since they are encoded while it is still there.
+fn entry_bytes(entry: &DescribeConfigsResourceResult) -> usize {
+    let synonyms = entry.synonyms.iter().flat_map(|synonym| [Some(&synonym.name), synonym.value.as_ref()]);
+    let texts = [Some(&entry.name), entry.value.as_ref(), entry.documentation.as_ref()].into_iter().chain(synonyms);
+    size_of_val(entry) + size_of_val(&entry.synonyms[..]) + 2 * texts.flatten().map(KafkaString::len).sum::<usize>()
 }

@@ -1,7 +1,9 @@
-//! DescribeLogDirs: this node's data folder, and the size of each replica in it.
+//! DescribeLogDirs: this node's data folders, and the size of each replica in them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::Arc;
 
 use kacrab_protocol::generated::{
     DescribeLogDirsPartition, DescribeLogDirsRequestData, DescribeLogDirsResponseData, DescribeLogDirsResult,
@@ -9,10 +11,14 @@ use kacrab_protocol::generated::{
 };
 
 use super::Context;
+use crate::runtime::disk::{DiskOp, DiskReply};
 use crate::runtime::mesh::ShardId;
+use crate::shard::ReplicaSize;
 use crate::wire::ErrorCode;
 
 pub const VERSIONS: RangeInclusive<i16> = 1..=5;
+
+type Topics = BTreeMap<Arc<str>, Vec<DescribeLogDirsPartition>>;
 
 pub async fn handle(context: &Context, request: DescribeLogDirsRequestData) -> DescribeLogDirsResponseData {
     let local = &context.broker.shard;
@@ -21,41 +27,47 @@ pub async fn handle(context: &Context, request: DescribeLogDirsRequestData) -> D
             topics.iter().flat_map(|asked| asked.partitions.iter().map(|partition| (asked.topic.as_str(), *partition)));
         pairs.collect::<BTreeSet<_>>()
     });
-    let mut by_topic = BTreeMap::<_, BTreeMap<_, _>>::new();
+    let mut by_folder = BTreeMap::<_, Topics>::new();
     for shard in ShardId::all(local.sharding.shard_count.into()) {
         let sizes =
             local.ask(shard, |shard, reply, _| reply.send(shard.replica_sizes())).await.await.unwrap_or_default();
-        for (topic, partition, size_bytes) in sizes {
+        for ReplicaSize { directory, topic, partition, size_bytes, future_lag } in sizes {
             if asked.as_ref().is_none_or(|asked| asked.contains(&(&*topic, partition.0))) {
-                by_topic.entry(topic).or_default().insert(partition.0, size_bytes as i64);
+                let described = DescribeLogDirsPartition {
+                    partition_index: partition.0,
+                    partition_size: size_bytes as i64,
+                    offset_lag: future_lag.unwrap_or(0),
+                    is_future_key: future_lag.is_some(),
+                    ..Default::default()
+                };
+                by_folder.entry(directory).or_default().entry(topic).or_default().push(described);
             }
         }
     }
-    let topics = by_topic.into_iter().map(|(name, sizes)| {
-        let describe = |(partition_index, partition_size)| DescribeLogDirsPartition {
-            partition_index,
-            partition_size,
-            ..Default::default()
-        };
-        DescribeLogDirsTopic {
-            name: name.to_string().into(),
-            partitions: sizes.into_iter().map(describe).collect(),
-            ..Default::default()
-        }
-    });
-
-    let folder = context.config().log_dir.clone();
-    let mut result = DescribeLogDirsResult {
-        log_dir: folder.display().to_string().into(),
-        topics: topics.collect(),
-        ..Default::default()
-    };
-    match local.disk.space(folder).await {
-        Ok(space) => {
-            result.log_dir = space.folder.display().to_string().into();
+    let mut results = Vec::new();
+    for folder in local.folders.online() {
+        let (directory, mut result) = (folder.identity().directory, offline(folder.root()));
+        if context.image().directory(directory).is_some()
+            && let Ok(DiskReply { space, .. }) = local.disk.run(DiskOp::Measure(folder.root().to_owned())).await
+        {
             (result.total_bytes, result.usable_bytes) = (space.total_bytes as i64, space.usable_bytes as i64);
+            (result.error_code, result.topics) = (0, describe(by_folder.remove(&directory).unwrap_or_default()));
         }
-        Err(_) => result.error_code = ErrorCode::KafkaStorageError.code(),
+        results.push(result);
     }
-    DescribeLogDirsResponseData { results: vec![result], ..Default::default() }
+    results.extend(local.folders.offline().iter().map(|(root, _)| offline(root)));
+    DescribeLogDirsResponseData { results, ..Default::default() }
+}
+
+fn offline(root: &Path) -> DescribeLogDirsResult {
+    let (log_dir, error_code) = (root.display().to_string().into(), ErrorCode::KafkaStorageError.code());
+    DescribeLogDirsResult { log_dir, error_code, ..Default::default() }
+}
+
+fn describe(topics: Topics) -> Vec<DescribeLogDirsTopic> {
+    let describe = |(name, mut partitions): (Arc<str>, Vec<DescribeLogDirsPartition>)| {
+        partitions.sort_by_key(|partition| partition.partition_index);
+        DescribeLogDirsTopic { name: name.to_string().into(), partitions, ..Default::default() }
+    };
+    topics.into_iter().map(describe).collect()
 }

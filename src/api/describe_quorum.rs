@@ -66,7 +66,11 @@ fn describe(image: &Image, progress: &QuorumProgress, version: i16) -> Partition
         let end = if is_leader { read.max(Some(progress.high_watermark)) } else { read };
         // A live node was heard within the last heartbeat. No time is kept for one that is down.
         let is_heard = is_leader || image.is_live(id);
-        let directory = image.broker(id).filter(|_| version >= FIRST_WITH_NODES).map_or(0, |node| node.directory.0);
+        let directory = image
+            .broker(id)
+            .filter(|_| version >= FIRST_WITH_NODES)
+            .and_then(|node| node.directories.first())
+            .map_or(0, |first| first.0);
         // A voter on a new disk reads the log before its replica is filled and counts towards the majority.
         let is_filling = image.voters().any(|voter| voter == id) && !is_leader && !in_sync.contains(&id);
         let is_caught_up = is_heard && !is_filling && end >= Some(progress.high_watermark);

@@ -17,8 +17,10 @@ pub enum Hangup {
     Malformed(#[from] ProtocolError),
     #[error("the request is cut short")]
     CutShort,
-    #[error("its {key:?} request has more than {limit} {what}; send fewer at a time")]
-    TooLarge { key: ApiKey, limit: usize, what: &'static str },
+    #[error("its {key:?} request has more than {limit} bytes; send less at a time")]
+    TooLarge { key: ApiKey, limit: usize },
+    #[error("its {key:?} request has more than {limit} elements; send fewer at a time, or raise penstock.memory")]
+    TooMany { key: ApiKey, limit: usize },
     #[error("API {key} version {version} is not served on this listener")]
     Unsupported { key: i16, version: i16 },
     #[error("the response cannot be encoded: {0}")]
@@ -27,6 +29,7 @@ pub enum Hangup {
     RefusedWithoutAcks,
 }
 
+#[derive(Clone)]
 pub struct Request {
     pub(super) key: ApiKey,
     pub(super) version: i16,
@@ -41,7 +44,7 @@ impl Request {
         let [a, b, c, d] = *frame.first_chunk().ok_or(Hangup::CutShort)?;
         let (number, version) = (i16::from_be_bytes([a, b]), i16::from_be_bytes([c, d]));
         let key = ApiKey::from_i16(number).ok_or(Hangup::Unsupported { key: number, version })?;
-        bounds::check(key, version, &frame)?;
+        bounds::check_frame(key, version, &frame)?;
         let header = RequestHeaderData::read(&mut frame, request_header_version(number, version))?;
         let client_id = header.client_id.map(|id| Bytes::copy_from_slice(id.as_bytes())).unwrap_or_default();
         // Other requests may wait for long, and must not keep the connection's read buffer alive meanwhile.
@@ -90,7 +93,7 @@ impl ResponseHeader {
         write_body(&mut frame).map_err(Hangup::Unencodable)?;
         let length = (frame.len() as u32 - 4).to_be_bytes();
         frame[..4].copy_from_slice(&length);
-        Ok(Response { parts: smallvec![Part::Memory(frame.freeze())], claim: None })
+        Ok(Response { parts: smallvec![Part::Memory(frame.freeze())], claims: SmallVec::new(), is_unpaid: false })
     }
 }
 
@@ -102,6 +105,14 @@ pub enum Part {
 /// A whole frame, in the pieces that it is sent in.
 pub struct Response {
     pub parts: SmallVec<[Part; 1]>,
-    /// Accounts for cached batches that the parts keep alive. Hold it until they are sent.
-    pub claim: Option<Claim>,
+    /// They pay for what the parts keep alive. Hold them until those are sent.
+    pub claims: SmallVec<[Claim; 3]>,
+    /// It found no room, so it must not wait for its client to read.
+    pub is_unpaid: bool,
+}
+
+impl Response {
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.parts.iter().map(|part| if let Part::Memory(bytes) = part { bytes.len() } else { 0 }).sum()
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use kacrab_protocol::KafkaString;
 use kacrab_protocol::generated::incremental_alter_configs_request::{
     AlterConfigsResource, AlterableConfig, IncrementalAlterConfigsRequestData,
 };
@@ -9,9 +10,10 @@ use kacrab_protocol::generated::incremental_alter_configs_response::{
     AlterConfigsResourceResponse, IncrementalAlterConfigsResponseData,
 };
 
-use super::{Context, config_changes, mentions, topic_changes};
+use super::Context;
+use super::config_changes::{self, Altered};
 use crate::config::Edit;
-use crate::controller::{REQUEST_MAX_TOPICS, ResourceEdits};
+use crate::wire::Refusal;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=1;
 
@@ -22,28 +24,25 @@ const SUBTRACT: i8 = 3;
 
 pub async fn handle(
     context: &Context,
-    mut request: IncrementalAlterConfigsRequestData,
+    request: IncrementalAlterConfigsRequestData,
 ) -> IncrementalAlterConfigsResponseData {
-    let length = mentions::check_length(&mut request.resources, REQUEST_MAX_TOPICS);
-    let asked = mentions::distinct(&request.resources, |asked| (asked.resource_type, asked.resource_name.as_str()));
-    let screen = |&(asked, is_repeated): &(&AlterConfigsResource, bool)| {
-        length.clone()?;
-        let resource = config_changes::resource(asked.resource_type, asked.resource_name.as_str(), is_repeated)?;
-        let edits = config_changes::edits(&asked.configs, |config| &config.name, edit)?;
-        Ok(ResourceEdits { resource, edits, is_replacement: false })
-    };
-    let results = config_changes::decide(context, asked.iter().map(screen).collect(), request.validate_only).await;
-    let responses = asked.iter().zip(results).map(|((asked, _), result)| {
-        let (error_code, error_message) = topic_changes::error_fields(&result);
-        AlterConfigsResourceResponse {
-            error_code,
-            error_message,
-            resource_type: asked.resource_type,
-            resource_name: asked.resource_name.clone(),
-            ..Default::default()
-        }
+    let verdicts = config_changes::alter(context, request.resources, request.validate_only).await;
+    let responses = verdicts.into_iter().map(|(error_code, error_message, resource_type, resource_name)| {
+        AlterConfigsResourceResponse { error_code, error_message, resource_type, resource_name, ..Default::default() }
     });
     IncrementalAlterConfigsResponseData { responses: responses.collect(), ..Default::default() }
+}
+
+impl Altered for AlterConfigsResource {
+    const IS_REPLACEMENT: bool = false;
+
+    fn key(&self) -> (i8, &KafkaString) {
+        (self.resource_type, &self.resource_name)
+    }
+
+    fn edits(&self) -> Result<Vec<(String, Edit)>, Refusal> {
+        config_changes::edits(&self.configs, |config| &config.name, edit)
+    }
 }
 
 fn edit(config: &AlterableConfig) -> Result<Edit, &'static str> {

@@ -12,6 +12,11 @@ pub const READ_MAX_MENTIONS: usize = CLUSTER_MAX_PARTITIONS;
 /// Of a list that is too long, only this many are kept to carry the refusal.
 pub const REFUSED_MAX_MENTIONS: usize = 10_000;
 
+/// Whether a topic could have a name of this length. One that could not is never worth remembering.
+pub fn may_exist(topic: &str) -> bool {
+    topic.len() <= 249
+}
+
 /// Cuts a list that is too long, and gives the refusal for what is left of it.
 pub fn check_length<T>(items: &mut Vec<T>, limit: usize) -> Result<(), Refusal> {
     check_count(items.len(), limit).inspect_err(|_| items.truncate(REFUSED_MAX_MENTIONS))

@@ -27,6 +27,9 @@ pub async fn handle(context: &Context, request: OffsetFetchRequestData) -> Offse
     let mut asked = if is_batched { request.groups } else { vec![as_batched(request)] };
     let allowed = mentions::check_length(&mut asked, mentions::READ_MAX_MENTIONS).map_err(|refusal| refusal.code);
     let allowed = allowed.and_then(|()| check_partition_count(&asked));
+    // Only a consumer's request, which names its partitions, is bounded by its own size.
+    let is_listing = asked.len() > 1 || asked.iter().any(|group| group.topics.is_none());
+    let _turn = if is_listing { Some(context.broker.budgets.listings.acquire().await) } else { None };
     let mut groups = Vec::new();
     for (asked, _) in mentions::distinct(&asked, |group| group.group_id.as_str()) {
         let topics = match allowed {

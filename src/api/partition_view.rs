@@ -48,7 +48,9 @@ impl<'a> PartitionView<'a> {
     }
 
     pub fn offline_nodes(&self) -> Vec<i32> {
-        self.shown().filter(|&node| self.address(node).is_none()).map(|node| node.0).collect()
+        let replica_on = |node| self.assignment?.data_replica_on(node, |_| false);
+        let has_failed = |node| replica_on(node).is_some_and(|it| self.image.directory(it.directory).is_none());
+        self.shown().filter(|&node| self.address(node).is_none() || has_failed(node)).map(|node| node.0).collect()
     }
 
     fn shown(&self) -> impl Iterator<Item = NodeId> {

@@ -38,11 +38,16 @@ pub(super) fn route(
     topic: &Topic,
     partition: PartitionIndex,
 ) -> Result<(ShardId, ReplicaId), ErrorCode> {
-    match topic.data_replica_in(partition, broker.shard.directory) {
-        Some(replica) => Ok((broker.shard.sharding.owner(&topic.name, partition), replica)),
-        None if topic.assignment(partition).is_some() => Err(ErrorCode::NotLeaderOrFollower),
-        None => Err(ErrorCode::UnknownTopicOrPartition),
-    }
+    let (local, assignment) = (&broker.shard, topic.assignment(partition).ok_or(ErrorCode::UnknownTopicOrPartition)?);
+    let leads = |replica| {
+        local
+            .published
+            .image()
+            .leadership(topic.id, partition)
+            .is_some_and(|it| it.leader.is_some() && it.replica == replica)
+    };
+    let replica = assignment.data_replica_on(local.node, leads).ok_or(ErrorCode::NotLeaderOrFollower)?;
+    Ok((local.sharding.owner(&topic.name, partition), replica.id))
 }
 
 pub(super) fn route_by_name(

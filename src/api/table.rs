@@ -73,6 +73,7 @@ apis! {
         EndTxn, Broker => end_txn(EndTxnRequestData);
         WriteTxnMarkers, Broker => write_txn_markers(WriteTxnMarkersRequestData);
         TxnOffsetCommit, Broker => txn_offset_commit(TxnOffsetCommitRequestData);
+        AlterReplicaLogDirs, Broker => alter_replica_log_dirs(AlterReplicaLogDirsRequestData);
         DescribeLogDirs, Broker => describe_log_dirs(DescribeLogDirsRequestData);
         DescribeConfigs, All => describe_configs(DescribeConfigsRequestData);
         AlterConfigs, All => alter_configs(AlterConfigsRequestData);

@@ -38,8 +38,8 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     if choice.lost_nodes.contains(&config.node_id) {
         return Err(format!("node {} is this one; run the command on a node that survived", config.node_id).into());
     }
-    let (_lock, mut disk, folder) = server::open_stopped(&config)?;
-    let rescue = Rescue::plan(&mut disk, &folder, &choice, Now::read())?;
+    let (_locks, mut disk, folders) = server::open_stopped(&config)?;
+    let rescue = Rescue::plan(&mut disk, &folders, &choice, Now::read())?;
     let survivors: Vec<_> = rescue.survivors().collect();
     if let Some(missing) = choice.folders.iter().find(|name| survivors.iter().all(|survivor| survivor.folder != **name))
     {
@@ -57,7 +57,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
         writeln!(out, "Nothing was changed. If the other replicas are gone for good, run this again with --yes.")?;
         return Ok(());
     }
-    rescue.carry_out(&mut disk, &folder, Now::read())?;
+    rescue.carry_out(&mut disk, &folders, Now::read())?;
     writeln!(out, "Done. Start this node; the other replicas are filled again from it.")?;
     Ok(())
 }

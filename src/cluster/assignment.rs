@@ -96,6 +96,25 @@ impl Assignment {
         replicas.chain(self.witness().map(|witness| (witness, true))).chain(leaving)
     }
 
+    /// Also one that is leaving. A node has several while it moves one between its folders: then the one that `leads`,
+    /// or else the target's.
+    pub fn data_replica_on(&self, node: NodeId, leads: impl Fn(ReplicaId) -> bool) -> Option<Replica> {
+        let own =
+            || self.hosted().filter(|(it, is_witness)| it.node == node && !is_witness).map(|(replica, _)| replica);
+        if self.leaving().is_empty() {
+            own().next()
+        } else {
+            own().find(|replica| leads(replica.id)).or_else(|| own().next())
+        }
+    }
+
+    /// Whether a replica that is lost can be given up, since it is not the one that holds the partition's data.
+    pub fn can_spare(&self, id: ReplicaId) -> bool {
+        let mut with_data = self.hosted().filter(|(_, is_witness)| !is_witness).map(|(replica, _)| replica.id);
+        let is_moving_alone = self.replication_factor() == 1 && self.leaving().iter().any(|it| it.replica.id == id);
+        self.hosted().any(|(replica, _)| replica.id == id) && with_data.any(|other| other != id) && !is_moving_alone
+    }
+
     /// Kafka's replica list: the target, then the brokers that a reassignment is removing.
     pub fn shown(&self) -> impl Iterator<Item = NodeId> {
         self.replicas().iter().map(|replica| replica.node).chain(self.removing())
@@ -143,7 +162,7 @@ impl Assignment {
         }
     }
 
-    fn leaving(&self) -> &[Leaving] {
+    pub fn leaving(&self) -> &[Leaving] {
         self.revision.as_ref().map_or(&[], |revision| &revision.leaving)
     }
 

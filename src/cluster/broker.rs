@@ -1,4 +1,4 @@
-//! What the cluster knows of a node, be it a broker, a controller or both. Both types are also layouts in the metadata log.
+//! What the cluster knows of a node, be it a broker, a controller or both. These types are also layouts, in the metadata log or between nodes.
 
 use super::FormatLevels;
 use crate::config::{BrokerConfig, Listener};
@@ -11,11 +11,22 @@ pub struct Broker {
     /// Those that clients may be sent to.
     pub listeners: Vec<AdvertisedListener>,
     pub controller_listeners: Vec<AdvertisedListener>,
-    pub directory: DirectoryId,
+    /// The data folders that it started with. There is at least one.
+    pub directories: Vec<DirectoryId>,
+    /// It has another, which it could not open. Replicas in no known folder may be there.
+    pub has_offline_directory: bool,
     pub is_broker: bool,
     pub is_controller: bool,
     pub inter_broker_listener: Option<String>,
     pub levels: FormatLevels,
+}
+
+/// A data folder that is online.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
+pub struct DirectoryState {
+    pub id: DirectoryId,
+    /// Some shard refuses producers for lack of space there.
+    pub is_full: bool,
 }
 
 /// The address that is handed to clients who came in on a listener of this name.
@@ -36,12 +47,18 @@ impl Broker {
             rack: config.rack.clone(),
             listeners: listeners(false),
             controller_listeners: listeners(true),
-            directory,
+            directories: vec![directory],
+            has_offline_directory: false,
             is_broker: config.is_broker,
             is_controller: config.is_controller,
             inter_broker_listener: config.inter_broker_listener.clone(),
             levels: FormatLevels::OURS,
         }
+    }
+
+    /// The present id of the folder that has or had this one.
+    pub fn directory_of(&self, directory: DirectoryId) -> Option<DirectoryId> {
+        self.directories.iter().copied().find(|own| own.folder() == directory.folder())
     }
 
     /// Its inter-broker listener.

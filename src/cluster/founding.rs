@@ -1,5 +1,7 @@
 //! What makes a set of nodes one cluster.
 
+use std::fmt;
+
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::Replica;
@@ -34,5 +36,11 @@ impl FormatLevels {
 
     pub fn overlap(self, other: Self) -> bool {
         self.lowest <= other.highest && other.lowest <= self.highest
+    }
+}
+
+impl fmt::Display for FormatLevels {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} to {}", self.lowest, self.highest)
     }
 }

@@ -3,7 +3,7 @@
 mod apply;
 mod snapshot;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use imbl::OrdMap;
@@ -12,9 +12,9 @@ use smallvec::SmallVec;
 
 pub use apply::Change;
 
-use super::{Assignment, Broker, Founding, Topic};
+use super::{Assignment, Broker, DirectoryState, Founding, Topic};
 use crate::config::{BrokerConfig, ConsumerTiming, FOLLOWER_RATE, LEADER_RATE, Overrides};
-use crate::wire::{LeaderEpoch, NodeId, PartitionIndex, ReplicaId, TopicId};
+use crate::wire::{DirectoryId, LeaderEpoch, NodeId, PartitionIndex, ReplicaId, TopicId};
 
 static NO_OVERRIDES: Overrides = Overrides::new();
 
@@ -37,6 +37,8 @@ pub struct Image {
     /// The survivor that has announced itself with the highest epoch, for each partition that was forced.
     forced: OrdMap<(TopicId, PartitionIndex), (ReplicaId, LeaderEpoch)>,
     live: Arc<BTreeSet<NodeId>>,
+    /// By [`DirectoryId::folder`].
+    directories: Arc<BTreeMap<DirectoryId, DirectoryState>>,
     partition_count: usize,
 }
 
@@ -51,6 +53,7 @@ struct TopicEntry {
 pub struct Leadership {
     /// `None` once it has stepped down.
     pub leader: Option<NodeId>,
+    pub replica: ReplicaId,
     pub epoch: LeaderEpoch,
     pub isr: SmallVec<[NodeId; 3]>,
     /// The epoch of the assignment whose target the group's members match.
@@ -73,6 +76,7 @@ impl Image {
             leaders: OrdMap::new(),
             forced: OrdMap::new(),
             live: Arc::default(),
+            directories: Arc::default(),
             partition_count: 0,
         }
     }
@@ -117,6 +121,16 @@ impl Image {
 
     pub fn is_live(&self, node: NodeId) -> bool {
         self.live.contains(&node)
+    }
+
+    /// The data folders that the nodes which are up have online. They are never in the metadata log either.
+    pub fn set_directories(&mut self, online: impl IntoIterator<Item = DirectoryState>) {
+        self.directories = Arc::new(online.into_iter().map(|state| (state.id.folder(), state)).collect());
+    }
+
+    /// `None` unless it is online.
+    pub fn directory(&self, id: DirectoryId) -> Option<DirectoryState> {
+        self.directories.get(&id.folder()).copied()
     }
 
     /// This node's configuration, with the dynamic keys that apply to it.

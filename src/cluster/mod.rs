@@ -14,7 +14,7 @@ mod restoring;
 mod topic;
 
 pub use assignment::{Assignment, Leaving, Replica, ReplicaSet, Revision};
-pub use broker::{AdvertisedListener, Broker};
+pub use broker::{AdvertisedListener, Broker, DirectoryState};
 pub use founding::{FormatLevels, Founding};
 pub use image::{Change, Image, Leadership};
 pub use layout::{open, seal};

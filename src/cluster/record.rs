@@ -6,7 +6,7 @@
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::layout::{open, seal};
-use super::{Broker, Founding, Replica, ReplicaSet, Revision};
+use super::{Broker, Founding, Replica, ReplicaSet, Revision, check_topic_name};
 use crate::config::Overrides;
 use crate::wire::{DirectoryId, NodeId, Offset, PartitionIndex, ProducerId, ReplicaId, TopicId};
 
@@ -162,7 +162,25 @@ impl MetadataRecord {
         if record.key() != key {
             return Err(damaged("its key and its value disagree"));
         }
+        if !record.is_possible() {
+            return Err(damaged("no controller writes it"));
+        }
         Ok(record)
+    }
+
+    /// A topic's name becomes a path, and only the founding makes the metadata log's own topic.
+    fn is_possible(&self) -> bool {
+        let are_placed = |sets: &[ReplicaSet]| !sets.is_empty() && sets.iter().all(|set| !set.replicas.is_empty());
+        match self {
+            Self::TopicCreated(TopicCreation { id, name, partitions, .. }) => {
+                *id > TopicId::METADATA && check_topic_name(name).is_ok() && are_placed(partitions)
+            }
+            Self::TopicGrown(TopicGrowth { id, partitions, .. }) => *id > TopicId::METADATA && are_placed(partitions),
+            Self::TopicRemoved(TopicRemoval { id, .. }) | Self::TopicReconfigured { topic: id, .. } => {
+                *id > TopicId::METADATA
+            }
+            _ => true,
+        }
     }
 
     fn key(&self) -> Vec<u8> {

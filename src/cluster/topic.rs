@@ -7,7 +7,7 @@ use imbl::OrdMap;
 use super::names::is_internal_topic;
 use super::{Assignment, MetadataRecord, Reassignment, ReplicaSet, Revision, TopicCreation, TopicGrowth};
 use crate::config::{BrokerConfig, Overrides, TopicConfig};
-use crate::wire::{DirectoryId, PartitionIndex, ReplicaId, TopicId};
+use crate::wire::{PartitionIndex, TopicId};
 
 /// In a snapshot.
 const PARTITIONS_PER_RECORD: usize = 1000;
@@ -76,14 +76,6 @@ impl Topic {
         }
         let run = &self.runs[self.runs.partition_point(|run| run.from <= partition).checked_sub(1)?];
         run.partitions.get((partition.0 - run.from.0) as usize)
-    }
-
-    /// Also one that is leaving. A directory holds at most one.
-    pub fn data_replica_in(&self, partition: PartitionIndex, directory: DirectoryId) -> Option<ReplicaId> {
-        let mut hosted = self.assignment(partition)?.hosted();
-        hosted
-            .find(|(replica, is_witness)| replica.directory == directory && !is_witness)
-            .map(|(replica, _)| replica.id)
     }
 
     /// Every partition, in order.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::cleanup::{CleanerConfig, SnapshotConfig};
+use super::connections::ConnectionConfig;
 use super::error::ConfigError;
 use super::groups::GroupConfig;
 use super::listeners::{self, Endpoint, Listener};
@@ -33,7 +34,10 @@ pub struct BrokerConfig {
     /// `None` leaves leaders where they are.
     pub leader_rebalance_interval: Option<Duration>,
     pub rack_aware_fetch: bool,
-    pub log_dir: PathBuf,
+    /// Never empty, and none is inside another.
+    pub log_dirs: Vec<PathBuf>,
+    /// For each shard. 0 turns the scrub off.
+    pub scrub_bytes_per_second: u64,
     /// `None` leaves it to the number of cores.
     pub shards: Option<usize>,
     pub pin_cores: bool,
@@ -49,6 +53,7 @@ pub struct BrokerConfig {
     pub fetch_session_slots: usize,
     pub connections_max_idle: Option<Duration>,
     pub max_connections: usize,
+    pub connections: ConnectionConfig,
     /// `None` leaves it to the kernel, which stops tuning a buffer once its size has been set.
     pub socket_send_buffer_bytes: Option<usize>,
     pub socket_receive_buffer_bytes: Option<usize>,
@@ -73,6 +78,7 @@ impl BrokerConfig {
         let quorum = quorum::resolve(&values, roles)?;
         let listeners = listeners::resolve(&values, roles, host_name)?;
         let rebalance_interval = Duration::from_secs(values.typed("leader.imbalance.check.interval.seconds"));
+        let log_dirs = log_dirs(&values)?;
         Ok(Self {
             node_id: NodeId(values.typed("node.id")),
             cluster_id,
@@ -87,7 +93,8 @@ impl BrokerConfig {
                 .typed::<bool>("auto.leader.rebalance.enable")
                 .then_some(rebalance_interval),
             rack_aware_fetch: values.text("replica.selector.class") == Some(RACK_AWARE_SELECTOR),
-            log_dir: log_dir(&values)?,
+            log_dirs,
+            scrub_bytes_per_second: values.typed("penstock.scrub.bytes.per.second"),
             shards: values.optional("penstock.shards"),
             pin_cores: values.typed("penstock.pin.cores"),
             memory_bytes: values.optional("penstock.memory"),
@@ -101,6 +108,7 @@ impl BrokerConfig {
             fetch_session_slots: values.typed("max.incremental.fetch.session.cache.slots"),
             connections_max_idle: positive("connections.max.idle.ms").map(|ms| Duration::from_millis(ms as u64)),
             max_connections: values.typed("max.connections"),
+            connections: ConnectionConfig::build(&values),
             socket_send_buffer_bytes: positive("socket.send.buffer.bytes"),
             socket_receive_buffer_bytes: positive("socket.receive.buffer.bytes"),
             listen_backlog: values.typed("socket.listen.backlog.size"),
@@ -121,6 +129,7 @@ impl BrokerConfig {
         let values = self.values.with_dynamic(own, shared);
         Self {
             max_connections: values.typed("max.connections"),
+            connections: ConnectionConfig::build(&values),
             producer_expiration: values.duration("producer.id.expiration.ms"),
             cleaner: CleanerConfig::build(&values),
             groups: GroupConfig::build(&values),
@@ -136,12 +145,20 @@ impl BrokerConfig {
     }
 }
 
-fn log_dir(values: &Values) -> Result<PathBuf, ConfigError> {
+/// Only the names are compared. Two that a link makes one folder are found when it is locked.
+fn log_dirs(values: &Values) -> Result<Vec<PathBuf>, ConfigError> {
     let name = if values.explicit("log.dirs").is_some() { "log.dirs" } else { "log.dir" };
-    match values.list(name)[..] {
-        [folder] => Ok(folder.into()),
-        [] => Err(values.error(name, "there is nowhere to keep data; name a folder")),
-        _ => Err(values.error(name, "several data folders are not supported yet; name one")),
+    let folders = values.list(name);
+    if folders.is_empty() {
+        return Err(values.error(name, "there is nowhere to keep data; name a folder"));
+    }
+    let absolute = |folder: &str| std::path::absolute(folder).unwrap_or_else(|_| folder.into());
+    let mut pairs = folders.iter().flat_map(|inner| folders.iter().map(move |outer| (inner, outer)));
+    match pairs.find(|(inner, outer)| inner != outer && absolute(inner).starts_with(absolute(outer))) {
+        Some((inner, outer)) => {
+            Err(values.error(name, format!("{inner:?} is {outer:?} or lies inside it; name separate folders")))
+        }
+        None => Ok(folders.into_iter().map(PathBuf::from).collect()),
     }
 }
 

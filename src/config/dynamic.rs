@@ -10,6 +10,7 @@ use super::registry;
 use super::topic::Overrides;
 use crate::wire::{ErrorCode, Refusal};
 
+pub const FOLDER_MOVE_RATE: &str = "replica.alter.log.dirs.io.max.bytes.per.second";
 pub const LEADER_RATE: &str = "leader.replication.throttled.rate";
 pub const FOLLOWER_RATE: &str = "follower.replication.throttled.rate";
 
@@ -43,7 +44,7 @@ pub fn edit_broker(current: &Overrides, edits: &[(String, Edit)]) -> Result<Over
 }
 
 impl BrokerConfig {
-    /// [`LEADER_RATE`] or [`FOLLOWER_RATE`], in bytes a second.
+    /// [`LEADER_RATE`], [`FOLLOWER_RATE`] or [`FOLDER_MOVE_RATE`], in bytes a second.
     pub fn throttle_rate(&self, name: &str) -> Option<u64> {
         self.values.optional(name)
     }

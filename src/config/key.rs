@@ -140,6 +140,7 @@ impl Key {
         match (self.kind, self.allowed) {
             (Kind::Boolean, _) => "true or false".into(),
             (_, Allowed::GzipLevel) => "a whole number from 1 to 9, or -1".into(),
+            (_, Allowed::Size { min_mebibytes: 0 }) => "a size".into(),
             (_, Allowed::Size { min_mebibytes }) => format!("a size of at least {min_mebibytes}MiB"),
             (_, Allowed::Fraction { max }) => format!("a number from 0 to {max}"),
             (_, Allowed::Positive) => "a number above 0".into(),

@@ -6,12 +6,14 @@
 mod broker;
 mod checks;
 mod cleanup;
+mod connections;
 mod describe;
 mod dynamic;
 mod error;
 mod groups;
 mod key;
 mod listeners;
+mod memory;
 mod quorum;
 mod registry;
 mod relations;
@@ -32,12 +34,16 @@ pub use checks::{
     topic_keys_not_in_force,
 };
 pub use cleanup::{CleanerConfig, CleanupConfig, SnapshotConfig};
+pub use connections::ConnectionConfig;
 pub use describe::{Described, Source, Synonym, describe_broker, describe_group, describe_shared, describe_topic};
-pub use dynamic::{Edit, FOLLOWER_RATE, LEADER_RATE, VALUE_MAX_BYTES, edit_broker, edit_group, edit_topic};
+pub use dynamic::{
+    Edit, FOLDER_MOVE_RATE, FOLLOWER_RATE, LEADER_RATE, VALUE_MAX_BYTES, edit_broker, edit_group, edit_topic,
+};
 pub use error::ConfigError;
 pub use groups::{Assignor, ConsumerGroupConfig, ConsumerTiming, GroupConfig, MigrationPolicy};
 pub use key::Kind;
 pub use listeners::{Endpoint, Listener};
+pub use memory::DEFAULT_SHARD_MEMORY_BYTES;
 pub use quorum::Voter;
 pub use review::Notice;
 pub use topic::{Overrides, TopicConfig};

@@ -1,5 +1,6 @@
 //! What broker keys ask of each other.
 
+use super::connections;
 use super::error::ConfigError;
 use super::groups::{BOUNDED, HEARTBEAT_INTERVAL, SESSION_TIMEOUT};
 use super::values::Values;
@@ -8,6 +9,7 @@ pub(super) fn check_together(values: &Values) -> Result<(), ConfigError> {
     check_order(values, "group.min.session.timeout.ms", "group.max.session.timeout.ms")?;
     check_order(values, "log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms")?;
     check_retention(values)?;
+    connections::check(values)?;
     check_consumer_protocol(values)
 }
 

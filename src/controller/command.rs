@@ -6,7 +6,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use super::{
     Controller, CreateTopics, CreatedTopic, Decision, GrowTopics, NewProducerId, Reassign, Reconfigure, Register,
-    RemoveTopics, RemovedTopic, Unregister,
+    Relocate, RemoveTopics, RemovedTopic, ReplaceLost, Unregister,
 };
 use crate::cluster::{Image, open, seal};
 use crate::wire::{LeaderEpoch, NodeId, Offset, ProducerId, Refusal, TopicId};
@@ -85,6 +85,8 @@ commands! {
     8: NewProducerId(_) -> ProducerId = controller.new_producer_id();
     9: DescribeQuorum(_) -> QuorumProgress = Decision::without_records(quorum.clone());
     10: CatchUp(_) -> () = Decision::without_records(());
+    11: Relocate(command) -> Verdicts<()> = controller.relocate(&command, view);
+    12: ReplaceLost(ReplaceLost(lost)) -> () = controller.replace_lost(&lost, view);
 }
 
 impl Controller {

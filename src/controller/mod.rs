@@ -5,6 +5,7 @@
 
 mod command;
 mod creation;
+mod directories;
 mod growth;
 mod housekeeping;
 mod limits;
@@ -13,6 +14,7 @@ mod placement;
 mod producer_ids;
 mod reassignment;
 mod reconfiguration;
+mod relocation;
 mod removal;
 mod removed;
 mod revising;
@@ -29,5 +31,6 @@ pub use nodes::{Register, Unregister};
 pub use producer_ids::NewProducerId;
 pub use reassignment::{Move, Reassign};
 pub use reconfiguration::{Reconfigure, Resource, ResourceEdits};
+pub use relocation::{LostReplica, Relocate, ReplaceLost};
 pub use removal::{RemoveTopics, RemovedTopic, TopicRef};
 pub use state::{Controller, Decision};

@@ -25,14 +25,17 @@ impl Controller {
         if let Err(refusal) = self.check_levels(&node).and_then(|()| self.check_roles(&node)) {
             return Decision::without_records(Err(refusal));
         }
-        let (id, directory) = (node.id, node.directory);
-        let (mut placement, mut records) = (Placement::new(self, view), vec![MetadataRecord::BrokerRegistered(node)]);
-        for (key, assignment) in self.assignments() {
-            if assignment.hosted().any(|(replica, _)| replica.node == id && replica.directory != directory) {
-                records
-                    .extend(Draft::new(key, assignment, &mut placement).move_to_directory(id, directory).into_record());
+        let (mut placement, mut records) = (Placement::new(self, view), Vec::new());
+        placement.directories.register(&node);
+        // A replica in a failed folder stays offline, as in Kafka: refilling it might overflow the others.
+        for (key, assignment) in self.assignments().filter(|_| !node.has_offline_directory) {
+            if assignment.hosted().any(|(it, _)| it.node == node.id && node.directory_of(it.directory).is_none()) {
+                records.extend(
+                    Draft::new(key, assignment, &mut placement).leave_unknown_directories(node.id).into_record(),
+                );
             }
         }
+        records.insert(0, MetadataRecord::BrokerRegistered(node));
         Decision { records: placement.finish(records), reply: Ok(()) }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Controller;
+use super::directories::Directories;
 use crate::cluster::{Image, MetadataRecord, Replica, ReplicaSet};
 use crate::wire::{DirectoryId, ErrorCode, NodeId, Refusal, ReplicaId};
 
@@ -10,7 +11,6 @@ use crate::wire::{DirectoryId, ErrorCode, NodeId, Refusal, ReplicaId};
 #[derive(Clone, Copy)]
 pub struct Host {
     pub id: NodeId,
-    pub directory: DirectoryId,
     /// Numbered from 0. The nodes without a rack share one.
     rack: usize,
     is_broker: bool,
@@ -23,6 +23,7 @@ pub struct Placement {
     /// The brokers that are live, and those that are not. Neighbours are in different racks as far as can be.
     live: Vec<Host>,
     down: Vec<Host>,
+    pub directories: Directories,
     rack_count: usize,
     partition_count: usize,
     first_replica_id: ReplicaId,
@@ -35,14 +36,14 @@ impl Placement {
         for broker in controller.image.brokers() {
             let (id, rack_count) = (broker.id, racks.len());
             let rack = *racks.entry(&broker.rack).or_insert(rack_count);
-            let (directory, is_broker) = (broker.directory, broker.is_broker);
-            hosts.insert(id, Host { id, directory, rack, is_broker, is_live: view.is_live(id) });
+            hosts.insert(id, Host { id, rack, is_broker: broker.is_broker, is_live: view.is_live(id) });
         }
         let brokers = |is_live| alternate_racks(hosts.values().filter(|it| it.is_broker && it.is_live == is_live));
         Self {
             live: brokers(true),
             down: brokers(false),
             hosts,
+            directories: Directories::new(&controller.image, view),
             rack_count: racks.len(),
             partition_count: controller.image.partition_count(),
             first_replica_id: controller.next_replica_id,
@@ -124,9 +125,15 @@ impl Placement {
         others.min_by_key(|host| (!host.is_live, rank(host), racks.contains(&Some(host.rack))))
     }
 
+    /// `None` unless the node is registered.
+    pub fn new_replica_on(&mut self, node: NodeId, is_witness: bool) -> Option<Replica> {
+        let directory = self.directories.choose(node, is_witness)?;
+        Some(self.new_replica(node, directory))
+    }
+
     pub fn new_replica(&mut self, node: NodeId, directory: DirectoryId) -> Replica {
         let id = self.next_replica_id;
-        self.next_replica_id.0 += 1;
+        self.next_replica_id.0 = id.0.saturating_add(1);
         Replica { id, node, directory }
     }
 
@@ -163,8 +170,8 @@ impl Placement {
 
     fn add_partition(&mut self, hosts: &[Host]) -> ReplicaSet {
         self.partition_count += 1;
-        let replicas: Vec<_> = hosts.iter().map(|host| self.new_replica(host.id, host.directory)).collect();
-        let witness = self.witness_host(&replicas, |_| ()).map(|host| self.new_replica(host.id, host.directory));
+        let replicas: Vec<_> = hosts.iter().filter_map(|host| self.new_replica_on(host.id, false)).collect();
+        let witness = self.witness_host(&replicas, |_| ()).and_then(|host| self.new_replica_on(host.id, true));
         ReplicaSet { replicas, witness }
     }
 }

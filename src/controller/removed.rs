@@ -26,7 +26,7 @@ pub(super) struct Removed(BTreeMap<DirectoryId, Awaited>);
 
 impl Removed {
     fn push(&mut self, directory: DirectoryId, replica: ReplicaId) {
-        self.0.entry(directory).or_default().replicas.push_back(replica);
+        self.0.entry(directory.folder()).or_default().replicas.push_back(replica);
     }
 
     pub fn into_records(self) -> impl Iterator<Item = MetadataRecord> {
@@ -60,7 +60,7 @@ impl Controller {
         }
     }
 
-    /// `progress` says, for each folder that is up, below which offset it has carried out every removal. No record is
+    /// `progress` says, by [`DirectoryId::folder`] for each that is online, below which offset it has carried out every removal. No record is
     /// written: the next controller is told the same.
     pub fn forget_removed(&mut self, log_end: Offset, progress: &BTreeMap<DirectoryId, Offset>) {
         let folders = &mut self.removed.0;

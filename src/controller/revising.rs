@@ -43,18 +43,59 @@ impl<'a> Draft<'a> {
         self
     }
 
-    /// Replaces the members that this node has in any other directory.
-    pub fn move_to_directory(mut self, node: NodeId, directory: DirectoryId) -> Self {
-        let is_elsewhere = |replica: &Replica| replica.node == node && replica.directory != directory;
-        if let Some(at) = self.revision.target.replicas.iter().position(is_elsewhere) {
-            self.drop_out(self.revision.target.replicas[at], false);
-            self.revision.target.replicas[at] = self.bring_in(node, directory, false);
+    /// Replaces the members that this node has in folders which it has not registered.
+    pub fn leave_unknown_directories(mut self, node: NodeId) -> Self {
+        let is_unknown =
+            |it: &Replica| it.node == node && self.placement.directories.current(node, it.directory).is_none();
+        let target = &self.revision.target;
+        let (at, witness) = (target.replicas.iter().position(is_unknown), target.witness.filter(is_unknown));
+        if let Some(at) = at
+            && let Some(new) = self.bring_in(node, false)
+        {
+            let old = std::mem::replace(&mut self.revision.target.replicas[at], new);
+            self.drop_out(old, false);
         }
-        if let Some(witness) = self.revision.target.witness.filter(is_elsewhere) {
+        if let Some(witness) = witness {
+            self.revision.target.witness = self.bring_in(node, true);
             self.drop_out(witness, true);
-            self.revision.target.witness = Some(self.bring_in(node, directory, true));
         }
         self
+    }
+
+    /// Moves this node's data replica to another of its folders. The old one runs until the new one has caught up.
+    pub fn move_to_directory(mut self, node: NodeId, directory: DirectoryId) -> Self {
+        let is_there = |replica: &Replica| replica.directory.folder() == directory.folder();
+        if let Some(at) = self.revision.target.replicas.iter().position(|it| it.node == node && !is_there(it)) {
+            let new = match self.revision.leaving.iter().position(|it| !it.is_witness && is_there(&it.replica)) {
+                Some(at) => self.revision.leaving.remove(at).replica,
+                None => self.placement.new_replica(node, directory),
+            };
+            let old = std::mem::replace(&mut self.revision.target.replicas[at], new);
+            self.drop_out(old, false);
+        }
+        self
+    }
+
+    /// Removes a replica that its node has lost, at once, so that its group counts it as down. If it is in the target, a
+    /// new one takes its place and its folder.
+    pub fn replace_lost(mut self, lost: ReplicaId) -> MetadataRecord {
+        self.revision.leaving.retain(|leaving| leaving.replica.id != lost);
+        self.renew(|replica| replica.id == lost);
+        let revision = Revision { epoch: self.revision.epoch + 1, ..self.revision };
+        MetadataRecord::Reassigned(Reassignment {
+            topic: self.key.0,
+            partition: self.key.1,
+            revision,
+            removed: vec![lost],
+        })
+    }
+
+    fn renew(&mut self, is_replaced: impl Fn(&Replica) -> bool) {
+        let target = &mut self.revision.target;
+        for replica in target.replicas.iter_mut().chain(&mut target.witness).filter(|replica| is_replaced(replica)) {
+            let directory = self.placement.directories.current(replica.node, replica.directory);
+            *replica = self.placement.new_replica(replica.node, directory.unwrap_or(replica.directory));
+        }
     }
 
     /// Gives two replicas a witness on a third registered node, and any other number none.
@@ -66,13 +107,11 @@ impl<'a> Draft<'a> {
     /// Keeps one replica, and gives every other place in the target a new one. The old ones may hold a history that
     /// the survivor lacks, so they are removed at once.
     pub fn rebuild_from(mut self, survivor: ReplicaId, epoch: LeaderEpoch) -> MetadataRecord {
-        let Revision { target, leaving, .. } = &mut self.revision;
-        leaving.retain(|leaving| leaving.replica.id == survivor);
-        for replica in target.replicas.iter_mut().chain(&mut target.witness).filter(|replica| replica.id != survivor) {
-            *replica = self.placement.new_replica(replica.node, replica.directory);
-        }
+        self.revision.leaving.retain(|leaving| leaving.replica.id == survivor);
+        self.renew(|replica| replica.id != survivor);
         let removed = self.before.hosted().map(|(replica, _)| replica.id).filter(|id| *id != survivor).collect();
-        let revision = Revision { epoch: self.revision.epoch + 1, least_epoch: Some(epoch), ..self.revision };
+        let revision =
+            Revision { epoch: self.revision.epoch.saturating_add(1), least_epoch: Some(epoch), ..self.revision };
         MetadataRecord::Reassigned(Reassignment { topic: self.key.0, partition: self.key.1, revision, removed })
     }
 
@@ -82,7 +121,7 @@ impl<'a> Draft<'a> {
         if revision == before.to_revision() {
             return None;
         }
-        revision.epoch += 1;
+        revision.epoch = revision.epoch.saturating_add(1);
         Some(MetadataRecord::Reassigned(Reassignment { topic, partition, revision, removed: Vec::new() }))
     }
 
@@ -93,16 +132,10 @@ impl<'a> Draft<'a> {
         }
         for &node in nodes {
             let kept = old.iter().copied().find(|replica| replica.node == node);
-            let replica = kept.or_else(|| Some(self.bring_in(node, self.directory_of(node)?, false)));
+            let replica = kept.or_else(|| self.bring_in(node, false));
             self.revision.target.replicas.extend(replica);
         }
         self.choose_witness();
-    }
-
-    /// A cancellation may go back to a broker that is no longer registered.
-    fn directory_of(&self, node: NodeId) -> Option<DirectoryId> {
-        let last_known = || self.revision.leaving.iter().rfind(|it| it.replica.node == node && !it.is_witness);
-        self.placement.host(node).map(|host| host.directory).or_else(|| Some(last_known()?.replica.directory))
     }
 
     fn choose_witness(&mut self) {
@@ -116,26 +149,33 @@ impl<'a> Draft<'a> {
         }
         // A node that loses its data replica is often being retired.
         let rank = |host: &Host| {
-            let leaving = |is_witness| self.find_leaving(host.id, host.directory, is_witness).is_some();
+            let leaving = |is_witness| self.find_leaving(host.id, is_witness).is_some();
             (!leaving(true), leaving(false))
         };
         let host = self.placement.witness_host(&self.revision.target.replicas, rank);
-        self.revision.target.witness = host.map(|host| self.bring_in(host.id, host.directory, true));
+        self.revision.target.witness = host.and_then(|host| self.bring_in(host.id, true));
     }
 
     fn drop_out(&mut self, replica: Replica, is_witness: bool) {
         self.revision.leaving.push(Leaving { replica, is_witness });
     }
 
-    fn bring_in(&mut self, node: NodeId, directory: DirectoryId, is_witness: bool) -> Replica {
-        match self.find_leaving(node, directory, is_witness) {
-            Some(at) => self.revision.leaving.remove(at).replica,
-            None => self.placement.new_replica(node, directory),
+    fn bring_in(&mut self, node: NodeId, is_witness: bool) -> Option<Replica> {
+        match self.find_leaving(node, is_witness) {
+            Some(at) => Some(self.revision.leaving.remove(at).replica),
+            None => self.placement.new_replica_on(node, is_witness),
         }
     }
 
-    fn find_leaving(&self, node: NodeId, directory: DirectoryId, is_witness: bool) -> Option<usize> {
-        let wanted = (node, directory, is_witness);
-        self.revision.leaving.iter().position(|it| (it.replica.node, it.replica.directory, it.is_witness) == wanted)
+    /// The last to drop out, in a folder that the node still has. A cancellation may go back to a broker that is no
+    /// longer registered.
+    fn find_leaving(&self, node: NodeId, is_witness: bool) -> Option<usize> {
+        let directories = &self.placement.directories;
+        let is_there =
+            |it: Replica| !directories.is_registered(node) || directories.current(node, it.directory).is_some();
+        self.revision
+            .leaving
+            .iter()
+            .rposition(|it| (it.replica.node, it.is_witness) == (node, is_witness) && is_there(it.replica))
     }
 }

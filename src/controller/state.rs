@@ -120,9 +120,11 @@ impl Controller {
         match self.image.assignment(TopicId::METADATA, PartitionIndex(0)) {
             None => vec![MetadataRecord::Founded(founding.clone())],
             Some(quorum) if quorum.least_epoch() < founding.least_epoch => vec![
-                MetadataRecord::ReplicaIdsTaken { below: ReplicaId(self.next_replica_id.0 + u64::from(SKIPPED_IDS)) },
+                MetadataRecord::ReplicaIdsTaken {
+                    below: ReplicaId(self.next_replica_id.0.saturating_add(SKIPPED_IDS.into())),
+                },
                 MetadataRecord::ProducerIdsReserved {
-                    below: ProducerId(self.producer_ids_reserved_below.0 + i64::from(SKIPPED_IDS)),
+                    below: ProducerId(self.producer_ids_reserved_below.0.saturating_add(SKIPPED_IDS.into())),
                 },
             ],
             Some(_) => Vec::new(),

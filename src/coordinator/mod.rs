@@ -8,10 +8,13 @@ pub mod group;
 mod load;
 mod machine;
 mod metadata;
+mod room;
 mod runtime;
 pub mod transaction;
 
 pub(crate) use deadlines::Deadlines;
 pub use driven::Driven;
 pub use machine::{Outcome, StateMachine, UnreadableRecord};
+use room::Charge;
+pub use room::Room;
 pub use runtime::{Backing, Coordinator, Handler};

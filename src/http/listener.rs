@@ -18,6 +18,8 @@ use crate::runtime::mesh::Mesh;
 use crate::shard::Job;
 
 const MAX_CONNECTIONS: usize = 32;
+/// A request whose head is longer is refused.
+const BUFFER_BYTES: usize = 32 << 10;
 /// A connection that sends no request for this long gives up its place.
 const IDLE_LIMIT: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
@@ -58,6 +60,7 @@ async fn serve(stream: TcpStream, routes: &Routes) {
     let mut builder = http1::Builder::new();
     if let Err(error) = builder
         .timer(TokioTimer::new())
+        .max_buf_size(BUFFER_BYTES)
         .header_read_timeout(IDLE_LIMIT)
         .serve_connection(TokioIo::new(stream), service)
         .await

@@ -32,6 +32,10 @@ impl Producers {
         self.table.get(&id).map(Box::as_ref)
     }
 
+    pub fn count(&self) -> usize {
+        self.table.len()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (ProducerId, &Producer)> {
         self.table.iter().map(|(id, producer)| (*id, producer.as_ref()))
     }
@@ -93,9 +97,13 @@ impl Producers {
         self.unstable.commit(high_watermark, note);
     }
 
+    pub fn expire(&mut self, expired_ms: i64) {
+        self.table.retain(|_, producer| producer.is_needed(expired_ms));
+    }
+
     /// Forgets the expired producers, and gives the others as the committed batches left them.
     pub fn checkpoint(&mut self, expired_ms: i64) -> Vec<(ProducerId, Producer)> {
-        self.table.retain(|_, producer| producer.is_needed(expired_ms));
+        self.expire(expired_ms);
         self.undo.shrink_to_fit();
         self.unstable.shrink();
         let mut committed = self.table.clone();

@@ -24,13 +24,15 @@ struct Refused {
 /// `Stream` names one partition on one connection.
 pub struct Refusals<Stream> {
     refused: BTreeMap<(ProducerId, Stream), Refused>,
+    /// That of the newest refusal.
+    last_expiry: Moment,
     /// The table overflowed. Until this time, every batch but a producer's first counts as following a refusal.
     overflow: Option<(ErrorCode, Moment)>,
 }
 
 impl<Stream> Default for Refusals<Stream> {
     fn default() -> Self {
-        Self { refused: BTreeMap::new(), overflow: None }
+        Self { refused: BTreeMap::new(), last_expiry: Moment::default(), overflow: None }
     }
 }
 
@@ -43,6 +45,9 @@ impl<Stream: Ord> Refusals<Stream> {
         now: Moment,
     ) -> Option<ErrorCode> {
         self.overflow.take_if(|(_, expiry)| *expiry <= now);
+        if !self.refused.is_empty() && self.last_expiry <= now {
+            self.refused.clear();
+        }
         if !self.refused.is_empty()
             && let Entry::Occupied(refused) = self.refused.entry((stamp.id, stream()))
         {
@@ -63,10 +68,20 @@ impl<Stream: Ord> Refusals<Stream> {
         if self.refused.len() >= MAX_REFUSALS {
             self.refused.retain(|_, refused| now < refused.expiry);
             if self.refused.len() >= MAX_REFUSALS / 2 {
-                (self.refused, self.overflow) = (BTreeMap::new(), Some((code, expiry)));
+                self.overflow(code, now);
             }
         }
         self.refused.insert(key, Refused { stamp, code, expiry });
+        self.last_expiry = self.last_expiry.max(expiry);
+    }
+
+    pub fn count(&self) -> usize {
+        self.refused.len()
+    }
+
+    /// Frees the table, at the price of refusing more than it would have.
+    pub fn overflow(&mut self, code: ErrorCode, now: Moment) {
+        (self.refused, self.overflow) = (BTreeMap::new(), Some((code, now + LIFETIME)));
     }
 }
 

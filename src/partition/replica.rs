@@ -11,9 +11,10 @@ use super::producer::{Verdict, out_of_order};
 use super::producers::Producers;
 use super::state::{Ledger, State};
 use crate::replication::{Env, Group, GroupState, LogEvent, Members, Wanted};
+use crate::runtime::chunk;
 use crate::runtime::clock::Now;
 use crate::storage::{EntryId, LogName, RecoveredLog, Span, Store, Vote};
-use crate::wire::{ErrorCode, LeaderEpoch, Marker, Offset, Refusal, ReplicaId, Term, ValidBatch};
+use crate::wire::{ErrorCode, LeaderEpoch, Marker, Offset, ProducerId, Refusal, ReplicaId, Term, ValidBatch};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use the checkpoint of {folder:?}: {cause}")]
@@ -119,6 +120,24 @@ impl Partition {
 
     pub fn end_of_epoch(&self, store: &Store, asked: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
         self.epochs.end_of(asked, epoch_of(self.group.term()), store.log(self.replica()).high_watermark())
+    }
+
+    pub fn producer_count(&self) -> usize {
+        self.producers.count()
+    }
+
+    /// One that has expired, and is not forgotten yet, counts too.
+    pub fn prefetch_producer(&self, id: ProducerId) {
+        self.producers.get(id).into_iter().for_each(chunk::prefetch);
+    }
+
+    pub fn has_producer(&self, id: ProducerId) -> bool {
+        self.producers.get(id).is_some()
+    }
+
+    /// Forgets those that have been silent for so long, ahead of the next checkpoint.
+    pub fn expire_producers(&mut self, expiration: Duration, now: Now) {
+        self.producers.expire(expired_ms(now, expiration));
     }
 
     /// Whether its sequence check would keep a later batch of this producer behind this one.

@@ -46,3 +46,8 @@ impl State {
         }
     }
 }
+
+/// Whether a stopped replica is its group's only member, by its checkpoint's state and its later entries' own bytes.
+pub fn stays_alone<'a>(state: &[u8], entries: impl Iterator<Item = &'a [u8]>) -> bool {
+    State::decode(state).is_ok_and(|state| state.group.stays_alone(entries))
+}

@@ -113,8 +113,14 @@ mod tests {
 
     fn samples() -> Vec<PeerMessage> {
         let isr = (1..6).map(NodeId).collect();
-        let leadership =
-            Leadership { survivor: None, leader: Some(NodeId(1)), epoch: LeaderEpoch(3), isr, settled_epoch: Some(2) };
+        let leadership = Leadership {
+            replica: crate::wire::ReplicaId(1),
+            survivor: None,
+            leader: Some(NodeId(1)),
+            epoch: LeaderEpoch(3),
+            isr,
+            settled_epoch: Some(2),
+        };
         let leaders = vec![(TopicId(9), PartitionIndex(4), leadership); 2];
         let announcements =
             Announcements { incarnation: Incarnation(7), after: 1, through: 3, metadata_next: Offset(5), leaders };

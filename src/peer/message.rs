@@ -5,7 +5,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{Call, CallId};
-use crate::cluster::{FormatLevels, Founding, Leadership};
+use crate::cluster::{DirectoryState, FormatLevels, Founding, Leadership};
 use crate::runtime::mesh::ShardId;
 use crate::storage::{EntryId, ShardKey, Sharding};
 use crate::wire::{DirectoryId, LeaderEpoch, NodeId, Offset, PartitionIndex, RaftIndex, ReplicaId, Term, TopicId};
@@ -27,6 +27,7 @@ pub struct Incarnation(pub u64);
 #[derive(Clone, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct Greeting {
     pub node: NodeId,
+    /// The first of its data folders.
     pub directory: DirectoryId,
     pub incarnation: Incarnation,
     pub is_controller: bool,
@@ -133,6 +134,8 @@ pub struct Heartbeat {
     pub is_serving: bool,
     /// It is shutting down, and takes no leadership.
     pub is_leaving: bool,
+    /// Those that are online. Replicas in any other are down.
+    pub directories: SmallVec<[DirectoryState; 1]>,
     /// The epoch in which the sender is the active controller.
     pub controller_epoch: Option<LeaderEpoch>,
     /// How far the sender has read the metadata log. The controller sends what follows.
@@ -223,7 +226,16 @@ pub enum Say {
         from: Offset,
         /// It holds no record.
         is_empty: bool,
+        /// Without room it takes no batches, and may still be told to start over.
+        has_room: bool,
         applied: RaftIndex,
+    },
+    /// Some of the sender's batches are damaged. It says so every second.
+    Damaged,
+    /// The leader has checked its own log. The receiver is to empty its damaged one, and begin again at `start`.
+    Refill {
+        applied: EntryId,
+        start: Offset,
     },
 }
 

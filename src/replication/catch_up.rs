@@ -16,7 +16,7 @@ use crate::storage::{EntryId, FileNumber, RoundNumber, Span, Store};
 use crate::wire::{Offset, RaftIndex, ReplicaId, StoredBatches, Term};
 
 /// Far beyond any log, and far from overflow.
-const MAX_START: i64 = 1 << 62;
+pub(super) const MAX_START: i64 = 1 << 62;
 
 /// A shipment that is journaled and not yet durable.
 pub(super) struct Shipment {
@@ -41,9 +41,11 @@ impl Group {
     /// A full store asks at a later ping. What was asked for is always taken, since the leader is slow to send it again.
     fn want_more(&self, leader: ReplicaId, env: &mut Env<'_>) {
         let log = env.store.log(self.replica());
-        if self.shipment.is_none() && !log.is_resetting() && !(self.is_adrift && env.store.is_full()) {
+        let has_room = env.store.has_room_for(self.replica());
+        let is_busy = self.is_adrift && has_room && env.store.turns_away(self.replica(), true);
+        if self.shipment.is_none() && !log.is_resetting() && !is_busy {
             let (from, applied) = (log.high_watermark(), self.applied().index);
-            self.send(leader, Say::Want { from, is_empty: from == log.start_offset(), applied }, env.around);
+            self.send(leader, Say::Want { from, is_empty: from == log.start_offset(), has_room, applied }, env.around);
         }
     }
 
@@ -109,10 +111,28 @@ impl Group {
         if let Break(is_sound) = self.admit_catch_up(leader, Some(from), leaders_entry, env) {
             return is_sound;
         }
+        self.empty_log(start, env);
+        true
+    }
+
+    pub(super) fn empty_log(&mut self, start: Offset, env: &mut Env<'_>) {
         self.go_adrift(env);
         env.store.reset(self.replica(), start);
         env.around.events.push(LogEvent::Reset);
-        true
+    }
+
+    pub(super) fn has_entry(&self, entry: EntryId) -> bool {
+        let log = &self.node.raft.raft_log;
+        log.committed >= entry.index.0 || log.match_term(entry.index.0, entry.term.0)
+    }
+
+    /// The term must be journaled ahead of an entry of that term, and nothing may be on its way to be applied.
+    pub(super) fn is_quiet_in(&self, term: Term) -> bool {
+        self.entries().vote.term == term
+            && self.flushing.is_empty()
+            && self.shipment.is_none()
+            && !self.is_leader()
+            && self.node.raft.raft_log.committed == self.applied().index.0
     }
 
     /// Goes on if this replica needs catching up, ends at `from`, and is ready for it. Otherwise it answers the leader.
@@ -123,20 +143,11 @@ impl Group {
         leaders_entry: EntryId,
         env: &mut Env<'_>,
     ) -> ControlFlow<bool> {
-        let log = &self.node.raft.raft_log;
-        let has_entry =
-            log.committed >= leaders_entry.index.0 || log.match_term(leaders_entry.index.0, leaders_entry.term.0);
-        if leader.1 < self.term() || (has_entry && !self.is_adrift) {
+        if leader.1 < self.term() || (self.has_entry(leaders_entry) && !self.is_adrift) {
             return Break(self.acknowledge(leader, leaders_entry, env));
         }
         self.take_raft_message(leader, Say::Ping { commit: RaftIndex(0), round: None }, Bytes::new(), env);
-        // The term must be journaled ahead of an entry of that term, and nothing may be on its way to be applied.
-        let is_quiet = self.entries().vote.term == leader.1
-            && self.flushing.is_empty()
-            && self.shipment.is_none()
-            && !self.is_leader()
-            && self.node.raft.raft_log.committed == self.applied().index.0;
-        let log = env.store.log(self.replica());
+        let (is_quiet, log) = (self.is_quiet_in(leader.1), env.store.log(self.replica()));
         if is_quiet && !log.is_resetting() && from == Some(log.high_watermark()) {
             return Continue(());
         }

@@ -44,7 +44,7 @@ impl Detector {
         let peer = self.peers.get(&greeting.node).filter(|peer| peer.greeting.incarnation != greeting.incarnation);
         peer.is_some_and(|peer| {
             greeting.node == self.own.0
-                || peer.greeting.directory != greeting.directory
+                || peer.greeting.directory.folder() != greeting.directory.folder()
                 || peer.silent_ticks < SILENT_TICKS
         })
     }
@@ -116,7 +116,7 @@ impl Detector {
 
     pub fn liveness(&self) -> Liveness {
         let presence = |greeting: &Greeting, heartbeat: &Heartbeat| Presence {
-            directory: greeting.directory,
+            directories: heartbeat.directories.clone(),
             incarnation: greeting.incarnation,
             is_serving: heartbeat.is_serving,
             is_leaving: heartbeat.is_leaving,

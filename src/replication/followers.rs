@@ -2,11 +2,13 @@
 
 use raft::{Progress, ProgressState};
 
+use super::entries::{Body, Held};
 use super::group::{Env, Group, Neighbourhood, presence};
 use super::members::{Member, Role};
 use super::shipping::Shipping;
+use crate::cluster::Replica;
 use crate::runtime::clock::Moment;
-use crate::wire::{NodeId, Offset, RaftIndex, ReplicaId};
+use crate::wire::{Offset, RaftIndex, ReplicaId};
 
 /// Applied entries that are kept for a slow follower. One that is further behind is caught up by offset.
 const RETAINED_ENTRIES: u64 = 4096;
@@ -23,6 +25,8 @@ pub(super) struct Follower {
     pub shipping: Option<Shipping>,
     /// All that it holds was shipped by this leader, in one go.
     pub is_copying: bool,
+    /// It has said that its log is damaged, which holds until then.
+    pub damaged_until: Option<Moment>,
 }
 
 #[derive(Default)]
@@ -43,12 +47,12 @@ impl Followers {
     }
 
     /// Forgets what was known of the followers on nodes that went or came. Returns whether any was in sync.
-    pub fn doubt(&mut self, has_changed: impl Fn(NodeId) -> bool) -> bool {
+    pub fn doubt(&mut self, has_changed: impl Fn(Replica) -> bool) -> bool {
         let mut any_in_sync = false;
-        for follower in self.0.iter_mut().filter(|follower| has_changed(follower.member.replica.node)) {
+        for follower in self.0.iter_mut().filter(|follower| has_changed(follower.member.replica)) {
             any_in_sync |= follower.is_in_sync;
             (follower.has_answered, follower.is_in_sync, follower.shipping) = (false, false, None);
-            follower.is_copying = false;
+            (follower.is_copying, follower.damaged_until) = (false, None);
         }
         any_in_sync
     }
@@ -83,6 +87,7 @@ impl Group {
                     mark,
                     shipping: None,
                     is_copying: false,
+                    damaged_until: None,
                 }),
             }
         }
@@ -94,11 +99,11 @@ impl Group {
         let Some(follower) = self.lead.as_mut().and_then(|lead| lead.followers.get_mut(from)) else { return };
         follower.has_answered = true;
         let is_in_sync = follower.is_in_sync;
-        if follower
-            .shipping
-            .take_if(|shipping| index.is_some_and(|index| index >= base.min(shipping.install().unwrap_or(base))))
-            .is_some()
-        {
+        let is_over = |shipping: &mut Shipping| {
+            !matches!(shipping, Shipping::Clearing(_))
+                && index.is_some_and(|index| index >= base.min(shipping.install().unwrap_or(base)))
+        };
+        if follower.shipping.take_if(is_over).is_some() {
             follower.is_copying = false;
             self.node.raft.send_append(from.0);
         }
@@ -121,7 +126,7 @@ impl Group {
                 self.node.raft.prs().get(follower.member.replica.id.0).map_or(0, |progress| progress.matched),
             );
             let (is_live, was_in_sync) =
-                (presence(self.key, &follower.member, env.around).is_some(), follower.is_in_sync);
+                (presence(self.key, &self.gone, &follower.member, env.around).is_some(), follower.is_in_sync);
             if is_live && follower.has_answered && follower.shipping.is_none() && matched >= follower.mark.0 {
                 (follower.is_in_sync, follower.is_lagging, follower.mark) = (true, false, (last, now));
             } else if !is_live || now.since(follower.mark.1) > env.around.lag_max {
@@ -143,7 +148,16 @@ impl Group {
             voter.role == Role::Voter
                 && follower.is_none_or(|follower| keeps_up(follower) && self.presence(voter, around).is_some())
         };
-        member.role == Role::Witness && self.members().is_majority(can_commit)
+        member.role == Role::Witness && (self.members().is_majority(can_commit) || self.is_leaving_a_pair())
+    }
+
+    /// Whether the leader was elected with its own removal in its log, from two replicas and a witness. If it committed
+    /// that with the witness and went, the other replica could never get the witness's vote.
+    fn is_leaving_a_pair(&self) -> bool {
+        let removes_leader = |held: &Held| matches!(&held.body, Body::Members(next) if !next.contains(self.replica()));
+        self.node.raft.has_pending_conf()
+            && self.members().voting().count() == 3
+            && self.entries().unapplied().any(removes_leader)
     }
 
     /// Whether writes go on however slowly this follower is caught up.
@@ -181,6 +195,7 @@ impl Group {
         self.presence(&follower.member, around).is_none()
             || (follower.has_answered
                 && follower.shipping.is_none()
+                && follower.damaged_until.is_none()
                 && (is_level || self.is_held_witness(&follower.member, around)))
     }
 
@@ -194,21 +209,27 @@ impl Group {
         reached.fold(applied, RaftIndex::min).max(RaftIndex(applied.0.saturating_sub(RETAINED_ENTRIES)))
     }
 
-    /// Up to where this many replicas hold the batches on their disks, the leader among them.
+    /// Up to where this many nodes hold the batches on their disks, the leader's among them.
     pub fn held_by(&self, replica_count: usize) -> Option<Offset> {
         let applied = self.applied().index;
-        let with_data = || self.followers().iter().filter(|follower| follower.member.role != Role::Witness);
-        let matches = || with_data().map(|follower| self.matched(follower.member.replica.id).min(applied));
-        let is_held = |index: &RaftIndex| 1 + matches().filter(|matched| matched >= index).count() >= replica_count;
-        self.entries().end_at(matches().chain([applied]).filter(is_held).max()?)
+        let matched = |follower: &Follower| self.matched(follower.member.replica.id).min(applied);
+        let holds = |index, follower: &Follower| follower.member.role != Role::Witness && matched(follower) >= index;
+        let is_held = |index: &RaftIndex| self.node_count(|follower| holds(*index, follower)) >= replica_count;
+        self.entries().end_at(self.followers().iter().map(matched).chain([applied]).filter(is_held).max()?)
     }
 
-    /// The leader and the voters with data that keep up with it.
+    /// The nodes of the leader and of the voters with data that keep up with it.
     pub fn in_sync_count(&self) -> usize {
-        1 + self
-            .followers()
-            .iter()
-            .filter(|follower| follower.is_in_sync && follower.member.role == Role::Voter)
-            .count()
+        self.node_count(|follower| follower.is_in_sync && follower.member.role == Role::Voter)
+    }
+
+    /// The leader's node and those of some followers. One that is moving a replica between its folders counts once.
+    fn node_count(&self, counts: impl Fn(&Follower) -> bool) -> usize {
+        let (own, all) = (self.members().get(self.replica()).map(|own| own.replica.node), self.followers());
+        let is_first = |(place, follower): &(usize, &Follower)| {
+            let node = follower.member.replica.node;
+            Some(node) != own && !all[..*place].iter().any(|other| other.member.replica.node == node && counts(other))
+        };
+        1 + all.iter().enumerate().filter(|(_, follower)| counts(follower)).filter(is_first).count()
     }
 }

@@ -13,8 +13,11 @@ use super::election::Election;
 use super::entries::{Body, Entries, Held};
 use super::lead::Lead;
 use super::members::{Member, Members};
+use super::refill::Complaint;
+use super::shipping::Wish;
 use super::{Liveness, Presence, messages};
-use crate::peer::{EntryKind, GroupMessage, Header, PeerMessage, Say};
+use crate::cluster::{Leaving, Replica};
+use crate::peer::{EntryHeader, EntryKind, GroupMessage, Header, PeerMessage, Say};
 use crate::runtime::clock::Now;
 use crate::storage::{Command, Due, EntryId, Released, RoundNumber, ShardKey, Span, Store};
 use crate::wire::{BatchHeader, Marker, NodeId, Offset, RaftIndex, ReplicaId, StoredBatches, Term};
@@ -28,6 +31,8 @@ pub struct Neighbourhood {
     pub liveness: Arc<Liveness>,
     /// This shard's journal has not finished a round for seconds, so its replicas neither lead nor stand.
     pub is_stalled: bool,
+    /// Some data folder in `liveness` is full.
+    pub has_full_directory: bool,
     /// A follower that is behind for longer is out of sync.
     pub lag_max: Duration,
     pub random: fastrand::Rng,
@@ -63,6 +68,12 @@ pub struct Group {
     pub(super) key: ShardKey,
     /// The members that the metadata log asks for.
     pub(super) target: Option<Arc<Members>>,
+    /// The replicas that the metadata log still has besides those.
+    pub(super) leaving: Box<[ReplicaId]>,
+    /// Members that it no longer has at all. They were lost, and never answer again.
+    pub(super) gone: Box<[ReplicaId]>,
+    /// Set while its log is damaged.
+    pub(super) complaint: Option<Box<Complaint>>,
     pub(super) segment_bytes: u64,
     /// Bodies of the entries that are proposed and not yet journaled.
     pub(super) proposed: VecDeque<(RaftIndex, Body)>,
@@ -124,7 +135,11 @@ impl Group {
 
     /// Whether [`Self::tick`] has anything to do. A group that has not costs no timer.
     pub fn is_restless(&self, around: &Neighbourhood) -> bool {
-        if self.is_leader() { self.lead_is_restless(around) } else { self.can_stand(around) }
+        if self.is_leader() {
+            self.lead_is_restless(around)
+        } else {
+            self.can_stand(around) || self.complaint.is_some()
+        }
     }
 
     /// The last round whose durability it waits for. Call [`Self::advance`] then.
@@ -137,9 +152,18 @@ impl Group {
         self.flushing.iter_mut().for_each(|(due, _)| released.settle(due));
     }
 
-    pub fn configure(&mut self, target: Members, segment_bytes: u64) {
+    pub fn configure(&mut self, target: Members, leaving: &[Leaving], segment_bytes: u64) {
+        self.leaving = leaving.iter().map(|leaving| leaving.replica.id).collect();
         self.target = Some(if target == **self.members() { Arc::clone(self.members()) } else { Arc::new(target) });
         (self.segment_bytes, self.has_news) = (segment_bytes, true);
+        self.note_gone();
+    }
+
+    /// A target that is older than the members says nothing of those that have joined since.
+    pub(super) fn note_gone(&mut self) {
+        let target = self.target.as_ref().filter(|target| target.epoch >= self.members().epoch);
+        let is_gone = |id: &ReplicaId| target.is_some_and(|it| !it.contains(*id) && !self.leaving.contains(id));
+        self.gone = self.members().list.iter().map(|member| member.replica.id).filter(is_gone).collect();
     }
 
     /// Only as leader, since a follower would forward the proposal in silence.
@@ -169,20 +193,28 @@ impl Group {
 
     /// Retries what may have been lost. [`Self::advance`] must follow, as after every call that changes the group.
     pub fn tick(&mut self, env: &mut Env<'_>) {
-        if self.is_leader() { self.tick_lead(env) } else { self.tick_election(env) }
+        if self.is_leader() {
+            self.tick_lead(env)
+        } else {
+            self.tick_election(env)
+        }
+        self.complain(env);
     }
 
     /// `before` is who was up until now.
     pub fn handle_liveness(&mut self, before: &Liveness, env: &mut Env<'_>) {
         let after = Arc::clone(&env.around.liveness);
-        let has_changed = |node| {
-            let run =
-                |liveness: &Liveness| liveness.get(&node).map(|presence| (presence.incarnation, presence.is_serving));
-            run(before) != run(&after)
+        let has_changed = |node, replica: Option<Replica>| {
+            let run = |presence: &Presence| {
+                let is_online = replica.map(|replica| presence.directory(replica.directory).is_some());
+                (presence.incarnation, presence.is_serving, is_online)
+            };
+            before.get(&node).map(run) != after.get(&node).map(run)
         };
+        let leader = self.members().get(ReplicaId(self.node.raft.leader_id)).map(|member| member.replica);
         if let Some(lead) = &mut self.lead {
-            self.has_news |= lead.followers.doubt(has_changed);
-        } else if self.election.leader_node.is_some_and(has_changed) {
+            self.has_news |= lead.followers.doubt(|replica| has_changed(replica.node, Some(replica)));
+        } else if self.election.leader_node.is_some_and(|node| has_changed(node, leader)) {
             self.forget_leader();
         }
         self.election.hurry();
@@ -209,22 +241,32 @@ impl Group {
             Say::StartOver { from: offset, applied, start } => {
                 self.start_over((from, term), offset, applied, start, env)
             }
-            Say::Want { from: offset, is_empty, applied } if term == self.term() => {
-                self.handle_want(from, (offset, is_empty), applied, env.now.moment)
+            Say::Want { from: offset, is_empty, has_room, applied } if term == self.term() => {
+                self.handle_want(from, Wish { offset, is_empty, has_room, applied }, env)
             }
+            Say::Damaged if term == self.term() => {
+                self.handle_complaint(from, env.now.moment);
+                true
+            }
+            Say::Refill { applied, start } if term == self.term() => self.refill((from, term), applied, start, env),
             Say::Resign if term == self.term() && from.0 == self.node.raft.leader_id => {
                 self.forget_leader();
                 true
             }
-            Say::Want { .. } | Say::Resign => true,
+            Say::Want { .. } | Say::Resign | Say::Damaged | Say::Refill { .. } => true,
             Say::Append { .. } | Say::Ping { .. } if self.is_adrift && is_current => {
                 self.answer_adrift((from, term), &say, env)
             }
-            Say::Append { .. } if !payload.is_empty() && env.store.is_full() => true,
+            Say::Append { ref entries, .. }
+                if !payload.is_empty() && env.store.turns_away(self.replica(), entries.iter().any(has_batches)) =>
+            {
+                true
+            }
             say => self.take_raft_message((from, term), say, payload, env),
         };
         if self.node.raft.leader_id == from.0 {
             self.election.follow(node);
+            self.complain(env);
         }
         is_sound
     }
@@ -286,7 +328,7 @@ impl Group {
     }
 
     pub(super) fn presence<'a>(&self, member: &Member, around: &'a Neighbourhood) -> Option<&'a Presence> {
-        presence(self.key, member, around)
+        presence(self.key, &self.gone, member, around)
     }
 
     pub(super) fn has_live_majority(&self, around: &Neighbourhood) -> bool {
@@ -306,10 +348,21 @@ impl Group {
     }
 }
 
-/// A replica on a disk that has been replaced is down, although its node is up.
-pub(super) fn presence<'a>(key: ShardKey, member: &Member, around: &'a Neighbourhood) -> Option<&'a Presence> {
+fn has_batches(entry: &EntryHeader) -> bool {
+    entry.kind == EntryKind::Batches && entry.size_bytes > 0
+}
+
+/// A replica that was lost, or whose disk has failed or been replaced, is down although its node is up.
+pub(super) fn presence<'a>(
+    key: ShardKey,
+    gone: &[ReplicaId],
+    member: &Member,
+    around: &'a Neighbourhood,
+) -> Option<&'a Presence> {
     let runs = |presence: &&Presence| {
-        presence.directory == member.replica.directory && (presence.is_serving || key == ShardKey::METADATA)
+        presence.directory(member.replica.directory).is_some()
+            && !gone.contains(&member.replica.id)
+            && (presence.is_serving || key == ShardKey::METADATA)
     };
     around.liveness.get(&member.replica.node).filter(runs)
 }

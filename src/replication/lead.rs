@@ -49,7 +49,12 @@ impl Group {
         let in_sync = self.members().with_role(Role::Voter).filter(|member| self.is_in_sync(member.replica.id));
         let settled_epoch = (self.target.as_ref() == Some(self.members())).then_some(self.members().epoch);
         let forced_in = self.forced_in();
-        Some(Standing { forced_in, term, in_sync: in_sync.map(|member| member.replica.node).collect(), settled_epoch })
+        let mut nodes = SmallVec::new();
+        // A node has two voters while it moves a replica between its folders.
+        for node in in_sync.map(|member| member.replica.node) {
+            nodes.extend((!nodes.contains(&node)).then_some(node));
+        }
+        Some(Standing { forced_in, term, in_sync: nodes, settled_epoch })
     }
 
     fn forced_in(&self) -> Option<Term> {
@@ -72,10 +77,37 @@ impl Group {
         self.lead.as_ref().is_some_and(|lead| lead.handover.is_some())
     }
 
-    /// Hands over to the preferred leader, if that is another replica and is in sync.
+    /// Hands over to the preferred leader, if that is another replica, and is in sync and fit.
     pub fn prefer(&mut self, env: &Env<'_>) {
         let preferred = self.target.as_ref().and_then(|target| target.list.first()).map(|member| member.replica.id);
-        self.hand_over(|member| Some(member.replica.id) == preferred, env);
+        self.hand_over(|group, member| Some(member.replica.id) == preferred && group.is_fit(member, env), env);
+    }
+
+    /// Whether a member could serve all its records, and take more.
+    fn is_fit(&self, member: &Member, env: &Env<'_>) -> bool {
+        let is_damaged = match self.lead.as_ref().and_then(|lead| lead.followers.get(member.replica.id)) {
+            Some(follower) => follower.damaged_until.is_some(),
+            None => self.complaint.is_some() && env.store.log(self.replica()).is_damaged(),
+        };
+        !is_damaged && !self.is_full(member, env.around)
+    }
+
+    fn is_full(&self, member: &Member, around: &Neighbourhood) -> bool {
+        let directory = || self.presence(member, around)?.directory(member.replica.directory);
+        around.has_full_directory && self.key != ShardKey::METADATA && directory().is_some_and(|it| it.is_full)
+    }
+
+    /// Whether full disks leave too few members to commit batches. Those would then hold up the commands that free space.
+    pub fn lacks_room(&self, around: &Neighbourhood) -> bool {
+        let is_full = |member: &Member| member.role != Role::Witness && self.is_full(member, around);
+        around.has_full_directory
+            && self.members().voting().any(is_full)
+            && !self.members().is_majority(|member| !is_full(member) && self.presence(member, around).is_some())
+    }
+
+    /// Whether another replica could refill this one.
+    pub fn has_peers(&self) -> bool {
+        self.members().with_role(Role::Voter).count() > 1
     }
 
     /// Asks a majority whether this replica still leads. `None` if there is nobody to ask, and otherwise a number for
@@ -114,6 +146,7 @@ impl Group {
         }
         self.review_followers(env, true);
         self.retry_shipping(env.now.moment);
+        self.advance_refills(env);
         let (now, is_restless) = (env.now.moment, self.lead_is_restless(env.around));
         let Some(lead) = &mut self.lead else { return };
         if lead.handover.take_if(|(_, deadline)| *deadline <= now).is_some() {
@@ -148,9 +181,16 @@ impl Group {
                 self.node.transfer_leader(successor.0);
             }
         } else if env.around.liveness.get(&env.around.node).is_some_and(|own| own.is_leaving) {
-            self.hand_over(|_| true, env);
+            self.hand_over(|_, _| true, env);
         } else {
-            self.move_members(env);
+            if (self.complaint.is_some() || env.around.has_full_directory)
+                && self.members().get(self.replica()).is_some_and(|own| !self.is_fit(own, env))
+            {
+                self.hand_over(|group, member| group.is_fit(member, env), env);
+            }
+            if !self.is_handing_over() {
+                self.move_members(env);
+            }
         }
     }
 
@@ -173,16 +213,19 @@ impl Group {
             |member: &Member| member.replica.id == self.replica() || self.presence(member, env.around).is_some();
         match self.members().next_move(&target, self.replica(), is_live, |id| self.is_in_sync(id)) {
             Move::Change(members) => self.propose_body(Body::Members(members.into())),
-            Move::HandOver => self.hand_over(|member| target.contains(member.replica.id), env),
+            Move::HandOver => self.hand_over(|_, member| target.contains(member.replica.id), env),
             Move::Stay => {}
         }
     }
 
-    fn hand_over(&mut self, is_wanted: impl Fn(&Member) -> bool, env: &Env<'_>) {
+    fn hand_over(&mut self, is_wanted: impl Fn(&Self, &Member) -> bool, env: &Env<'_>) {
         let now = env.now.moment;
         let can_take_over = |member: &&Member| {
             let stays = self.presence(member, env.around).is_some_and(|presence| !presence.is_leaving);
-            member.replica.id != self.replica() && is_wanted(member) && stays && self.is_in_sync(member.replica.id)
+            member.replica.id != self.replica()
+                && is_wanted(self, member)
+                && stays
+                && self.is_in_sync(member.replica.id)
         };
         let successor =
             self.members().with_role(Role::Voter).find(can_take_over).filter(|_| self.leading_term().is_some());

@@ -1,5 +1,7 @@
 //! Who is in a Raft group, and the way from one set of members to another, one change at a time.
 
+use std::collections::BTreeSet;
+
 use rkyv::rancor::Error;
 use rkyv::{Archive, Deserialize, Serialize};
 
@@ -76,10 +78,8 @@ impl Members {
 
     /// A replica that is waiting to be caught up knows no members.
     pub fn is_valid(&self) -> bool {
-        let is_first_mention = |(place, member): (usize, &Member)| {
-            member.replica.id.0 != 0 && self.list[..place].iter().all(|earlier| earlier.replica.id != member.replica.id)
-        };
-        self.list.iter().enumerate().all(is_first_mention)
+        let mut ids = BTreeSet::new();
+        self.list.iter().all(|member| member.replica.id.0 != 0 && ids.insert(member.replica.id))
             && (self.list.is_empty() || self.with_role(Role::Voter).next().is_some())
     }
 

@@ -77,7 +77,12 @@ pub(super) fn to_raft((from, term): (ReplicaId, Term), to: ReplicaId, say: Say, 
             ..of(if is_trial { MessageType::MsgRequestPreVoteResponse } else { MessageType::MsgRequestVoteResponse })
         },
         Say::TakeOver => of(MessageType::MsgTimeoutNow),
-        Say::Resign | Say::Ship { .. } | Say::StartOver { .. } | Say::Want { .. } => return None,
+        Say::Resign
+        | Say::Ship { .. }
+        | Say::StartOver { .. }
+        | Say::Want { .. }
+        | Say::Damaged
+        | Say::Refill { .. } => return None,
     })
 }
 

@@ -16,6 +16,7 @@ mod liveness;
 mod members;
 mod messages;
 mod ready;
+mod refill;
 mod restore;
 mod shipping;
 

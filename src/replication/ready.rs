@@ -182,6 +182,7 @@ impl Group {
             let change = ConfChange { change_type, node_id: member.replica.id.0, ..ConfChange::default() };
             self.node.apply_conf_change(&change).expect("one change that leaves a voter is valid");
         }
+        self.note_gone();
         self.has_news = true;
     }
 }

@@ -26,6 +26,13 @@ impl GroupState {
     pub fn first(founders: Option<Members>) -> Self {
         Self { is_adrift: founders.is_none(), members: founders.unwrap_or_default() }
     }
+
+    /// Whether the group has one member, and none of the entries that follow, by their own bytes, gives it more.
+    pub fn stays_alone<'a>(&self, entries: impl Iterator<Item = &'a [u8]>) -> bool {
+        let members_of = |own| if let Some(Body::Members(members)) = Body::recover(own) { Some(members) } else { None };
+        let last = entries.filter_map(members_of).last();
+        last.as_deref().unwrap_or(&self.members).list.len() == 1
+    }
 }
 
 impl Group {
@@ -55,6 +62,9 @@ impl Group {
             node: RawNode::new(&config, entries, &slog::Logger::root(slog::Discard, slog::o!())).ok()?,
             key: ShardKey::new(&log.name().topic, log.name().partition),
             target: None,
+            leaving: Box::default(),
+            gone: Box::default(),
+            complaint: None,
             segment_bytes: 1 << 30,
             proposed: VecDeque::new(),
             flushing: VecDeque::new(),

@@ -22,6 +22,8 @@ const RETRY_AFTER: Duration = Duration::from_secs(2);
 pub(super) enum Shipping {
     /// The follower is to be asked where its log ends.
     Unasked,
+    /// Its log is damaged. It gets no entries, and is told at this time, again, to empty it.
+    Clearing(Moment),
     Wanted(Offset),
     /// The shard is reading the batches.
     Reading(Offset),
@@ -45,6 +47,14 @@ pub struct Wanted {
     pub follower: ReplicaId,
     pub node: NodeId,
     pub from: Offset,
+}
+
+/// What a follower asks for.
+pub(super) struct Wish {
+    pub offset: Offset,
+    pub is_empty: bool,
+    pub has_room: bool,
+    pub applied: RaftIndex,
 }
 
 /// What a follower is sent.
@@ -74,10 +84,10 @@ impl Group {
     pub(super) fn handle_want(
         &mut self,
         follower: ReplicaId,
-        (offset, is_empty): (Offset, bool),
-        applied: RaftIndex,
-        now: Moment,
+        Wish { offset, is_empty, has_room, applied }: Wish,
+        env: &Env<'_>,
     ) -> bool {
+        let (now, log) = (env.now.moment, env.store.log(self.replica()));
         let Some(lead) = &mut self.lead else { return true };
         let Some(known) = lead.followers.get_mut(follower) else { return true };
         let entries = self.node.store();
@@ -86,7 +96,12 @@ impl Group {
         }
         known.has_answered = true;
         known.is_copying |= is_empty;
+        known.damaged_until.take_if(|_| is_empty);
         match known.shipping {
+            Some(Shipping::Clearing(_)) if !is_empty => {}
+            _ if !has_room && offset < log.high_watermark() && !known.needs_full_copy(offset, log.marks()) => {
+                known.shipping = Some(Shipping::Sent { from: None, at: now, install: None })
+            }
             Some(Shipping::Reading(from)) if from == offset => {}
             Some(Shipping::Sent { from, at, .. }) if from == Some(offset) && now.since(at) < RETRY_AFTER => {}
             _ => known.shipping = Some(Shipping::Wanted(offset)),

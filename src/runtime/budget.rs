@@ -11,6 +11,8 @@ pub struct Budget {
     /// Waiters pass one at a time, so that a stream of small claims cannot starve a large one.
     turnstile: async_lock::Mutex<()>,
     released: Event,
+    /// Somebody has gone without, and nothing was given back since.
+    is_missed: Cell<bool>,
 }
 
 impl Budget {
@@ -20,7 +22,12 @@ impl Budget {
             used_bytes: Cell::new(0),
             turnstile: async_lock::Mutex::new(()),
             released: Event::new(),
+            is_missed: Cell::new(false),
         })
+    }
+
+    pub fn limit_bytes(&self) -> usize {
+        self.limit_bytes
     }
 
     pub fn spare_bytes(&self) -> usize {
@@ -34,6 +41,22 @@ impl Budget {
             self.released.listen().await;
         }
         self.charge(size_bytes)
+    }
+
+    /// Waits only until the budget is not spent, so the claim may take it past its limit.
+    pub async fn overdraw(self: &Rc<Self>, size_bytes: usize) -> Claim {
+        let mut claim = self.reserve(1).await;
+        claim.resize(size_bytes);
+        claim
+    }
+
+    /// For one who does not wait, so that those who hold the budget see it as wanted all the same.
+    pub fn note_missed(&self) {
+        self.is_missed.set(true);
+    }
+
+    pub fn has_waiters(&self) -> bool {
+        self.turnstile.try_lock().is_none()
     }
 
     /// Neither waits nor queues, and leaves at least `kept_bytes` spare.
@@ -54,10 +77,40 @@ pub struct Claim {
     size_bytes: usize,
 }
 
+impl Claim {
+    /// Never waits, so it may take the budget past its limit.
+    pub fn resize(&mut self, size_bytes: usize) {
+        let (budget, before_bytes) = (&self.budget, std::mem::replace(&mut self.size_bytes, size_bytes));
+        budget.used_bytes.set(budget.used_bytes.get() - before_bytes + size_bytes);
+        if size_bytes < before_bytes {
+            budget.is_missed.set(false);
+            budget.released.notify(1);
+        }
+    }
+
+    pub fn grow(&mut self, more_bytes: usize) {
+        self.resize(self.size_bytes + more_bytes);
+    }
+
+    /// A further charge to the same budget.
+    pub fn another(&self, size_bytes: usize) -> Self {
+        self.budget.charge(size_bytes)
+    }
+
+    /// The size that it could have without passing the limit any further.
+    pub fn reach_bytes(&self) -> usize {
+        self.size_bytes + self.budget.spare_bytes()
+    }
+
+    /// Whether somebody waits for what it holds, or has gone without.
+    pub fn is_wanted(&self) -> bool {
+        self.size_bytes > 0 && (self.budget.is_missed.get() || self.budget.has_waiters())
+    }
+}
+
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.budget.used_bytes.set(self.budget.used_bytes.get() - self.size_bytes);
-        self.budget.released.notify(1);
+        self.resize(0);
     }
 }
 
@@ -68,6 +121,19 @@ mod tests {
     use futures_lite::future::{block_on, poll_once};
 
     use super::*;
+
+    #[test]
+    fn one_claim_at_a_time_overdraws_and_the_next_waits_until_it_shrinks() {
+        block_on(async {
+            let budget = Budget::new(10);
+            let (_small, mut large) = (budget.overdraw(4).await, budget.overdraw(50).await);
+            assert!(!large.is_wanted());
+            let mut next = pin!(budget.overdraw(50));
+            assert!(poll_once(&mut next).await.is_none() && large.is_wanted());
+            large.resize(5);
+            assert!(poll_once(&mut next).await.is_some());
+        });
+    }
 
     #[test]
     fn small_claim_waits_behind_a_large_one() {

@@ -128,6 +128,14 @@ impl Chunk {
     }
 }
 
+/// Has the processor fetch a value that will soon be used.
+pub fn prefetch<T>(value: &T) {
+    let start = std::ptr::from_ref(value).cast::<u8>();
+    (0..size_of::<T>() + CACHE_LINE_BYTES - 1)
+        .step_by(CACHE_LINE_BYTES)
+        .for_each(|at| prefetch_line(start.wrapping_add(at)));
+}
+
 fn prefetch_line(_address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch has no effect that a program can see, whatever the address.

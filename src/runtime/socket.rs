@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::io::{self, ErrorKind, IoSlice, Read};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
@@ -51,24 +52,27 @@ pub enum SendFileError {
     Disk(DiskError),
 }
 
-pub struct Socket(PollableFd<TcpStream>);
+pub struct Socket {
+    stream: PollableFd<TcpStream>,
+    sent_bytes: Cell<u64>,
+}
 
 impl Socket {
     pub fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_keepalive(true)?;
-        Ok(Self(PollableFd::new(stream)?))
+        Ok(Self { stream: PollableFd::new(stream)?, sent_bytes: Cell::new(0) })
     }
 
     pub async fn connect(address: SocketAddr) -> io::Result<Self> {
         let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         let socket = Self::new(socket.into())?;
-        match SockRef::from(socket.0.get_ref()).connect(&address.into()) {
-            Err(error) if error.raw_os_error() == Some(libc::EINPROGRESS) => socket.0.writable().await?,
+        match SockRef::from(socket.stream.get_ref()).connect(&address.into()) {
+            Err(error) if error.raw_os_error() == Some(libc::EINPROGRESS) => socket.stream.writable().await?,
             connected => connected?,
         }
-        let stream = socket.0.get_ref();
+        let stream = socket.stream.get_ref();
         if let Some(error) = stream.take_error()? {
             return Err(error);
         }
@@ -82,12 +86,12 @@ impl Socket {
 
     /// For a move to another shard.
     pub fn into_stream(self) -> TcpStream {
-        self.0.into_inner()
+        self.stream.into_inner()
     }
 
     /// Has the kernel end the connection when data, or its own probes of an idle one, go untaken for this long.
     pub fn give_up_after(&self, limit: Duration) -> io::Result<()> {
-        let socket = SockRef::from(self.0.get_ref());
+        let socket = SockRef::from(self.stream.get_ref());
         socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(limit).with_interval(limit / 2))?;
         socket.set_tcp_user_timeout(Some(limit))
     }
@@ -95,7 +99,7 @@ impl Socket {
     /// Reads no further, so what follows stays in the socket.
     pub async fn receive_exactly(&self, mut bytes: &mut [u8]) -> io::Result<()> {
         while !bytes.is_empty() {
-            match self.0.get_ref().read(bytes) {
+            match self.stream.get_ref().read(bytes) {
                 Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
                 Ok(count) => bytes = &mut bytes[count..],
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.readable().await?,
@@ -106,23 +110,23 @@ impl Socket {
     }
 
     pub async fn readable(&self) -> io::Result<()> {
-        Ok(self.0.readable().await?)
+        Ok(self.stream.readable().await?)
     }
 
     /// How much has arrived and waits in the kernel.
     pub fn unread_bytes(&self) -> io::Result<usize> {
-        Ok(rustix::io::ioctl_fionread(self.0.get_ref())? as usize)
+        Ok(rustix::io::ioctl_fionread(self.stream.get_ref())? as usize)
     }
 
     /// Whether the peer will send no more, even if what it did send is unread.
     pub fn has_hung_up(&self) -> bool {
-        let mut watched = [PollFd::new(self.0.get_ref(), PollFlags::RDHUP)];
+        let mut watched = [PollFd::new(self.stream.get_ref(), PollFlags::RDHUP)];
         poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
     }
 
     /// Reads what has arrived into the buffer's spare room. The peer's close is `UnexpectedEof`.
     pub fn try_receive(&self, buffer: &mut BytesMut) -> io::Result<usize> {
-        match SockRef::from(self.0.get_ref()).recv(buffer.spare_capacity_mut()) {
+        match SockRef::from(self.stream.get_ref()).recv(buffer.spare_capacity_mut()) {
             Ok(0) => Err(ErrorKind::UnexpectedEof.into()),
             Ok(count) => {
                 // SAFETY: the kernel has written that many bytes of the spare room.
@@ -134,6 +138,11 @@ impl Socket {
         }
     }
 
+    /// All that the kernel has taken.
+    pub fn sent_bytes(&self) -> u64 {
+        self.sent_bytes.get()
+    }
+
     /// Sends all the parts with vectored writes. `more_follows` keeps a short last packet back.
     pub async fn send(&self, mut parts: &mut [Bytes], more_follows: bool) -> io::Result<()> {
         let flags = libc::MSG_NOSIGNAL | if more_follows { libc::MSG_MORE } else { 0 };
@@ -141,12 +150,13 @@ impl Socket {
             let (sent, offered) = {
                 let slices: SmallVec<[_; 16]> =
                     parts.iter().take(PARTS_PER_SEND).map(|part| IoSlice::new(part)).collect();
-                (SockRef::from(self.0.get_ref()).send_vectored_with_flags(&slices, flags), slices.len())
+                (SockRef::from(self.stream.get_ref()).send_vectored_with_flags(&slices, flags), slices.len())
             };
             let mut sent = match sent {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
                 sent => sent?,
             };
+            self.sent_bytes.update(|total| total + sent as u64);
             let mut whole = 0;
             while whole < offered && sent >= parts[whole].len() {
                 sent -= parts[whole].len();
@@ -155,7 +165,7 @@ impl Socket {
             parts = &mut parts[whole..];
             if whole < offered {
                 parts[0].advance(sent);
-                self.0.writable().await?;
+                self.stream.writable().await?;
             }
         }
         Ok(())
@@ -164,13 +174,15 @@ impl Socket {
     /// Sends part of a file without copying it. Only resident pages are handed to `sendfile`, so it never waits for
     /// the disk, and no descriptor is held while the peer is slow to read.
     pub async fn send_file(&self, disk: &Disk, range: &FileRange) -> Result<(), SendFileError> {
-        let unreadable =
-            |cause| SendFileError::Disk(DiskError { action: "read", path: range.file.path().into(), cause });
+        let unreadable = |cause| {
+            SendFileError::Disk(DiskError { action: "read", path: range.file.path().into(), cause, repeat: None })
+        };
         let mut position = range.bytes.start;
         while position < range.bytes.end {
             let (file, resident_bytes) = disk.load(&range.file, position..range.bytes.end).await.map_err(unreadable)?;
-            let sent = rustix::fs::sendfile(self.0.get_ref(), &*file, Some(&mut position), resident_bytes);
+            let sent = rustix::fs::sendfile(self.stream.get_ref(), &*file, Some(&mut position), resident_bytes);
             drop(file);
+            self.sent_bytes.update(|total| total + sent.unwrap_or(0) as u64);
             match sent {
                 Ok(0) => {
                     return Err(unreadable(io::Error::other(format!("the file is cut short before byte {position}"))));
@@ -188,6 +200,6 @@ impl Socket {
     }
 
     async fn writable(&self) -> io::Result<()> {
-        Ok(self.0.writable().await?)
+        Ok(self.stream.writable().await?)
     }
 }

@@ -9,13 +9,15 @@ use std::time::Duration;
 
 use async_channel::{Receiver, Sender};
 use async_lock::OnceCell;
-use bytes::{Bytes, BytesMut};
+use bytes::BytesMut;
 use futures_lite::future;
 
 use super::acceptor::Slots;
+use super::alarm::Alarm;
 use super::frames::Frames;
+use super::outbox::Outbox;
 use super::request_budgets::RequestBudgets;
-use crate::api::{Broker, Client, Hangup, Part, PendingProduce, Request, Response};
+use crate::api::{Broker, Client, Hangup, PendingProduce, Request};
 use crate::peer::Transport;
 use crate::runtime::budget::Claim;
 use crate::runtime::disk::{Disk, DiskError};
@@ -45,7 +47,7 @@ pub(super) struct Services {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Closed {
+pub(super) enum Closed {
     #[error(transparent)]
     Socket(#[from] io::Error),
     #[error(transparent)]
@@ -53,6 +55,8 @@ enum Closed {
     /// Part of a response has gone out, so no error code can follow.
     #[error(transparent)]
     Disk(DiskError),
+    #[error("it is not reading its responses, and other clients need their memory")]
+    NotReading,
 }
 
 impl From<SendFileError> for Closed {
@@ -67,15 +71,15 @@ impl From<SendFileError> for Closed {
 enum Work {
     Produce(PendingProduce),
     /// The reply lets the next request start.
-    Other(Request, Reply<()>),
+    Other(Request, Claim, Reply<()>),
 }
 
-type Queued = Box<(Work, Claim)>;
+type Queued = Box<Work>;
 
 struct Connection<'a> {
     services: &'a Services,
     socket: Socket,
-    client: Client,
+    client: Rc<Client>,
     /// Checks for idleness since a request arrived or was answered. `None` while one is being handled.
     quiet_checks: Cell<Option<u32>>,
     parked_buffer: Cell<BytesMut>,
@@ -83,7 +87,7 @@ struct Connection<'a> {
 
 /// `first_bytes` have been read from the socket already.
 pub(super) async fn serve(services: &Services, socket: Socket, peer: SocketAddr, listener: usize, first_bytes: &[u8]) {
-    let client = Client::new(Rc::clone(&services.broker), listener, peer.ip().to_canonical());
+    let client = Rc::new(Client::new(Rc::clone(&services.broker), listener, peer.ip().to_canonical()));
     let connection =
         Connection { services, socket, client, quiet_checks: Cell::new(Some(0)), parked_buffer: Cell::default() };
     let (sender, queue) = async_channel::bounded(PIPELINE_DEPTH);
@@ -101,7 +105,7 @@ pub(super) async fn serve(services: &Services, socket: Socket, peer: SocketAddr,
     let Connection { socket, client, .. } = connection;
     drop(socket);
     while let Ok(mut queued) = queue.try_recv() {
-        if let Work::Produce(pending) = &mut queued.0 {
+        if let Work::Produce(pending) = &mut *queued {
             pending.wait(&client).await;
         }
     }
@@ -135,13 +139,13 @@ impl Connection<'_> {
             self.quiet_checks.update(|checks| checks.map(|_| 0));
             let request = Request::parse(frame)?;
             let work = if request.is_produce() {
-                Work::Produce(self.client.start_produce(request).await?)
+                Work::Produce(self.client.start_produce(request, claim).await?)
             } else {
                 let (reply, finished) = Reply::pair();
                 running = Some(finished);
-                Work::Other(request, reply)
+                Work::Other(request, claim, reply)
             };
-            if queue.send(Box::new((work, claim))).await.is_err() {
+            if queue.send(Box::new(work)).await.is_err() {
                 return Ok(());
             }
             executor::yield_if_needed().await;
@@ -162,48 +166,70 @@ impl Connection<'_> {
     }
 
     async fn write_responses(&self, queue: &Receiver<Queued>) -> Result<(), Closed> {
-        let mut unsent = Vec::new();
-        let written = self.answer_in_order(queue, &mut unsent).await;
-        if !matches!(written, Err(Closed::Socket(_) | Closed::Disk(_))) {
-            self.flush(&mut unsent, false).await?;
+        let mut outbox = Outbox::new(self.services, &self.socket);
+        let written = self.answer_in_order(queue, &mut outbox).await;
+        if matches!(written, Ok(()) | Err(Closed::Protocol(_))) {
+            outbox.flush().await?;
         }
         written
     }
 
     /// Responses that are ready together leave in one write.
-    async fn answer_in_order(&self, queue: &Receiver<Queued>, unsent: &mut Vec<Bytes>) -> Result<(), Closed> {
+    async fn answer_in_order(&self, queue: &Receiver<Queued>, outbox: &mut Outbox<'_>) -> Result<(), Closed> {
+        let mut alarm = Alarm::default();
         loop {
-            if queue.is_empty() || unsent.len() >= PIPELINE_DEPTH {
-                self.flush(unsent, false).await?;
+            if queue.is_empty() || outbox.is_full() {
+                outbox.flush().await?;
             }
             if queue.is_empty() {
                 self.parked_buffer.take();
             }
             let Ok(queued) = queue.recv().await else { return Ok(()) };
-            let (work, claim) = *queued;
-            match work {
+            match *queued {
                 Work::Produce(mut pending) => {
                     if future::poll_once(pending.wait(&self.client)).await.is_none() {
-                        self.flush(unsent, false).await?;
-                        self.handle(pending.wait(&self.client)).await;
+                        let flushed = outbox.flush().await;
+                        if flushed.is_err() || !self.handle(self.settles_in_time(&mut pending, &mut alarm)).await {
+                            let response = pending.time_out(&self.client);
+                            self.leave_to_settle(pending);
+                            outbox.push(flushed.and(response.map_err(Closed::from))?);
+                            continue;
+                        }
                     }
-                    if let Some(response) = pending.into_response()? {
-                        self.write(response, unsent).await?;
-                    }
+                    pending.into_response()?.into_iter().for_each(|response| outbox.push(response));
                 }
-                Work::Other(request, mut finished) => {
-                    self.flush(unsent, false).await?;
+                Work::Other(request, claim, mut finished) => {
+                    outbox.flush().await?;
                     let abandoned = async {
                         finished.abandoned().await;
                         None
                     };
-                    let answering = async { Some(self.client.answer(request).await) };
+                    let answering = async { Some(self.client.answer(request, claim).await) };
                     let Some(response) = self.handle(future::or(answering, abandoned)).await else { return Ok(()) };
-                    drop(claim);
-                    self.write(response?, unsent).await?;
+                    outbox.send(response?).await?;
                 }
             }
         }
+    }
+
+    async fn settles_in_time(&self, pending: &mut PendingProduce, alarm: &mut Alarm) -> bool {
+        let deadline = pending.deadline();
+        let settling = async {
+            pending.wait(&self.client).await;
+            true
+        };
+        let expiry = async {
+            let Some(deadline) = deadline else { return future::pending().await };
+            alarm.until(deadline).await;
+            false
+        };
+        future::or(settling, expiry).await
+    }
+
+    /// Batches that a shard still holds go on counting against the budget.
+    fn leave_to_settle(&self, mut pending: PendingProduce) {
+        let client = Rc::clone(&self.client);
+        executor::spawn(async move { pending.wait(&client).await });
     }
 
     /// The broker's own delay is not the client's idleness.
@@ -212,38 +238,6 @@ impl Connection<'_> {
         let result = work.await;
         self.quiet_checks.set(Some(0));
         result
-    }
-
-    async fn write(&self, response: Response, unsent: &mut Vec<Bytes>) -> Result<(), Closed> {
-        let ranges = response
-            .parts
-            .iter()
-            .filter_map(|part| if let Part::File(range) = part { Some(range.clone()) } else { None });
-        self.services.disk.read_ahead(ranges.collect());
-        for part in response.parts {
-            match part {
-                Part::Memory(bytes) => unsent.push(bytes),
-                Part::File(range) => {
-                    self.flush(unsent, true).await?;
-                    match self.socket.send_file(&self.services.disk, &range).await {
-                        // Its topic was deleted meanwhile, and the disk is not at fault.
-                        Err(SendFileError::Disk(error)) if range.file.is_retired() => return Err(error.cause.into()),
-                        sent => sent?,
-                    }
-                }
-            }
-        }
-        if response.claim.is_some() {
-            self.flush(unsent, false).await?;
-        }
-        Ok(())
-    }
-
-    async fn flush(&self, unsent: &mut Vec<Bytes>, more_follows: bool) -> io::Result<()> {
-        self.socket.send(unsent, more_follows).await?;
-        unsent.clear();
-        unsent.shrink_to(PIPELINE_DEPTH);
-        Ok(())
     }
 
     async fn await_idleness(&self) -> Result<(), Closed> {

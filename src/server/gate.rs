@@ -1,4 +1,4 @@
-//! A bound on open connections that can move while they are open.
+//! The bounds on clients' connections, which can move while they are open.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -6,6 +6,10 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use event_listener::Event;
 
+use super::addresses::Addresses;
+use super::pace::Pace;
+use crate::config::{BrokerConfig, ConnectionConfig};
+use crate::runtime::reply::Reply;
 use crate::shard::Published;
 
 pub(super) struct Gate {
@@ -14,6 +18,8 @@ pub(super) struct Gate {
     /// The limit is never above this.
     ceiling: usize,
     changed: Event,
+    pub addresses: Arc<Addresses>,
+    pub pace: Pace,
 }
 
 /// Counts against its gate until it is dropped.
@@ -21,7 +27,8 @@ pub(super) struct Admission(Arc<Gate>);
 
 impl Gate {
     pub fn new(limit: usize, ceiling: usize) -> Self {
-        Self { open: 0.into(), limit: limit.min(ceiling).into(), ceiling, changed: Event::new() }
+        let (addresses, pace) = Default::default();
+        Self { open: 0.into(), limit: limit.min(ceiling).into(), ceiling, changed: Event::new(), addresses, pace }
     }
 
     pub async fn enter(self: &Arc<Self>) -> Admission {
@@ -35,12 +42,38 @@ impl Gate {
         }
     }
 
-    /// Keeps the limit at `max.connections`.
+    /// Blocks while host names are looked up.
+    pub fn configure(&self, config: &ConnectionConfig) {
+        self.pace.set_rate(config.max_per_second);
+        self.addresses.set_limits(config);
+    }
+
+    /// Keeps the bounds at the keys that are set at run time. Those of the start must be in force.
     pub async fn follow(self: Arc<Self>, published: Arc<Published>) {
+        let mut in_force = published.image().config().connections.clone();
         loop {
-            let limit = published.image().config().max_connections;
+            let bounds = |config: &BrokerConfig| (config.max_connections, config.connections.clone());
+            let (limit, wanted) = bounds(published.image().config());
             self.set_limit(limit);
-            published.wait_until(|image| image.config().max_connections != limit).await;
+            if wanted != in_force {
+                self.configure_aside(wanted.clone()).await;
+                in_force = wanted;
+            }
+            let differs = |config: &BrokerConfig| config.max_connections != limit || config.connections != in_force;
+            published.wait_until(|image| differs(image.config())).await;
+        }
+    }
+
+    /// On a thread of its own, since a name server may take seconds, and the workers are for the disk.
+    async fn configure_aside(self: &Arc<Self>, config: ConnectionConfig) {
+        let (gate, (reply, configured)) = (Arc::clone(self), Reply::pair());
+        let configure = move || {
+            gate.configure(&config);
+            reply.send(());
+        };
+        match std::thread::Builder::new().name("resolver".into()).spawn(configure) {
+            Ok(_) => drop(configured.await),
+            Err(error) => tracing::warn!("the new limits on connections are not in force: {error}; set them again"),
         }
     }
 

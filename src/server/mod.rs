@@ -4,20 +4,24 @@
 //! start that cannot succeed ends with one line that names the cause and the cure.
 
 mod acceptor;
+mod addresses;
+mod alarm;
 mod connection;
 mod error;
+mod folders;
 mod frames;
 mod gate;
 mod listeners;
 mod node;
+mod outbox;
+mod pace;
 mod peers;
 mod reception;
 mod request_budgets;
 mod resources;
 mod shard_thread;
 mod signals;
-mod stopped;
 
 pub use error::ServeError;
+pub use folders::{open_stopped, random};
 pub use node::serve;
-pub use stopped::open_stopped;

@@ -1,7 +1,6 @@
-//! The main thread: it claims the data folder and the ports, starts the shards, and waits for the end.
+//! The main thread: it claims the data folders and the ports, starts the shards, and waits for the end.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::{io, thread};
@@ -12,16 +11,17 @@ use prometheus_client::registry::Registry;
 
 use super::ServeError;
 use super::acceptor::{Slots, Usher};
+use super::folders::{self, Locked};
 use super::gate::Gate;
 use super::resources::Resources;
 use super::shard_thread::{Progress, ShardThread};
 use super::{listeners, signals};
 use crate::api::ApiMetrics;
-use crate::cluster::Image;
+use crate::cluster::{FormatLevels, Image};
 use crate::config::{BrokerConfig, Loaded, Notice};
 use crate::http;
 use crate::peer::{Incarnation, Network, PeerMetrics};
-use crate::runtime::disk::{DiskSetup, FolderLock, HostDisk};
+use crate::runtime::disk::{DiskSetup, FolderLock};
 use crate::runtime::locked_memory::LockedMemory;
 use crate::runtime::mesh::{Mesh, ShardId};
 use crate::runtime::pool::Pool;
@@ -29,12 +29,16 @@ use crate::runtime::reply::Reply;
 use crate::runtime::workers::Workers;
 use crate::runtime::{executor, host};
 use crate::shard::{self, Job, Published, ShardMetrics, ShardSetup};
-use crate::storage::{DataFolder, Identity, Limits, Sharding};
-use crate::wire::DirectoryId;
+use crate::storage::{DataFolders, Harm, Limits, Sharding, Slot};
+
+/// The partition folders that a shard knows, or what it cannot use.
+pub(super) type Recovery = Result<Vec<(Slot, String)>, Vec<Harm>>;
 
 pub(super) enum Event {
-    /// From each shard, once it has its rings too, with the partition folders that it knows.
-    Recovered(Vec<String>),
+    /// From each shard. It then waits to hear whether it must recover again, from other folders.
+    Recovered(Recovery, Sender<Option<Arc<DataFolders>>>),
+    /// From each shard, once it has its rings too.
+    Started,
     Ready,
     Signal,
     Closed,
@@ -45,7 +49,9 @@ struct Node {
     config: Arc<BrokerConfig>,
     resources: Resources,
     locked_memory: LockedMemory,
-    folder: Arc<DataFolder>,
+    folders: Arc<DataFolders>,
+    /// Of each store.
+    limits: Limits,
     disk: DiskSetup,
     progress: Progress,
     events: Sender<Event>,
@@ -55,73 +61,50 @@ struct Node {
 pub fn serve(Loaded { mut config, notices }: Loaded) -> Result<(), ServeError> {
     let cores = host::cores()?;
     let resources = Resources::plan(&config, &cores, host::memory_bytes()?, host::descriptor_limit())?;
+    config.shards = Some(resources.shard_cores.len());
+    config.memory_bytes = Some((resources.shard_cores.len() * resources.shard_memory_bytes) as u64);
     let locked_memory = LockedMemory::check(resources.shard_cores.len())?;
     host::check_io_uring(locked_memory)?;
-    let unusable = |cause| ServeError::Folder { path: config.log_dir.clone(), cause };
-    let root = std::path::absolute(&config.log_dir).map_err(unusable)?;
-    let lock = Arc::new(FolderLock::acquire(&root).map_err(unusable)?.ok_or_else(|| ServeError::Locked(root.clone()))?);
+    let locked = Locked::acquire(&config)?;
     let bound = listeners::bind_all(&mut config)?;
 
-    let folder = DataFolder::open(&mut { HostDisk::BUFFERED }, root, new_identity(&config)?)?;
-    check_identity(&folder, &config)?;
-    let mut host_disk = HostDisk::probe(&folder.manifest_path())
-        .map_err(|cause| ServeError::Folder { path: folder.root().into(), cause })?;
-    let (sharding, limits) = (
-        Sharding { shard_count: resources.shard_cores.len() as u16 },
-        Limits::for_memory(resources.shard_memory_bytes),
-    );
-    let folder = Arc::new(folder.arrange(&mut host_disk, sharding, u64::from_le_bytes(host::random()?), &limits)?);
+    let (mut host_disk, folders) = locked.open(&config)?;
+    let sharding = Sharding { shard_count: resources.shard_cores.len() as u16 };
+    let limits = Limits {
+        scrub_bytes_per_second: config.scrub_bytes_per_second.div_ceil(folders.online().len() as u64),
+        ..Limits::for_memory(resources.shard_memory_bytes / folders.online().len())
+    };
+    let folders = Arc::new(folders.arrange(&mut host_disk, sharding, &limits, &mut folders::random()?)?);
 
     let (sender, events) = mpsc::channel();
     signals::forward(sender.clone())?;
     let disk = DiskSetup {
         host: host_disk,
-        lock,
+        locks: locked.locks.into(),
         workers: Workers::start()?,
         cores,
         open_files_per_shard: resources.open_files_per_shard,
     };
-    let node = Node {
+    let mut node = Node {
         config: Arc::new(config),
         resources,
         locked_memory,
-        folder,
+        folders,
+        limits,
         disk,
         progress: Progress::default(),
         events: sender,
     };
     let mut registry = Registry::with_prefix("penstock");
-    let (mesh, usher) = node.start_shards(limits, &mut registry)?;
+    let (mesh, usher) = node.start_shards(&mut registry)?;
     if let Some(listener) = bound.http {
         http::start(listener, registry, mesh.clone(), Arc::clone(&node.progress.ready))?;
     }
     let mut listeners = bound.kafka;
-    node.await_the_end(&events, &mesh, || {
+    node.await_the_end(&events, &mesh, |node| {
         node.announce(&notices);
         usher.open(std::mem::take(&mut listeners), &node.config)
     })
-}
-
-fn new_identity(config: &BrokerConfig) -> Result<Identity, ServeError> {
-    Ok(Identity {
-        node_id: config.node_id,
-        directory: DirectoryId(u64::from_le_bytes(host::random()?)),
-        founding: None,
-    })
-}
-
-fn check_identity(folder: &DataFolder, config: &BrokerConfig) -> Result<(), ServeError> {
-    let (identity, path) = (folder.identity(), folder.root().to_owned());
-    let (key, stored, given) = match (&config.cluster_id, &identity.founding) {
-        (Some(given), Some(founding)) if *given != founding.cluster_id => {
-            ("CLUSTER_ID", format!("{:?}", founding.cluster_id), format!("{given:?}"))
-        }
-        _ if config.node_id != identity.node_id => {
-            ("node.id", identity.node_id.to_string(), config.node_id.to_string())
-        }
-        _ => return Ok(()),
-    };
-    Err(ServeError::OtherIdentity { path, key, stored, given })
 }
 
 /// Returns whether every shard closed.
@@ -133,8 +116,9 @@ async fn shut_down(mesh: &Mesh<Job>) -> bool {
 }
 
 impl Node {
-    fn start_shards(&self, limits: Limits, registry: &mut Registry) -> Result<(Mesh<Job>, Usher), ServeError> {
-        let count = self.resources.shard_cores.len();
+    fn start_shards(&self, registry: &mut Registry) -> Result<(Mesh<Job>, Usher), ServeError> {
+        let (count, limits) = (self.resources.shard_cores.len(), self.limits);
+        let pool_bytes = self.folders.online().len() * (limits.tail_cache_bytes + 4 * limits.round_bytes);
         let ((mesh, jobs), (shards, connections)) = (Mesh::new(count), Mesh::new(count));
         let gauges: Vec<Gauge> = (0..count).map(|_| Gauge::default()).collect();
         let clients = Gate::new(self.config.max_connections, self.resources.client_descriptors);
@@ -160,15 +144,15 @@ impl Node {
                     id,
                     config: Arc::clone(&self.config),
                     limits,
+                    levels: FormatLevels::OURS,
                     metrics: ShardMetrics::register(registry),
                     seed: host::random()?,
                     incarnation,
                 },
                 locked_memory: self.locked_memory,
                 memory_bytes: self.resources.shard_memory_bytes,
-                pool: Pool::start(format!("pool-{id}"), limits.tail_cache_bytes + 4 * limits.round_bytes)
-                    .map_err(ServeError::Pool)?,
-                folder: Arc::clone(&self.folder),
+                pool: Pool::start(format!("pool-{id}"), pool_bytes).map_err(ServeError::Pool)?,
+                folders: Arc::clone(&self.folders),
                 disk: self.disk.clone(),
                 background: background.clone(),
                 mesh: mesh.clone(),
@@ -194,21 +178,41 @@ impl Node {
         Ok((mesh, usher))
     }
 
+    /// Once every shard has recovered or found harm. Returns the folders to recover from again, if any was found.
+    fn review_recovery(&mut self, outcomes: Vec<Recovery>) -> Result<Option<Arc<DataFolders>>, ServeError> {
+        let (mut known, mut harms, mut disk) = (Vec::new(), Vec::new(), self.disk.host);
+        outcomes
+            .into_iter()
+            .for_each(|outcome| outcome.map_or_else(|more| harms.extend(more), |more| known.extend(more)));
+        if harms.is_empty() {
+            self.folders.check_partition_folders(&mut disk, &known)?;
+            return Ok(None);
+        }
+        self.folders = Arc::new(self.folders.mend(&mut disk, harms, &self.limits, &mut folders::random()?)?);
+        Ok(Some(Arc::clone(&self.folders)))
+    }
+
     fn await_the_end(
-        &self,
+        &mut self,
         events: &Receiver<Event>,
         mesh: &Mesh<Job>,
-        mut open: impl FnMut() -> io::Result<()>,
+        mut open: impl FnMut(&Self) -> io::Result<()>,
     ) -> Result<(), ServeError> {
-        let (mut recovering, mut folders, mut is_closing) = (mesh.shard_count(), BTreeSet::new(), false);
+        let (mut recovered, mut starting, mut is_closing) = (Vec::new(), mesh.shard_count(), false);
         for event in events {
             match event {
-                Event::Recovered(known) => {
-                    folders.extend(known);
-                    recovering -= 1;
-                    if recovering == 0 {
-                        self.folder.check_partition_folders(&mut { self.disk.host }, &std::mem::take(&mut folders))?;
-                        open()?;
+                Event::Recovered(outcome, verdict) => {
+                    recovered.push((outcome, verdict));
+                    if recovered.len() == mesh.shard_count() {
+                        let (outcomes, verdicts): (_, Vec<_>) = recovered.drain(..).unzip();
+                        let again = self.review_recovery(outcomes)?;
+                        verdicts.into_iter().for_each(|verdict| drop(verdict.send(again.clone())));
+                    }
+                }
+                Event::Started => {
+                    starting -= 1;
+                    if starting == 0 {
+                        open(self)?;
                         self.progress.announced.get_or_init_blocking(|| ());
                     }
                 }
@@ -231,7 +235,7 @@ impl Node {
                 Event::Closed => break,
             }
         }
-        self.disk.lock.release()?;
+        self.disk.locks.iter().try_for_each(FolderLock::release)?;
         tracing::info!("stopped");
         Ok(())
     }
@@ -244,16 +248,24 @@ impl Node {
                 Notice::Warning(text) => tracing::warn!("{text}"),
             }
         }
-        let (root, config, resources) = (self.folder.root(), &self.config, &self.resources);
+        let (config, resources) = (&self.config, &self.resources);
+        let roots: Vec<_> = self.folders.online().iter().map(|folder| format!("{:?}", folder.root())).collect();
+        let root = roots.join(", ");
+        for (root, cause) in self.folders.offline() {
+            tracing::error!("{cause}. The replicas in {root:?} are offline");
+        }
+        for line in self.folders.online().iter().flat_map(|folder| folder.describe_losses(&mut { self.disk.host })) {
+            tracing::error!("{line}");
+        }
         if !self.disk.host.is_direct() {
             tracing::warn!(
-                "the file system of {root:?} refuses O_DIRECT; writes go through the page cache, with the same flushes"
+                "a file system of {root} refuses O_DIRECT; writes go through the page cache, with the same flushes"
             );
         }
-        let founding = self.folder.identity().founding.as_ref();
+        let founding = self.folders.founding();
         let cluster = founding.map_or("no cluster yet".into(), |founding| format!("cluster {:?}", founding.cluster_id));
         tracing::info!(
-            "node {} of {cluster}: data in {root:?}, {} shards, {} MiB of memory each, at most {} connections",
+            "node {} of {cluster}: data in {root}, {} shards, {} MiB of memory each, at most {} connections",
             config.node_id,
             resources.shard_cores.len(),
             resources.shard_memory_bytes >> 20,

@@ -10,12 +10,12 @@ use crate::config::Endpoint;
 use crate::peer::{Greeting, Host, Incarnation, KnownBroker, Lane, PeerMessage, Pending, Transport};
 use crate::runtime::disk::DiskSetup;
 use crate::shard::{LocalShard, Published, Surroundings};
-use crate::storage::{DataFolder, StorageError};
+use crate::storage::{DataFolders, StorageError};
 use crate::wire::NodeId;
 
 pub(super) struct ShardSurroundings {
     pub transport: Rc<Transport>,
-    pub folder: Arc<DataFolder>,
+    pub folders: Arc<DataFolders>,
     pub disk: DiskSetup,
 }
 
@@ -25,9 +25,9 @@ impl Surroundings for ShardSurroundings {
     }
 
     fn store_founding(&self, founding: Founding) -> BoxedLocal<Result<(), StorageError>> {
-        let (folder, workers, mut disk) = (Arc::clone(&self.folder), self.disk.workers.clone(), self.disk.host);
+        let (folders, workers, mut disk) = (Arc::clone(&self.folders), self.disk.workers.clone(), self.disk.host);
         Box::pin(async move {
-            let stored = workers.run(move || Ok(folder.store_founding(&mut disk, &founding))).await;
+            let stored = workers.run(move || Ok(folders.store_founding(&mut disk, &founding))).await;
             stored.expect("the workers outlive their handles")
         })
     }

@@ -51,6 +51,11 @@ impl RequestBudgets {
         self.overdraft.lock().await
     }
 
+    /// Whether a whole frame waits for the memory of other requests.
+    pub fn have_waiters(&self) -> bool {
+        self.ordinary.has_waiters() || self.huge.has_waiters()
+    }
+
     /// For a frame whose every byte is in a buffer or in the kernel.
     pub async fn reserve_whole(&self, size_bytes: usize) -> Claim {
         let budget = if size_bytes >= HUGE_FRAME_BYTES { &self.huge } else { &self.ordinary };

@@ -1,9 +1,8 @@
 //! Shares the host's cores, memory and descriptors out among the shards.
 
 use super::ServeError;
-use crate::config::BrokerConfig;
+use crate::config::{BrokerConfig, DEFAULT_SHARD_MEMORY_BYTES};
 
-const DEFAULT_SHARD_MEMORY_BYTES: u64 = 2 << 30;
 const LEAST_SHARD_MEMORY_BYTES: u64 = 32 << 20;
 
 /// Listeners, the HTTP thread's connections, the worker threads and the standard streams.

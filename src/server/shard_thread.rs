@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
 use async_lock::OnceCell;
@@ -24,8 +24,8 @@ use crate::runtime::mesh::{Inbox, Mesh, ShardId};
 use crate::runtime::pool::Pool;
 use crate::runtime::workers::Workers;
 use crate::runtime::{executor, host};
-use crate::shard::{Job, LocalShard, Published, Shard, ShardSetup};
-use crate::storage::DataFolder;
+use crate::shard::{Job, LocalShard, Published, Shard, ShardError, ShardSetup};
+use crate::storage::{DataFolders, StorageError};
 
 const WAITING_REPORT_INTERVAL: Duration = Duration::from_secs(3);
 
@@ -45,7 +45,7 @@ pub(super) struct ShardThread {
     pub locked_memory: LockedMemory,
     pub memory_bytes: usize,
     pub pool: &'static Pool,
-    pub folder: Arc<DataFolder>,
+    pub folders: Arc<DataFolders>,
     pub disk: DiskSetup,
     pub background: Workers,
     pub mesh: Mesh<Job>,
@@ -67,14 +67,14 @@ impl ShardThread {
         let (id, config, metrics) = (self.setup.id, Arc::clone(&self.setup.config), self.setup.metrics.clone());
         self.pool.serve_this_thread();
         // This and the wait block, but nothing else runs on the reactor yet.
-        let shard = Shard::recover(&mut self.disk.host, &self.folder, self.setup, Now::read())?;
-        let folders = shard.folders();
+        let Some(shard) = self.recover()? else { return future::pending().await };
         self.progress.executors_made.wait_blocking();
         let disk = Disk::start(self.disk.clone()).map_err(|cause| ServeError::of_rings(cause, self.locked_memory))?;
         let transport = Transport::new(id, self.network, self.peer_metrics);
-        let surroundings = ShardSurroundings { transport: Rc::clone(&transport), folder: self.folder, disk: self.disk };
+        let surroundings =
+            ShardSurroundings { transport: Rc::clone(&transport), folders: Arc::clone(&self.folders), disk: self.disk };
         let local = LocalShard::new(
-            shard,
+            (shard, self.folders),
             Rc::clone(&disk),
             self.background,
             self.mesh,
@@ -104,7 +104,7 @@ impl ShardThread {
                 executor::spawn(reception::receive(Rc::clone(&services), accepted));
             }
         });
-        drop(self.events.send(Event::Recovered(folders)));
+        drop(self.events.send(Event::Started));
         self.progress.announced.wait().await;
         if id == ShardId::FIRST {
             transport.dial_quorum();
@@ -113,6 +113,28 @@ impl ShardThread {
             executor::spawn(report_when_ready(Rc::clone(&local), transport, self.events));
         }
         Err(local.run(self.jobs).await.into())
+    }
+
+    /// No shard writes before all have recovered from the same folders. `None` if the start is refused.
+    fn recover(&mut self) -> Result<Option<Shard>, ShardError> {
+        loop {
+            let (shard, outcome) =
+                match Shard::recover(&mut self.disk.host, &self.folders, self.setup.clone(), Now::read()) {
+                    Err(ShardError::Storage(StorageError::Harmed(harms))) => (None, Err(harms)),
+                    Err(error) => return Err(error),
+                    Ok(shard) => {
+                        let known = shard.folders();
+                        (Some(shard), Ok(known))
+                    }
+                };
+            let (sender, verdict) = mpsc::channel();
+            drop(self.events.send(Event::Recovered(outcome, sender)));
+            match verdict.recv() {
+                Ok(Some(mended)) => self.folders = mended,
+                Ok(None) => return Ok(shard),
+                Err(_) => return Ok(None),
+            }
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Shard;
 use super::reads::Reader;
+use crate::config::FOLDER_MOVE_RATE;
 use crate::replication::Wanted;
 use crate::runtime::clock::{Moment, Now};
 use crate::storage::{Query, Read, Records, Seek, StorageError};
@@ -59,7 +60,7 @@ impl Shard {
         if self.shipper.waiting.is_empty() {
             return;
         }
-        let full_bytes = self.store.limits().segment_write_bytes as usize;
+        let full_bytes = self.stores.limits().segment_write_bytes as usize;
         self.shipper.in_flight.retain(|_, (_, lost)| now.moment < *lost);
         while self.shipper.in_flight.values().map(|(size_bytes, _)| size_bytes).sum::<usize>()
             < WINDOW_SHIPMENTS * full_bytes
@@ -86,7 +87,7 @@ impl Shard {
             .map(|(_, rate)| (rate / THROTTLE_STEPS_PER_SECOND) as usize)
             .fold(full_bytes, usize::min);
         self.shipper.in_flight.insert((replica, wanted.follower), (full_bytes, now.moment + LOST_AFTER));
-        match self.store.read(
+        match self.stores.of_mut(replica).read(
             replica,
             Query { seek: Seek::Offset(wanted.from), max_bytes, at_least_one: true, in_memory: true, until: None },
         ) {
@@ -105,7 +106,7 @@ impl Shard {
         let batches = read.map_err(|error| self.read_failed(&error)).ok().map(Records::into_bytes).filter(|bytes| {
             let is_sound = |batches: StoredBatches<'_>| {
                 self.replicas.get(replica).is_some()
-                    && self.store.log(replica).may_hold(wanted.from, batches)
+                    && self.stores.log(replica).may_hold(wanted.from, batches)
                     && batches.checksums_match()
             };
             let is_whole = bytes.is_empty() || StoredBatches::parse(bytes).is_some_and(is_sound);
@@ -113,11 +114,12 @@ impl Shard {
                 self.read_failed(
                     &self.unreadable_log(replica, &format_args!("a batch from offset {} on is damaged", wanted.from)),
                 );
+                self.stores.of_mut(replica).suspect(replica, wanted.from);
             }
             is_whole
         });
         let size_bytes = batches.as_ref().map_or(0, |bytes| bytes.len());
-        let counted_bytes = size_bytes.max(self.store.limits().segment_write_bytes as usize / 32);
+        let counted_bytes = size_bytes.max(self.stores.limits().segment_write_bytes as usize / 32);
         self.shipper.in_flight.insert((replica, wanted.follower), (counted_bytes, now.moment + LOST_AFTER));
         self.shipper.charge(self.throttle_rates(replica, wanted), size_bytes as f64, now.moment);
         self.metrics.catch_up_bytes.inc_by(size_bytes as u64);
@@ -133,11 +135,14 @@ impl Shard {
         let (Some(topic), Some(image)) = (hosted.and_then(|hosted| hosted.topic.as_ref()), &self.image) else {
             return [None; 2];
         };
-        let (partition, own) = (self.store.log(replica).name().partition, self.config.node_id);
+        let (partition, own) = (self.stores.log(replica).name().partition, self.config.node_id);
+        let share = |rate: u64| (rate / u64::from(self.sharding.shard_count)).max(1);
+        if wanted.node == own {
+            return [image.config().throttle_rate(FOLDER_MOVE_RATE).map(|rate| (Some(own), share(rate))), None];
+        }
         let as_leader = image.throttle_rates(own).0.filter(|_| topic.config.is_leader_throttled(partition, own));
         let as_follower =
             image.throttle_rates(wanted.node).1.filter(|_| topic.config.is_follower_throttled(partition, wanted.node));
-        let share = |rate: u64| (rate / u64::from(self.sharding.shard_count)).max(1);
         [as_leader.map(|rate| (None, share(rate))), as_follower.map(|rate| (Some(wanted.node), share(rate)))]
     }
 

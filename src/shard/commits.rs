@@ -55,7 +55,7 @@ impl Shard {
         handler: impl FnOnce(&mut Groups, &Partition, Reply<PartitionCodes>, Now) -> Outcome<GroupRecord> + 'static,
     ) {
         let commit = move |shard: &mut Shard, now| {
-            if shard.lacks_replicas(replica) {
+            if shard.lacks_replicas(replica) || shard.stores.of(replica).is_starved() {
                 return reply.send(Err(ErrorCode::CoordinatorNotAvailable));
             }
             let handler = move |groups: &mut Groups, partition: &Partition, now| handler(groups, partition, reply, now);

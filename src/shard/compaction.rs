@@ -12,7 +12,7 @@ use super::Shard;
 use crate::cluster::Topic;
 use crate::config::CleanerConfig;
 use crate::runtime::clock::{Moment, Now};
-use crate::storage::{Outcome, Report, Secret, StorageError, Task, Terms, Worked};
+use crate::storage::{Outcome, Report, Secret, Store, Task, Terms, Worked};
 use crate::wire::{ReplicaId, TopicId};
 
 const REPLICAS_PER_TURN: usize = 64;
@@ -43,14 +43,20 @@ impl Shard {
         self.image.as_ref().map_or(self.config.cleaner, |image| image.config().cleaner)
     }
 
+    /// The stores make one pass at a time between them.
+    fn compacting(&self) -> Option<(ReplicaId, bool)> {
+        self.stores.iter().find_map(Store::compacting)
+    }
+
     pub(super) fn has_compaction_work(&self) -> bool {
-        self.store.has_compaction_work() || (self.compaction.is_in_round() && self.store.compacting().is_none())
+        self.stores.iter().any(Store::has_compaction_work)
+            || (self.compaction.is_in_round() && self.compacting().is_none())
     }
 
     /// When the next round begins, if the last is over.
     pub(super) fn compaction_timeout(&self) -> Option<Moment> {
         let cleaner = self.cleaner();
-        let is_idle = cleaner.is_enabled && !self.is_sealed && self.store.compacting().is_none();
+        let is_idle = cleaner.is_enabled && !self.is_sealed && self.compacting().is_none();
         self.compaction.round_began.filter(|_| is_idle).map(|began| began + cleaner.backoff.max(LEAST_BACKOFF))
     }
 
@@ -60,29 +66,35 @@ impl Shard {
 
     /// To be run off the reactor, and answered with [`Self::handle_worked`].
     pub fn poll_task(&mut self) -> Option<Task> {
-        self.store.poll_task()
+        self.stores.iter_mut().find_map(Store::poll_task)
     }
 
     pub fn handle_worked(&mut self, worked: Worked) {
-        self.store.handle_worked(worked);
+        self.stores
+            .iter_mut()
+            .find(|store| store.compacting().is_some())
+            .expect("a pass outlasts its tasks")
+            .handle_worked(worked);
     }
 
     /// Nothing that changes a pass's terms may come between this and the turn's checkpoints, which swap segments.
     pub(super) fn advance_compaction(&mut self, now: Now) {
-        match self.store.compacting() {
+        match self.compacting() {
             Some((replica, purges))
                 if self.compacted_topic(replica).is_none() || (purges && !self.may_purge(replica)) =>
             {
-                self.store.abandon_compaction(replica)
+                self.stores.iter_mut().for_each(|store| store.abandon_compaction(replica))
             }
             Some(_) => {}
             None => self.choose_next(now),
         }
         let share = |rate: u64| (rate / u64::from(self.sharding.shard_count)).max(1);
-        if let Some(report) = self.store.advance_compaction(self.cleaner().max_bytes_per_second.map(share), now) {
-            self.handle_report(report, now);
+        let rate = self.cleaner().max_bytes_per_second.map(share);
+        let report = self.stores.iter_mut().find_map(|store| store.advance_compaction(rate, now));
+        if let Some(report) = report {
+            self.handle_pass_report(report, now);
         }
-        let backlog = self.compaction.due.len() + usize::from(self.store.compacting().is_some());
+        let backlog = self.compaction.due.len() + usize::from(self.compacting().is_some());
         self.metrics.compaction.backlog.set(backlog as i64);
     }
 
@@ -107,12 +119,14 @@ impl Shard {
     fn check_compaction(&mut self, replica: ReplicaId, now: Now) {
         let Some(topic) = self.compacted_topic(replica).cloned() else { return };
         let terms = self.terms(replica, &topic, now);
-        self.store.close_overdue_segment(replica, &terms);
-        if let Some(command) = self.store.purge_due(replica, &terms).filter(|_| terms.may_purge) {
+        self.stores.of_mut(replica).close_overdue_segment(replica, &terms);
+        if let Some(command) = self.stores.of(replica).purge_due(replica, &terms).filter(|_| terms.may_purge) {
             self.run(replica, now, |partition, _| partition.group.propose_command(command));
         }
         if !self.compaction.resting_until.contains_key(&replica) {
-            self.compaction.due.extend(self.store.compaction_due(replica, &terms).map(|ratio| (ratio, replica)));
+            self.compaction
+                .due
+                .extend(self.stores.of(replica).compaction_due(replica, &terms).map(|ratio| (ratio, replica)));
         }
     }
 
@@ -120,7 +134,8 @@ impl Shard {
         let Some(topic) = self.compacted_topic(replica).cloned() else { return false };
         let mut secret = Secret { hash_key: [0; 16], generation: self.random.next_u64() };
         self.random.fill_bytes(&mut secret.hash_key);
-        self.store.begin_compaction(replica, &self.terms(replica, &topic, now), secret)
+        let terms = self.terms(replica, &topic, now);
+        self.stores.of_mut(replica).begin_compaction(replica, &terms, secret)
     }
 
     fn compacted_topic(&self, replica: ReplicaId) -> Option<&Arc<Topic>> {
@@ -132,7 +147,7 @@ impl Shard {
         let partition = &self.replicas.get(replica).expect("the replica is hosted").partition;
         Terms {
             config: &topic.config,
-            stable_offset: partition.last_stable_offset(&self.store),
+            stable_offset: partition.last_stable_offset(self.stores.of(replica)),
             may_purge: self.may_purge(replica),
             now_ms: now.wall_ms,
         }
@@ -144,7 +159,7 @@ impl Shard {
             && !self.coordinators.is_loading(replica)
     }
 
-    fn handle_report(&mut self, report: Report, now: Now) {
+    fn handle_pass_report(&mut self, report: Report, now: Now) {
         let (Report { replica, outcome, .. }, metrics) = (&report, &self.metrics.compaction);
         metrics.read_bytes.inc_by(report.read_bytes);
         metrics.written_bytes.inc_by(report.written_bytes);
@@ -159,9 +174,9 @@ impl Shard {
             Outcome::Abandoned => {}
             Outcome::Failed(error) => {
                 metrics.failures.inc();
-                let rest = match error {
-                    StorageError::Damaged { .. } => REST_AFTER_DAMAGE,
-                    _ => self.cleaner().backoff.saturating_mul(BACKOFFS_AFTER_FAILURE),
+                let rest = match error.is_loss() {
+                    true => REST_AFTER_DAMAGE,
+                    false => self.cleaner().backoff.saturating_mul(BACKOFFS_AFTER_FAILURE),
                 };
                 tracing::error!("a compaction is given up, and will be tried again in {rest:?}: {error}");
                 self.compaction.resting_until.insert(*replica, now.moment + rest);

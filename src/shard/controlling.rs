@@ -54,7 +54,7 @@ impl Shard {
     }
 
     pub(super) fn handle_command(&mut self, node: NodeId, id: CommandId, command: Bytes, now: Now) {
-        let high_watermark = self.metadata_replica.map(|replica| self.store.log(replica).high_watermark());
+        let high_watermark = self.metadata_replica.map(|replica| self.stores.log(replica).high_watermark());
         let Some(agent) = &mut self.agent else { return };
         let (Some(epoch), Some(high_watermark)) = (agent.controller_epoch(), high_watermark) else {
             return agent.send(node, Header::NotController { id }.into());
@@ -84,7 +84,7 @@ impl Shard {
         let Some(agent) = self.agent.as_mut().filter(|agent| agent.controller_epoch().is_some()) else { return Ok(()) };
         let Some((replica, controller)) = &self.coordinators.controller else { return Ok(()) };
         let (replica, is_loaded) = (*replica, controller.loading_at().is_none());
-        let end = self.store.log(replica).high_watermark();
+        let end = self.stores.log(replica).high_watermark();
         // Replies are released in order.
         while let Some(answered) = agent.executing.front_mut().and_then(|(.., answer)| answer.try_recv().transpose()) {
             if let (Some((node, id, _)), Ok(answer)) = (agent.executing.pop_front(), answered) {
@@ -93,7 +93,7 @@ impl Shard {
         }
         let (behind, view) = (agent.take_nodes_behind(end), agent.take_view_for_housekeeping());
         if let Some(view) = view.filter(|_| is_loaded) {
-            let (progress, log_end) = (agent.removal_progress(), self.store.log(replica).end_offset());
+            let (progress, log_end) = (agent.removal_progress(), self.stores.log(replica).end_offset());
             let keep_house = move |controller: &mut Controller| {
                 controller.forget_removed(log_end, &progress);
                 controller.housekeeping(&view)
@@ -104,8 +104,8 @@ impl Shard {
             self.advance_snapshot(replica, now);
         }
         for (node, next) in behind {
-            let from = next.max(self.store.log(replica).start_offset());
-            match self.store.read(replica, log_read(from)) {
+            let from = next.max(self.stores.log(replica).start_offset());
+            match self.stores.of_mut(replica).read(replica, log_read(from)) {
                 Read::Done(records) => self.resume_metadata(replica, node, from, Ok(records))?,
                 Read::Pending(id) => self.await_lookup(id, Reader::Metadata(replica, node, from)),
             }
@@ -115,7 +115,7 @@ impl Shard {
 
     fn advance_snapshot(&mut self, replica: ReplicaId, now: Now) {
         let Some((_, controller)) = &self.coordinators.controller else { return };
-        let (controller, log) = (controller.machine(), self.store.log(replica));
+        let (controller, log) = (controller.machine(), self.stores.log(replica));
         if let Some(start) = controller.snapshot_start(log.high_watermark()).filter(|start| *start > log.start_offset())
         {
             self.run(replica, now, |partition, _| partition.group.propose_command(storage::Command::MoveStart(start)));
@@ -133,9 +133,12 @@ impl Shard {
         from: Offset,
         read: Result<Records, StorageError>,
     ) -> Result<(), ShardError> {
-        let start = self.metadata_replica.filter(|it| *it == replica).map(|it| self.store.log(it).start_offset());
+        let start = self.metadata_replica.filter(|it| *it == replica).map(|it| self.stores.log(it).start_offset());
         if let Some(start) = start.filter(|start| from >= *start) {
-            let batches = self.batches_to_replay(replica, from, read)?;
+            let batches = match self.batches_to_replay(replica, from, read) {
+                Ok(batches) => batches,
+                Err(error) => return self.replay_failed(replica, from, error),
+            };
             let header =
                 if from == start && start > Offset(0) { Header::Snapshot { from } } else { Header::Metadata { from } };
             let message = PeerMessage { header, payload: smallvec![batches] };

@@ -1,6 +1,8 @@
 //! The coordinators on one shard: the controller, and one for each partition of a coordinator's topic that is led here.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
 
 use rand_chacha::rand_core::RngCore;
 
@@ -12,18 +14,24 @@ use crate::cluster::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::controller::Controller;
 use crate::coordinator::group::Groups;
 use crate::coordinator::transaction::{Effect, Transactions};
-use crate::coordinator::{Backing, Coordinator, Driven, Handler};
+use crate::coordinator::{Backing, Coordinator, Driven, Handler, Room};
 use crate::runtime::clock::{Moment, Now};
 use crate::storage::{Read, Records, StorageError};
-use crate::wire::{LeaderEpoch, Offset, ProducerId, ReplicaId};
+use crate::wire::{LeaderEpoch, Offset, ProducerId, ReplicaId, TopicId};
+
+const RELOAD_DELAY: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Coordinators {
     pub controller: Option<(ReplicaId, Coordinator<Controller>)>,
     groups: BTreeMap<ReplicaId, Coordinator<Groups>>,
     transactions: BTreeMap<ReplicaId, Coordinator<Transactions>>,
+    groups_room: OnceCell<Room>,
+    transactions_room: OnceCell<Room>,
     /// Those that have more to load. One read a turn keeps the shard serving meanwhile.
     loading: VecDeque<ReplicaId>,
+    /// Those whose load has failed, each with when it begins again.
+    failed: VecDeque<(Moment, ReplicaId)>,
     with_effects: BTreeSet<ReplicaId>,
     /// No coordinator's timeout is earlier.
     next_timeout: Option<Moment>,
@@ -65,7 +73,7 @@ impl Coordinators {
     }
 
     pub fn poll_timeout(&self) -> Option<Moment> {
-        self.next_timeout
+        self.next_timeout.into_iter().chain(self.failed.front().map(|(due, _)| *due)).min()
     }
 
     pub fn poll_effect(&mut self) -> Option<(ReplicaId, Effect)> {
@@ -114,7 +122,7 @@ impl Shard {
     /// Whether it leads, with fewer replicas in sync than `min.insync.replicas` asks for.
     pub(super) fn lacks_replicas(&self, replica: ReplicaId) -> bool {
         self.replicas.get(replica).is_some_and(|Hosted { topic, partition, .. }| {
-            topic.as_ref().is_some_and(|topic| replicas_needed(topic, partition, &self.store).is_err())
+            topic.as_ref().is_some_and(|topic| replicas_needed(topic, partition, self.stores.of(replica)).is_err())
         })
     }
 
@@ -141,7 +149,7 @@ impl Shard {
     ) -> Option<T> {
         let coordinator = pick(&mut self.coordinators, replica).filter(|_| !self.is_sealed)?;
         let partition = &mut self.replicas.for_append(replica)?.partition;
-        let result = act(coordinator, &mut Backing { partition, store: &mut self.store });
+        let result = act(coordinator, &mut Backing { partition, store: self.stores.of_mut(replica) });
         self.coordinators.note_needs_of(replica);
         Some(result)
     }
@@ -152,9 +160,13 @@ impl Shard {
         if self.coordinators.transactions.remove(&replica).is_some() {
             self.cancel_markers_of(replica);
         }
+        // A node has two while a folder that was away hands its replica over.
+        if epoch.is_some() && self.stores.log(replica).name().topic_id == TopicId::METADATA {
+            self.metadata_replica = Some(replica);
+        }
         if Some(replica) == self.metadata_replica {
             self.coordinators.controller = epoch.map(|_| {
-                let start = self.store.log(replica).start_offset();
+                let start = self.stores.log(replica).start_offset();
                 (replica, Coordinator::new(self.new_controller(start, now), start, self.metadata_segment_bytes()))
             });
             self.coordinators.loading.extend(epoch.map(|_| replica));
@@ -162,15 +174,18 @@ impl Shard {
         }
         let topic = self.replicas.get(replica).and_then(|hosted| hosted.topic.as_ref());
         let Some((topic, epoch)) = topic.zip(epoch) else { return };
-        let (start, segment_bytes) = (self.store.log(replica).start_offset(), topic.config.segment_bytes);
+        let (start, segment_bytes) = (self.stores.log(replica).start_offset(), topic.config.segment_bytes);
         match &*topic.name {
             OFFSETS_TOPIC => {
-                let groups = Groups::new(self.config.groups.clone(), self.random.next_u64());
+                let room = self.coordinators.groups_room.get_or_init(|| Room::new(self.config.groups_share_bytes()));
+                let groups = Groups::new(self.config.groups.clone(), self.random.next_u64()).within(room.clone());
                 self.coordinators.groups.insert(replica, Coordinator::new(groups, start, segment_bytes));
             }
             TRANSACTIONS_TOPIC => {
                 let metrics = self.metrics.transactions.clone();
-                let transactions = Transactions::new(self.config.transactions, epoch, metrics, now);
+                let make_room = || Room::new(self.config.transactions_share_bytes());
+                let room = self.coordinators.transactions_room.get_or_init(make_room).clone();
+                let transactions = Transactions::new(self.config.transactions, epoch, metrics, now).within(room);
                 self.coordinators.transactions.insert(replica, Coordinator::new(transactions, start, segment_bytes));
             }
             _ => return,
@@ -192,10 +207,20 @@ impl Shard {
                 }
             }
         }
+        while let Some((_, replica)) = self.coordinators.failed.pop_front_if(|(due, _)| is_due(*due)) {
+            let epoch = self.replicas.get(replica).and_then(|hosted| hosted.writing_epoch);
+            if epoch.is_none() || ANY(&mut self.coordinators, replica).is_some() {
+                continue;
+            }
+            match self.stores.log(replica).is_damaged() {
+                true => self.coordinators.failed.push_back((now.moment + RELOAD_DELAY, replica)),
+                false => self.restart_coordinator(replica, epoch, now),
+            }
+        }
         if let Some(replica) = self.coordinators.loading.pop_front()
             && let Some(offset) = self.coordinators.loading_at(replica)
         {
-            match self.store.read(replica, log_read(offset)) {
+            match self.stores.of_mut(replica).read(replica, log_read(offset)) {
                 Read::Done(records) => self.resume_load(replica, offset, Ok(records), now)?,
                 Read::Pending(id) => self.await_lookup(id, Reader::Load(replica, offset)),
             }
@@ -216,24 +241,32 @@ impl Shard {
         }
         let batches = match self.metadata_replica == Some(replica) {
             // After a hand-over that was given up, the last controller's move of the start may have come late.
-            true if from < self.store.log(replica).start_offset() => {
+            true if from < self.stores.log(replica).start_offset() => {
                 let epoch = self.replicas.get(replica).and_then(|hosted| hosted.writing_epoch);
                 self.restart_coordinator(replica, epoch, now);
                 return Ok(());
             }
-            true => self.batches_to_replay(replica, from, read)?,
-            false => read?.into_bytes(),
+            true => self.batches_to_replay(replica, from, read),
+            false => read.map(Records::into_bytes).map_err(Into::into),
         };
-        let loaded =
-            self.with_coordinator(ANY, replica, |coordinator, backing| coordinator.load(batches, backing, now));
-        loaded.transpose().map_err(|error| self.unreadable_log(replica, &error))?;
+        let loaded = batches.and_then(|batches| {
+            let loaded =
+                self.with_coordinator(ANY, replica, |coordinator, backing| coordinator.load(batches, backing, now));
+            loaded.transpose().map_err(|error| self.unreadable_log(replica, &error))
+        });
+        if let Err(error) = loaded {
+            self.restart_coordinator(replica, None, now);
+            self.coordinators.failed.retain(|(_, other)| *other != replica);
+            self.coordinators.failed.push_back((now.moment + RELOAD_DELAY, replica));
+            return self.replay_failed(replica, from, error);
+        }
         if CONTROLLER(&mut self.coordinators, replica)
             .is_some_and(|it| it.loading_at().is_none() && it.machine().is_restoring())
         {
             return Err(ShardError::PartialSnapshot);
         }
         // One that has read all that is committed goes on at the next commit.
-        if self.coordinators.loading_at(replica).is_some_and(|next| next < self.store.log(replica).high_watermark()) {
+        if self.coordinators.loading_at(replica).is_some_and(|next| next < self.stores.log(replica).high_watermark()) {
             self.coordinators.loading.push_back(replica);
         }
         Ok(())

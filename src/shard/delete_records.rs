@@ -61,7 +61,7 @@ impl Shard {
         for (outcome, deletion) in deletions.into_iter().enumerate() {
             let proposed = self.propose_start(deletion, now);
             self.deletions.requests[request].outcomes.push(proposed);
-            if let Some(start) = proposed.ok().filter(|start| *start > self.store.log(deletion.replica).start_offset())
+            if let Some(start) = proposed.ok().filter(|start| *start > self.stores.log(deletion.replica).start_offset())
             {
                 self.deletions.requests[request].waiting += 1;
                 self.deletions.waiters.entry(deletion.replica).or_default().push(Waiter { start, request, outcome });
@@ -76,7 +76,7 @@ impl Shard {
         if topic.is_some_and(|topic| topic.config.cleanup.compacts && !topic.config.cleanup.deletes) {
             return Err(ErrorCode::PolicyViolation);
         }
-        let log = self.store.log(replica);
+        let log = self.stores.log(replica);
         let start = before.unwrap_or(log.high_watermark());
         if !(Offset(0)..=log.high_watermark()).contains(&start) {
             return Err(ErrorCode::OffsetOutOfRange);
@@ -94,7 +94,7 @@ impl Shard {
     /// harm, so an unknown outcome sends the client to the next leader.
     pub(super) fn review_deletions(&mut self, replica: ReplicaId) {
         let Some(mut waiters) = self.deletions.waiters.remove(&replica) else { return };
-        let start = self.replicas.leader(replica, None).map(|_| self.store.log(replica).start_offset());
+        let start = self.replicas.leader(replica, None).map(|_| self.stores.log(replica).start_offset());
         for waiter in waiters.extract_if(.., |waiter| !start.is_ok_and(|start| start < waiter.start)) {
             self.deletions.requests[waiter.request].outcomes[waiter.outcome] = start;
             self.deletions.count_down(waiter.request);

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use futures_lite::future;
 
-use super::{Message, Published, Shard, ShardError, ShardMetrics};
-use crate::cluster::{Assignment, Founding, Image};
+use super::{Message, Published, Shard, ShardError, ShardMetrics, is_ready};
+use crate::cluster::Founding;
 use crate::controller::Command;
 use crate::peer::{Greeting, Header, Incarnation, Lane, PeerMessage};
 use crate::runtime::bell::Bell;
@@ -17,8 +17,8 @@ use crate::runtime::executor;
 use crate::runtime::mesh::{Inbox, Mesh, ShardId};
 use crate::runtime::reply::{Answer, Reply};
 use crate::runtime::workers::Workers;
-use crate::storage::{ShardKey, Sharding, StorageError, Task, Ticket};
-use crate::wire::{DirectoryId, NodeId, PartitionIndex, ReplicaId};
+use crate::storage::{DataFolders, ShardKey, Sharding, StorageError, Task, Ticket};
+use crate::wire::{NodeId, ReplicaId};
 
 /// Work for another shard.
 pub type Job = Box<dyn FnOnce(&LocalShard) + Send>;
@@ -49,7 +49,9 @@ pub async fn ask_every_shard(mesh: &Mesh<Job>, work: fn(&LocalShard, Reply<()>))
 
 pub struct LocalShard {
     pub id: ShardId,
-    pub directory: DirectoryId,
+    pub node: NodeId,
+    /// As they were at the start. The image says which have failed since.
+    pub folders: Arc<DataFolders>,
     pub sharding: Sharding,
     pub disk: Rc<Disk>,
     pub published: Arc<Published>,
@@ -66,7 +68,7 @@ pub struct LocalShard {
 
 impl LocalShard {
     pub fn new(
-        shard: Shard,
+        (shard, folders): (Shard, Arc<DataFolders>),
         disk: Rc<Disk>,
         background: Workers,
         mesh: Mesh<Job>,
@@ -76,7 +78,8 @@ impl LocalShard {
     ) -> Rc<Self> {
         Rc::new(Self {
             id: shard.id,
-            directory: shard.directory,
+            node: shard.config.node_id,
+            folders,
             sharding: shard.sharding,
             disk,
             published,
@@ -114,7 +117,7 @@ impl LocalShard {
 
     /// Asks a leader, here or on another node, to hand over to its partition's first replica.
     pub async fn prefer(&self, node: NodeId, key: ShardKey, leader: ReplicaId) {
-        if node == self.shard.borrow().config.node_id {
+        if node == self.node {
             self.deliver(node, vec![Header::Prefer { key, leader }.into()]).await;
         } else {
             self.tell(ShardId::FIRST, move |shard, _| shard.ask_to_prefer(node, key, leader)).await;
@@ -165,21 +168,7 @@ impl LocalShard {
             return future::pending().await;
         };
         verdict?;
-        let (node, directory) = (self.shard.borrow().config.node_id, self.directory);
-        let is_ours_alone = |assignment: &Assignment| {
-            assignment.epoch() == 0 && matches!(assignment.replicas(), [only] if only.directory == directory)
-        };
-        let is_ready = |image: &Image| {
-            let mut unled = image.topics().filter(|topic| !image.is_fully_led(topic)).flat_map(|topic| {
-                let is_unled = move |partition: &PartitionIndex| image.live_leader(topic.id, *partition).is_none();
-                (0..topic.partition_count())
-                    .map(PartitionIndex)
-                    .filter(is_unled)
-                    .filter_map(|partition| topic.assignment(partition))
-            });
-            image.is_live(node) && !unled.any(is_ours_alone)
-        };
-        self.published.wait_until(is_ready).await;
+        self.published.wait_until(|image| is_ready(image, &self.folders)).await;
         Ok(())
     }
 
@@ -309,6 +298,9 @@ impl LocalShard {
                 Some(Message::Then(answer)) => answer(),
                 Some(Message::Announce(leaders)) => {
                     self.tell(ShardId::FIRST, |shard, _| shard.handle_announcements(leaders)).await
+                }
+                Some(Message::Report(report)) => {
+                    self.tell(ShardId::FIRST, |shard, now| shard.handle_report(report, now)).await
                 }
                 Some(Message::Place(image, changes)) => {
                     self.tell_all(move |shard, now| shard.place(&image, &changes, now)).await

@@ -76,7 +76,7 @@ impl Shard {
         // A consumer that is told this moves to another offset, so only a leader that still is one may say it.
         let is_doubtful = |want: &&Want| {
             self.replicas.get(want.replica).is_some()
-                && want.offset > self.store.log(want.replica).high_watermark()
+                && want.offset > self.stores.log(want.replica).high_watermark()
                 && self.position(want, &fetch).map_or_else(
                     |code| code == ErrorCode::OffsetOutOfRange,
                     |fetched| fetched.diverging_epoch.is_some(),
@@ -132,9 +132,9 @@ impl Shard {
         let query = Query { seek: Seek::Offset(want.offset), max_bytes, at_least_one, in_memory: false, until };
         fetching.lacks_aborted = until.is_some();
         if fetching.lacks_aborted {
-            fetching.aborted_generation = self.store.aborted_generation(want.replica);
+            fetching.aborted_generation = self.stores.of(want.replica).aborted_generation(want.replica);
         }
-        match self.store.read(want.replica, query) {
+        match self.stores.of_mut(want.replica).read(want.replica, query) {
             Read::Done(records) => self.add_aborted(fetching, want, records),
             pending => Ok(pending),
         }
@@ -142,7 +142,7 @@ impl Shard {
 
     fn add_aborted(&mut self, fetching: &mut Fetching, want: &Want, records: Records) -> Result<Read, StorageError> {
         match std::mem::take(&mut fetching.lacks_aborted) {
-            true => self.store.list_aborted(want.replica, want.offset, records),
+            true => self.stores.of_mut(want.replica).list_aborted(want.replica, want.offset, records),
             false => Ok(Read::Done(records)),
         }
     }
@@ -154,7 +154,8 @@ impl Shard {
             // The records may be from before a compaction, and the list from after it. They are read again.
             Ok(_)
                 if fetching.fetch.read_committed
-                    && fetching.aborted_generation != self.store.aborted_generation(want.replica) => {}
+                    && fetching.aborted_generation != self.stores.of(want.replica).aborted_generation(want.replica) => {
+            }
             Ok(fetched) => match read.and_then(|records| self.add_aborted(&mut fetching, &want, records)) {
                 Ok(Read::Pending(id)) => return self.await_lookup(id, Reader::Fetch(fetching)),
                 Ok(Read::Done(mut records)) => {
@@ -174,13 +175,15 @@ impl Shard {
     fn position(&self, want: &Want, fetch: &Fetch) -> Result<Fetched, ErrorCode> {
         let partition = &self.replicas.get(want.replica).ok_or(ErrorCode::NotLeaderOrFollower)?.partition;
         partition.check_epoch(want.leader_epoch, fetch.follower_will_do)?;
-        let (log, leads) = (self.store.log(want.replica), partition.leader_epoch().is_some());
+        let (log, leads) = (self.stores.log(want.replica), partition.leader_epoch().is_some());
         if !leads && want.offset > log.high_watermark() {
             return Err(ErrorCode::OffsetNotAvailable);
         }
         let mut diverging_epoch = None;
         if let Some(last_fetched) = want.last_fetched_epoch.filter(|_| leads) {
-            let (epoch, end) = partition.end_of_epoch(&self.store, last_fetched).ok_or(ErrorCode::OffsetOutOfRange)?;
+            let (epoch, end) = partition
+                .end_of_epoch(self.stores.of(want.replica), last_fetched)
+                .ok_or(ErrorCode::OffsetOutOfRange)?;
             // A follower may have applied, and served, batches of this epoch that the leader is still flushing.
             let end = if Some(epoch) == partition.leader_epoch() { log.end_offset() } else { end };
             diverging_epoch = (epoch < last_fetched || end < want.offset).then_some((epoch, end));
@@ -189,7 +192,7 @@ impl Shard {
             return Err(ErrorCode::OffsetOutOfRange);
         }
         let (high_watermark, log_start_offset) = (log.high_watermark(), log.start_offset());
-        let last_stable_offset = partition.last_stable_offset(&self.store);
+        let last_stable_offset = partition.last_stable_offset(self.stores.of(want.replica));
         Ok(Fetched {
             high_watermark,
             last_stable_offset,
@@ -209,7 +212,7 @@ impl Shard {
                 (Ok(fetched), Some(hosted))
                     if !fetched.records.more
                         && fetched.diverging_epoch.is_none()
-                        && fetched.high_watermark == self.store.log(want.replica).high_watermark() =>
+                        && fetched.high_watermark == self.stores.log(want.replica).high_watermark() =>
                 {
                     hosted.watchers.add(watch, fetching.fetch.read_committed, fetched.last_stable_offset);
                 }

@@ -10,19 +10,18 @@ use super::Shard;
 use crate::cluster::Leadership;
 use crate::partition::{Partition, epoch_of};
 use crate::peer::{GroupMessage, Say};
-use crate::replication::{Env, Liveness};
+use crate::replication::{Env, Liveness, Presence};
 use crate::runtime::clock::{Moment, Now};
-use crate::storage::RoundNumber;
+use crate::storage::{RoundNumber, Slot, Store};
 use crate::wire::{NodeId, ReplicaId};
 
 const TICK: Duration = Duration::from_millis(50);
 /// A journal round or a direct write that takes this long makes the shard give up its leaderships.
 const STALL: Duration = Duration::from_secs(10);
 
-#[derive(Default)]
 pub(super) struct Schedule {
-    /// Replicas to advance once a round is durable.
-    awaiting_round: VecDeque<(RoundNumber, ReplicaId)>,
+    /// For each store, the replicas to advance once a round is durable.
+    awaiting_round: Vec<VecDeque<(RoundNumber, ReplicaId)>>,
     /// Those with something to retry. An idle group is not among them, and costs nothing.
     restless: Vec<ReplicaId>,
     next_tick: Moment,
@@ -30,8 +29,17 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub fn is_flushed(&self) -> bool {
-        self.awaiting_round.is_empty()
+    pub fn new(store_count: usize) -> Self {
+        let (restless, next_tick, next_rebalance) = Default::default();
+        Self { awaiting_round: vec![VecDeque::new(); store_count], restless, next_tick, next_rebalance }
+    }
+
+    pub fn is_flushed(&self, slot: Slot) -> bool {
+        self.awaiting_round[slot.0].is_empty()
+    }
+
+    pub fn forget(&mut self, slot: Slot) {
+        self.awaiting_round[slot.0].clear();
     }
 }
 
@@ -47,14 +55,15 @@ impl Shard {
             .replicas
             .get_mut(replica)
             .filter(|hosted| hosted.topic.is_some() || Some(replica) == self.metadata_replica)?;
-        let mut env = Env { store: &mut self.store, around: &mut self.around, now };
+        let store = &mut self.stores[hosted.slot];
+        let mut env = Env { store, around: &mut self.around, now };
         let result = act(&mut hosted.partition, &mut env);
         let size_bytes = hosted.partition.advance(&mut env);
 
         let group = &mut hosted.partition.group;
         if let Some(round) = group.awaited_round().filter(|round| *round > hosted.awaited_round) {
             hosted.awaited_round = round;
-            self.schedule.awaiting_round.push_back((round, replica));
+            self.schedule.awaiting_round[hosted.slot.0].push_back((round, replica));
         }
         if !hosted.is_restless && group.is_restless(&self.around) {
             hosted.is_restless = true;
@@ -63,11 +72,11 @@ impl Shard {
         self.shipper.waiting.extend(std::iter::from_fn(|| group.poll_wanted()).map(|wanted| (replica, wanted)));
         let has_news = group.take_news();
         if size_bytes > 0 {
-            hosted.watchers.count(size_bytes, hosted.partition.last_stable_offset(&self.store));
-            self.coordinators.handle_committed(replica, self.store.log(replica).high_watermark());
+            hosted.watchers.count(size_bytes, hosted.partition.last_stable_offset(store));
+            self.coordinators.handle_committed(replica, store.log(replica).high_watermark());
         }
         if !hosted.waiters.is_empty() {
-            self.produces.review(hosted, self.store.log(replica).high_watermark());
+            self.produces.review(hosted, store.log(replica).high_watermark());
         }
         if !hosted.confirmations.is_empty() {
             self.confirmations.review(hosted);
@@ -85,6 +94,7 @@ impl Shard {
         let standing = hosted.partition.leader_epoch().zip(hosted.partition.group.standing());
         let leadership = standing.map(|(epoch, standing)| Leadership {
             leader: Some(self.config.node_id),
+            replica,
             epoch,
             isr: standing.in_sync,
             settled_epoch: standing.settled_epoch,
@@ -98,7 +108,7 @@ impl Shard {
                 hosted.watchers.finish();
             }
             let word = leadership.or(before.map(|before| Leadership { leader: None, ..before }));
-            self.announcements.extend(word.map(|word| (topic.id, self.store.log(replica).name().partition, word)));
+            self.announcements.extend(word.map(|word| (topic.id, self.stores.log(replica).name().partition, word)));
         }
         let writing_epoch = hosted.partition.writing_epoch();
         if std::mem::replace(&mut hosted.writing_epoch, writing_epoch) != writing_epoch {
@@ -118,6 +128,13 @@ impl Shard {
     }
 
     pub fn handle_liveness(&mut self, liveness: Arc<Liveness>, now: Now) {
+        self.around.has_full_directory = liveness.values().flat_map(|it| &it.directories).any(|it| it.is_full);
+        for slot in self.stores.slots() {
+            let has_failed = |own: &Presence| own.directory(self.stores.directory(slot)).is_none();
+            if liveness.get(&self.config.node_id).is_some_and(has_failed) && !self.stores[slot].is_abandoned() {
+                self.follow_disk_failure(slot, "every data folder has failed", now);
+            }
+        }
         let before = std::mem::replace(&mut self.around.liveness, liveness);
         self.run_all(now, |partition, env| partition.group.handle_liveness(&before, env));
     }
@@ -129,26 +146,38 @@ impl Shard {
     }
 
     pub(super) fn advance_groups(&mut self, now: Now) {
-        while let Some(released) = self.store.poll_released() {
-            self.run(released.replica, now, |partition, _| partition.group.handle_released(released));
-        }
-        // While a round is in flight, batches gather, so that the next has one entry for each partition.
-        while self.store.can_start_round()
-            && let Some(replica) = self.replicas.next_proposing()
-        {
-            self.run(replica, now, |partition, _| partition.propose());
-        }
-        let durable = self.store.durable_round();
-        while let Some((_, replica)) = self.schedule.awaiting_round.pop_front_if(|(round, _)| *round <= durable) {
-            self.run(replica, now, |_, _| {});
+        for slot in self.stores.slots() {
+            while let Some(released) = self.stores[slot].poll_released() {
+                self.run(released.replica, now, |partition, _| partition.group.handle_released(released));
+            }
+            while self.can_propose(slot)
+                && let Some(replica) = self.replicas.next_proposing(slot)
+            {
+                self.run(replica, now, |partition, _| partition.propose());
+            }
+            let durable = self.stores[slot].durable_round();
+            while let Some((_, replica)) =
+                self.schedule.awaiting_round[slot.0].pop_front_if(|(round, _)| *round <= durable)
+            {
+                self.run(replica, now, |_, _| {});
+            }
         }
         if !self.is_sealed {
             self.advance_group_timers(now);
         }
     }
 
+    /// While a round is in flight, batches gather, so that the next has one entry for each partition.
+    pub(super) fn can_propose(&self, slot: Slot) -> bool {
+        self.replicas.any_proposing(slot) && self.stores[slot].can_start_round()
+    }
+
+    fn busy_since(&self) -> Option<Moment> {
+        self.stores.online().filter_map(Store::busy_since).min()
+    }
+
     fn advance_group_timers(&mut self, now: Now) {
-        let is_stalled = self.store.busy_since().is_some_and(|since| now.moment.since(since) >= STALL);
+        let is_stalled = self.busy_since().is_some_and(|since| now.moment.since(since) >= STALL);
         if std::mem::replace(&mut self.around.is_stalled, is_stalled) != is_stalled {
             if is_stalled {
                 tracing::warn!("shard {} has waited {STALL:?} for its disk, and gives up its leaderships", self.id);
@@ -172,7 +201,7 @@ impl Shard {
 
     pub(super) fn group_timeout(&self) -> Option<Moment> {
         let tick = (!self.schedule.restless.is_empty()).then_some(self.schedule.next_tick);
-        let stall = self.store.busy_since().filter(|_| !self.around.is_stalled).map(|since| since + STALL);
+        let stall = self.busy_since().filter(|_| !self.around.is_stalled).map(|since| since + STALL);
         [tick, stall, self.schedule.next_rebalance].into_iter().flatten().min().filter(|_| !self.is_sealed)
     }
 }

@@ -25,7 +25,8 @@ impl Shard {
         let Some(hosted) = self.replicas.get(replica).filter(|it| it.partition.leader_epoch().is_some()) else {
             return;
         };
-        let (log, stable_offset) = (self.store.log(replica), hosted.partition.last_stable_offset(&self.store));
+        let (log, stable_offset) =
+            (self.stores.log(replica), hosted.partition.last_stable_offset(self.stores.of(replica)));
         if stable_offset >= log.high_watermark() {
             return;
         }

@@ -9,11 +9,12 @@ use super::produce::Waiter;
 use super::watch::Watchers;
 use crate::cluster::{Leadership, Topic};
 use crate::partition::Partition;
-use crate::storage::RoundNumber;
+use crate::storage::{RoundNumber, Slot};
 use crate::wire::{ErrorCode, LeaderEpoch, ReplicaId};
 
 pub(super) struct Hosted {
     pub partition: Partition,
+    pub slot: Slot,
     /// Known once the metadata log has named this replica. Until then only the metadata log's own replica runs.
     pub topic: Option<Arc<Topic>>,
     pub waiters: VecDeque<Waiter>,
@@ -30,15 +31,18 @@ pub(super) struct Hosted {
     is_proposing: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Replicas {
     /// Replica ids are the controller's choice, so no client can steer this map.
     hosted: FxHashMap<ReplicaId, Box<Hosted>>,
-    /// Those with batches for the next round.
-    proposing: Vec<ReplicaId>,
+    /// For each store, those with batches for its next round.
+    proposing: Vec<Vec<ReplicaId>>,
 }
 
 impl Replicas {
+    pub fn new(store_count: usize) -> Self {
+        Self { hosted: FxHashMap::default(), proposing: vec![Vec::new(); store_count] }
+    }
+
     pub fn len(&self) -> usize {
         self.hosted.len()
     }
@@ -47,9 +51,10 @@ impl Replicas {
         self.hosted.keys().copied().collect()
     }
 
-    pub fn insert(&mut self, partition: Partition) {
+    pub fn insert(&mut self, partition: Partition, slot: Slot) {
         let hosted = Hosted {
             partition,
+            slot,
             topic: None,
             waiters: VecDeque::new(),
             watchers: Watchers::default(),
@@ -89,17 +94,17 @@ impl Replicas {
     pub fn for_append(&mut self, replica: ReplicaId) -> Option<&mut Hosted> {
         let hosted = self.hosted.get_mut(&replica)?;
         if !std::mem::replace(&mut hosted.is_proposing, true) {
-            self.proposing.push(replica);
+            self.proposing[hosted.slot.0].push(replica);
         }
         Some(hosted)
     }
 
-    pub fn any_proposing(&self) -> bool {
-        !self.proposing.is_empty()
+    pub fn any_proposing(&self, slot: Slot) -> bool {
+        !self.proposing[slot.0].is_empty()
     }
 
-    pub fn next_proposing(&mut self) -> Option<ReplicaId> {
-        let replica = self.proposing.pop()?;
+    pub fn next_proposing(&mut self, slot: Slot) -> Option<ReplicaId> {
+        let replica = self.proposing[slot.0].pop()?;
         self.get_mut(replica).into_iter().for_each(|hosted| hosted.is_proposing = false);
         Some(replica)
     }

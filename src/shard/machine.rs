@@ -15,6 +15,7 @@ use super::compaction::Compaction;
 use super::confirm::Confirmations;
 use super::coordinators::Coordinators;
 use super::delete_records::Deletions;
+use super::disks::Disks;
 use super::groups::Schedule;
 use super::held_back::Holds;
 use super::hosted::Replicas;
@@ -24,7 +25,8 @@ use super::produce::Produces;
 use super::reads::Reader;
 use super::receipt::Receipt;
 use super::retention::Retention;
-use crate::cluster::Image;
+use super::stores::Stores;
+use crate::cluster::{FormatLevels, Image};
 use crate::config::BrokerConfig;
 use crate::partition::{Partition, UnreadableState};
 use crate::peer::{Header, Incarnation, Lane, PeerMessage};
@@ -32,8 +34,10 @@ use crate::replication::{Env, Neighbourhood};
 use crate::runtime::clock::{Moment, Now};
 use crate::runtime::disk::{BlockingDisk, DiskError, DiskOp, DiskReply};
 use crate::runtime::mesh::ShardId;
-use crate::storage::{DataFolder, Limits, LookupId, RoundNumber, ShardKey, Sharding, StorageError, Store, Ticket};
-use crate::wire::{DirectoryId, NodeId, ReplicaId, TopicId};
+use crate::storage::{
+    DataFolders, Limits, LookupId, RoundNumber, ShardKey, Sharding, Slot, StorageError, Store, Ticket,
+};
+use crate::wire::{NodeId, ReplicaId, TopicId};
 
 /// Why a shard cannot go on.
 #[derive(Debug, thiserror::Error)]
@@ -43,7 +47,7 @@ pub enum ShardError {
     #[error(transparent)]
     State(#[from] UnreadableState),
     #[error(
-        "cannot read the records in {folder:?}: {cause}; in a cluster, move the data folder aside and the other replicas refill it; on a single node, restore it from a copy"
+        "cannot read the records in {folder:?}: {cause}; if no other node has the metadata log, restore the data folder from a copy"
     )]
     Records { folder: String, cause: String },
     #[error(
@@ -57,10 +61,14 @@ pub enum ShardError {
     PartialSnapshot,
 }
 
+#[derive(Clone)]
 pub struct ShardSetup {
     pub id: ShardId,
     pub config: Arc<BrokerConfig>,
+    /// Of each store.
     pub limits: Limits,
+    /// Those that this node reads.
+    pub levels: FormatLevels,
     pub metrics: ShardMetrics,
     /// Random, and the same for all shards.
     pub incarnation: Incarnation,
@@ -71,11 +79,11 @@ pub struct ShardSetup {
 pub struct Shard {
     pub(super) id: ShardId,
     pub(super) config: Arc<BrokerConfig>,
-    pub(super) directory: DirectoryId,
     pub(super) sharding: Sharding,
     pub(super) metrics: ShardMetrics,
     pub(super) random: ChaCha12Rng,
-    pub(super) store: Store,
+    pub(super) stores: Stores,
+    pub(super) disks: Disks,
     pub(super) replicas: Replicas,
     pub(super) around: Neighbourhood,
     pub(super) schedule: Schedule,
@@ -92,60 +100,60 @@ pub struct Shard {
     /// The newest metadata, from when its replicas were first placed.
     pub(super) image: Option<Arc<Image>>,
     /// Folders of replicas that the metadata log does not know, which no new replica may take.
-    pub(super) unclaimed_folders: BTreeSet<String>,
-    /// Each with the round that makes its removals durable.
-    pub(super) unsigned: VecDeque<(RoundNumber, Receipt)>,
+    pub(super) unclaimed_folders: BTreeSet<(Slot, String)>,
+    /// Each with the rounds that make its removals durable.
+    pub(super) unsigned: VecDeque<(Vec<(Slot, RoundNumber)>, Receipt)>,
     /// On the first shard of a voter.
     pub(super) metadata_replica: Option<ReplicaId>,
     /// On the first shard.
     pub(super) agent: Option<Box<Agent>>,
     pub(super) announcements: Vec<Announcement>,
     pub(super) messages: VecDeque<Message>,
+    /// From one replica here to another of its group, which is in another folder.
+    loopback: Vec<PeerMessage>,
     /// It is shutting down: it takes no more writes, and its groups hear and say no more.
     pub(super) is_sealed: bool,
     has_more_lookups: bool,
 }
 
 impl Shard {
-    /// Replays the shard's journal. Its replicas run once the metadata log has named them.
+    /// Replays the shard's journals. Its replicas run once the metadata log has named them. After
+    /// [`StorageError::Harmed`] from any shard, all are dropped, the folders mended, and all recovered again.
     pub fn recover(
         disk: &mut dyn BlockingDisk,
-        folder: &DataFolder,
+        folders: &DataFolders,
         setup: ShardSetup,
         now: Now,
     ) -> Result<Self, ShardError> {
-        let (mut store, logs) = Store::recover(disk, folder, setup.id, setup.limits, now.moment)?;
-        let metadata_replica =
-            logs.iter().map(|log| log.replica).find(|log| store.log(*log).name().topic_id == TopicId::METADATA);
-        let mut replicas = Replicas::default();
-        for log in logs {
-            replicas.insert(Partition::recover(&mut store, log)?);
-        }
-        let (config, identity, mut random) = (setup.config, folder.identity(), ChaCha12Rng::from_seed(setup.seed));
+        let (stores, replicas) = recover_stores(disk, folders, &setup, now)?;
+        // A folder that was away may bring back one that has been replaced.
+        let is_metadata = |replica: &ReplicaId| stores.log(*replica).name().topic_id == TopicId::METADATA;
+        let metadata_replica = replicas.ids().into_iter().filter(is_metadata).max();
+        let (config, mut random) = (setup.config, ChaCha12Rng::from_seed(setup.seed));
         let around = Neighbourhood {
             node: config.node_id,
             liveness: Arc::default(),
             is_stalled: false,
+            has_full_directory: false,
             lag_max: config.replica_lag_max,
             random: fastrand::Rng::with_seed(random.next_u64()),
             outbox: VecDeque::new(),
             events: Vec::new(),
         };
         let founding_id = u128::from(random.next_u64()) << 64 | u128::from(random.next_u64());
-        let agent = (setup.id == ShardId::FIRST).then(|| {
-            Box::new(Agent::new(&config, identity.directory, folder.sharding(), setup.incarnation, founding_id))
-        });
+        let agent = (setup.id == ShardId::FIRST)
+            .then(|| Box::new(Agent::new(&config, setup.levels, folders, setup.incarnation, founding_id)));
         let mut shard = Self {
             id: setup.id,
             config,
-            directory: identity.directory,
-            sharding: folder.sharding(),
+            sharding: folders.sharding(),
             metrics: setup.metrics,
             random,
-            store,
+            schedule: Schedule::new(folders.online().len()),
+            stores,
+            disks: Disks::default(),
             replicas,
             around,
-            schedule: Schedule::default(),
             shipper: Shipper::default(),
             produces: Produces::default(),
             retention: Retention::default(),
@@ -163,24 +171,31 @@ impl Shard {
             agent,
             announcements: Vec::new(),
             messages: VecDeque::new(),
+            loopback: Vec::new(),
             is_sealed: false,
             has_more_lookups: false,
         };
-        if let Some(founding) = identity.founding.clone() {
+        shard.metrics.disks.offline.set(folders.offline().len() as i64);
+        if let Some(founding) = folders.founding().cloned() {
             shard.handle_founding_stored(founding);
         }
         Ok(shard)
     }
 
-    /// The partition folders that its journal names.
-    pub fn folders(&self) -> Vec<String> {
-        self.store.folders()
+    /// The partition folders that its journals name.
+    pub fn folders(&self) -> Vec<(Slot, String)> {
+        self.stores
+            .slots()
+            .flat_map(|slot| self.stores[slot].folders().into_iter().map(move |name| (slot, name)))
+            .collect()
     }
 
     /// One turn. Call it after anything else was called, at [`Self::poll_timeout`], and while [`Self::has_work`]. Then
     /// carry out [`Self::poll_op`], [`Self::poll_peer`] and [`Self::poll_message`]. After an error, drop the shard.
     pub fn advance(&mut self, now: Now) -> Result<(), ShardError> {
+        self.disks.failure.take().map_or(Ok(()), Err)?;
         self.sign_receipts();
+        std::mem::take(&mut self.loopback).into_iter().for_each(|it| self.handle_peer(self.config.node_id, it, now));
         self.advance_agent(now)?;
         self.advance_coordinators(now)?;
         self.advance_groups(now);
@@ -191,33 +206,60 @@ impl Shard {
         self.advance_retention(now);
         self.advance_catch_up(now);
         self.has_more_lookups = self.advance_lookups(now)?;
-        if self.is_sealed
-            && self.schedule.is_flushed()
-            && !self.replicas.any_proposing()
-            && !self.store.has_waiting_entries()
-        {
-            self.store.close();
-        }
+        self.stores.slots().for_each(|slot| self.close_when_quiet(slot));
         self.advance_compaction(now);
-        while let Some(replica) = self.store.poll_checkpoint(now.moment) {
-            let producer_expiration = self.producer_expiration();
-            let hosted = self.replicas.get_mut(replica).expect("every log has its partition");
-            hosted
-                .partition
-                .checkpoint(producer_expiration, &mut Env { store: &mut self.store, around: &mut self.around, now });
-        }
-        self.store.advance_journal(now.moment);
+        self.stores.slots().for_each(|slot| self.advance_store(slot, now));
         self.admit_writes(now);
         if !self.announcements.is_empty() {
             self.messages.push_back(Message::Announce(std::mem::take(&mut self.announcements)));
         }
-        self.metrics.observe(&self.store, self.replicas.len());
+        let (own, outbox) = (self.config.node_id, &mut self.around.outbox);
+        if outbox.iter().any(|(node, _)| *node == own) {
+            let (looped, sent): (VecDeque<_>, _) = outbox.drain(..).partition(|(node, _)| *node == own);
+            self.loopback.extend(looped.into_iter().map(|(_, message)| message));
+            *outbox = sent;
+        }
+        self.metrics.observe(&self.stores, self.replicas.len());
         Ok(())
+    }
+
+    fn close_when_quiet(&mut self, slot: Slot) {
+        let store = &mut self.stores[slot];
+        if self.is_sealed
+            && !store.is_abandoned()
+            && self.schedule.is_flushed(slot)
+            && !self.replicas.any_proposing(slot)
+            && !store.has_waiting_entries()
+        {
+            store.close();
+        }
+    }
+
+    fn advance_store(&mut self, slot: Slot, now: Now) {
+        if self.stores[slot].is_abandoned() {
+            return;
+        }
+        self.review_disk(slot, now);
+        while let Some(replica) = self.stores[slot].poll_checkpoint(now.moment) {
+            let producer_expiration = self.producer_expiration();
+            let hosted = self.replicas.get_mut(replica).expect("every log has its partition");
+            let mut env = Env { store: &mut self.stores[slot], around: &mut self.around, now };
+            hosted.partition.checkpoint(producer_expiration, &mut env);
+        }
+        self.stores[slot].advance_journal(now.moment);
+        if self.stores[slot].is_stuck() {
+            let root = self.stores[slot].root();
+            tracing::warn!(
+                "{root:?} has no space to bring its segments up to date; the next start finds the rest in the journal"
+            );
+            self.abandon(slot, now);
+        }
     }
 
     /// Whether another turn is due at once.
     pub fn has_work(&self) -> bool {
-        (self.replicas.any_proposing() && self.store.can_start_round())
+        self.stores.slots().any(|slot| self.can_propose(slot))
+            || !self.loopback.is_empty()
             || self.has_more_lookups
             || self.retention.has_work()
             || self.has_compaction_work()
@@ -231,7 +273,7 @@ impl Shard {
     pub fn poll_timeout(&self) -> Option<Moment> {
         let agent = self.agent.as_ref().filter(|_| !self.is_sealed).map(|agent| agent.next_tick);
         let timeouts = [
-            self.store.poll_timeout(),
+            self.stores.online().filter_map(Store::poll_timeout).min(),
             self.coordinators.poll_timeout(),
             self.calls.poll_timeout(),
             self.group_timeout(),
@@ -244,7 +286,7 @@ impl Shard {
     }
 
     pub fn poll_op(&mut self) -> Option<(Ticket, DiskOp)> {
-        self.store.poll_op()
+        self.stores.iter_mut().find_map(Store::poll_op)
     }
 
     pub fn poll_message(&mut self) -> Option<Message> {
@@ -283,16 +325,20 @@ impl Shard {
         result: Result<DiskReply, DiskError>,
         now: Now,
     ) -> Result<(), ShardError> {
-        Ok(self.store.handle_result(ticket, result, now.moment)?)
+        let slot = ticket.slot();
+        self.stores[slot]
+            .handle_result(ticket, result, now.moment)
+            .or_else(|error| self.handle_disk_failure(slot, error, now))
     }
 
     /// Refuses further writes, flushes those that it has taken, and brings every segment up to date.
     pub fn close(&mut self) {
         self.is_sealed = true;
+        self.stores.iter_mut().for_each(Store::seal);
     }
 
     pub fn is_closed(&self) -> bool {
-        self.store.is_closed()
+        self.is_sealed && self.stores.iter().all(Store::is_closed)
     }
 
     pub(super) fn note_nonsense(&self, node: NodeId, what: Arguments<'_>) {
@@ -306,4 +352,34 @@ impl Shard {
         self.random.fill_bytes(&mut seed);
         seed
     }
+}
+
+fn recover_stores(
+    disk: &mut dyn BlockingDisk,
+    folders: &DataFolders,
+    setup: &ShardSetup,
+    now: Now,
+) -> Result<(Stores, Replicas), ShardError> {
+    let (mut recovered, mut all_logs, mut harms) = (Vec::new(), Vec::new(), Vec::new());
+    for folder in folders.online() {
+        match Store::recover(disk, folder, setup.id, setup.limits, now.moment) {
+            Ok((store, logs)) => {
+                recovered.push((folder.identity().directory, store));
+                all_logs.push(logs);
+            }
+            Err(StorageError::Harmed(more)) => harms.extend(more),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    if !harms.is_empty() {
+        return Err(StorageError::Harmed(harms).into());
+    }
+    let (mut stores, mut replicas) = (Stores::new(recovered), Replicas::new(all_logs.len()));
+    for (slot, logs) in stores.slots().zip(all_logs) {
+        for log in logs {
+            stores.note_home(log.replica, slot);
+            replicas.insert(Partition::recover(&mut stores[slot], log)?, slot);
+        }
+    }
+    Ok((stores, replicas))
 }

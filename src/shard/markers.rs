@@ -57,9 +57,9 @@ impl Shard {
             return Err(Refusal::new(ErrorCode::NotLeaderOrFollower, ""));
         };
         let rules = AppendRules { segment_bytes: topic.config.segment_bytes, producer_expiration, after_refusal: None };
-        let replica_count = replicas_needed(topic, partition, &self.store)?;
-        let new = partition.append_marker(&mut self.store, write, rules, now)?;
-        let log = self.store.log(replica);
+        let replica_count = replicas_needed(topic, partition, self.stores.of(replica))?;
+        let new = partition.append_marker(self.stores.of_mut(replica), write, rules, now)?;
+        let log = self.stores.log(replica);
         let end = log.end_offset();
         waiters.push_back(Waiter::new(end, replica_count, place));
         let appended = new.unwrap_or(Appended { base_offset: end, next_offset: end, log_append_time_ms: None });

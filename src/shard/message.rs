@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::receipt::Receipt;
 use crate::cluster::{Change, Founding, Image, Leadership};
+use crate::controller::LostReplica;
 use crate::peer::Header;
 use crate::replication::Liveness;
 use crate::runtime::mesh::ShardId;
-use crate::wire::{PartitionIndex, ReplicaId, TopicId};
+use crate::wire::{DirectoryId, PartitionIndex, ReplicaId, TopicId};
 
 pub type Announcement = (TopicId, PartitionIndex, Leadership);
 
@@ -20,6 +21,8 @@ pub enum Message {
     Liveness(Arc<Liveness>),
     /// For [`super::Shard::handle_announcements`] on the first shard.
     Announce(Vec<Announcement>),
+    /// For [`super::Shard::handle_report`] on the first shard.
+    Report(Report),
     /// For [`super::Shard::handle_calls`] on that shard.
     Calls(ShardId, Vec<Header>),
     /// For [`super::Shard::handle_published`] on every shard, and then for requests to read.
@@ -28,6 +31,21 @@ pub enum Message {
     StoreFounding(Founding),
     /// An answer that must not leave before the messages ahead of it have been carried out.
     Then(Box<dyn FnOnce()>),
+}
+
+/// What a shard has learnt about a data folder.
+pub enum Report {
+    Room {
+        directory: DirectoryId,
+        shard: ShardId,
+        is_full: bool,
+    },
+    Failed {
+        directory: DirectoryId,
+        cause: String,
+    },
+    /// The metadata log puts these there, and the journal that had them was damaged.
+    Lost(Vec<LostReplica>),
 }
 
 /// What a stretch of the metadata log changed.

@@ -8,6 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 
+use super::stores::Stores;
 use crate::coordinator::transaction::TransactionMetrics;
 use crate::storage::Store;
 
@@ -20,6 +21,7 @@ pub struct ShardMetrics {
     pub(super) journal_written_bytes: Counter,
     pub(super) journal_flush_seconds: Histogram,
     pub(super) compaction: CompactionMetrics,
+    pub(super) disks: DiskMetrics,
     pub(super) transactions: TransactionMetrics,
     pub(super) held_back_partitions: Gauge,
     batches_journaled_bytes: Counter,
@@ -51,6 +53,30 @@ impl CompactionMetrics {
     }
 }
 
+#[derive(Clone, Default)]
+pub(super) struct DiskMetrics {
+    pub full: Gauge,
+    pub offline: Gauge,
+    pub damage_found: Counter,
+    scrubbed_bytes: Counter,
+}
+
+impl DiskMetrics {
+    fn register(registry: &mut Registry) -> Self {
+        let metrics = Self::default();
+        let Self { full, offline, damage_found, scrubbed_bytes } = metrics.clone();
+        registry.register("full_folders", "Data folders in which the shard refuses writes for lack of space", full);
+        registry.register("offline_folders", "Data folders that have failed, or could not be opened", offline);
+        registry.register(
+            "damage_found",
+            "Damaged stretches of segments, and other damaged files of a log",
+            damage_found,
+        );
+        registry.register_with_unit("scrubbed", "What the scrub has read back", Unit::Bytes, scrubbed_bytes);
+        metrics
+    }
+}
+
 impl ShardMetrics {
     pub fn register(registry: &mut Registry) -> Self {
         let metrics = Self {
@@ -61,6 +87,7 @@ impl ShardMetrics {
             journal_written_bytes: Counter::default(),
             journal_flush_seconds: Histogram::new(exponential_buckets(0.000_05, 2.0, 16)),
             compaction: CompactionMetrics::register(registry.sub_registry_with_prefix("compaction")),
+            disks: DiskMetrics::register(registry),
             transactions: TransactionMetrics::register(registry.sub_registry_with_prefix("transaction")),
             held_back_partitions: Gauge::default(),
             batches_journaled_bytes: Counter::default(),
@@ -83,6 +110,7 @@ impl ShardMetrics {
             tail_cache_bytes,
             held_back_partitions,
             compaction: _,
+            disks: _,
             transactions: _,
         } = metrics.clone();
         registry.register("read_errors", "Reads that met a failed disk or damaged data", read_errors);
@@ -145,12 +173,13 @@ impl ShardMetrics {
         }
     }
 
-    pub(super) fn observe(&self, store: &Store, replica_count: usize) {
-        let bytes = store.bytes_by_path();
-        self.batches_journaled_bytes.inner().store(bytes.journaled, Ordering::Relaxed);
-        self.batches_direct_bytes.inner().store(bytes.direct, Ordering::Relaxed);
+    pub(super) fn observe(&self, stores: &Stores, replica_count: usize) {
+        let sum = |count: fn(&Store) -> u64| stores.iter().map(count).sum::<u64>();
+        self.batches_journaled_bytes.inner().store(sum(|store| store.bytes_by_path().journaled), Ordering::Relaxed);
+        self.batches_direct_bytes.inner().store(sum(|store| store.bytes_by_path().direct), Ordering::Relaxed);
+        self.disks.scrubbed_bytes.inner().store(sum(Store::scrubbed_bytes), Ordering::Relaxed);
         self.replicas.set(replica_count as i64);
-        self.journal_files.set(store.journal_files() as i64);
-        self.tail_cache_bytes.set(store.cached_bytes() as i64);
+        self.journal_files.set(sum(Store::journal_files) as i64);
+        self.tail_cache_bytes.set(sum(|store| store.cached_bytes() as u64) as i64);
     }
 }

@@ -70,7 +70,7 @@ impl Shard {
 
     fn end_of_epoch(&self, query: EpochQuery) -> EpochEnd {
         let (partition, _) = self.replicas.leader(query.replica, query.leader_epoch)?;
-        Ok(query.asked.and_then(|asked| partition.end_of_epoch(&self.store, asked)))
+        Ok(query.asked.and_then(|asked| partition.end_of_epoch(self.stores.of(query.replica), asked)))
     }
 
     pub fn list_offsets(&mut self, queries: Vec<OffsetQuery>, reply: Reply<Outcomes>, now: Now) {
@@ -85,10 +85,12 @@ impl Shard {
             match answer.take().unwrap_or_else(|| self.answer(query)) {
                 Err(code) => listing.outcomes.push(Err(code)),
                 Ok(Answer::Known(listed)) => listing.outcomes.push(Ok(listed)),
-                Ok(Answer::Search(search)) => match self.store.read(query.replica, search.query()) {
-                    Read::Done(records) => answer = Some(self.find_in_batch(query, search, Ok(records))),
-                    Read::Pending(id) => return self.await_lookup(id, Reader::Listing(listing, search)),
-                },
+                Ok(Answer::Search(search)) => {
+                    match self.stores.of_mut(query.replica).read(query.replica, search.query()) {
+                        Read::Done(records) => answer = Some(self.find_in_batch(query, search, Ok(records))),
+                        Read::Pending(id) => return self.await_lookup(id, Reader::Listing(listing, search)),
+                    }
+                }
             }
         }
         listing.reply.send(listing.outcomes);
@@ -103,11 +105,13 @@ impl Shard {
 
     fn answer(&self, query: OffsetQuery) -> Result<Answer, ErrorCode> {
         let (partition, epoch) = self.replicas.leader(query.replica, query.leader_epoch)?;
-        let log = self.store.log(query.replica);
+        let log = self.stores.log(query.replica);
         let known = |offset, leader_epoch| Answer::Known(Some(Listed { offset, timestamp_ms: None, leader_epoch }));
         Ok(match query.sought {
             Sought::Earliest => known(log.start_offset(), partition.epoch_at(log.start_offset())),
-            Sought::Latest if query.read_committed => known(partition.last_stable_offset(&self.store), Some(epoch)),
+            Sought::Latest if query.read_committed => {
+                known(partition.last_stable_offset(self.stores.of(query.replica)), Some(epoch))
+            }
             Sought::Latest => known(log.high_watermark(), Some(epoch)),
             Sought::MaxTimestamp => Answer::Search(TimeSearch::new(None, log.start_offset())),
             Sought::Time(time_ms) => Answer::Search(TimeSearch::new(Some(time_ms), log.start_offset())),
@@ -123,13 +127,14 @@ impl Shard {
     ) -> Result<Answer, ErrorCode> {
         let (partition, _) = self.replicas.leader(query.replica, query.leader_epoch)?;
         let batch = read.map_err(|error| self.read_failed(&error))?.into_bytes();
-        let found = match search.take(&batch, self.store.log(query.replica).start_offset()) {
+        let found = match search.take(&batch, self.stores.log(query.replica).start_offset()) {
             Ok(Break(found)) => found,
             Ok(Continue(search)) => return Ok(Answer::Search(search)),
             Err(refusal) => return Err(refusal.code),
         };
-        let found =
-            found.filter(|(offset, _)| !query.read_committed || *offset < partition.last_stable_offset(&self.store));
+        let found = found.filter(|(offset, _)| {
+            !query.read_committed || *offset < partition.last_stable_offset(self.stores.of(query.replica))
+        });
         Ok(Answer::Known(found.map(|(offset, timestamp_ms)| Listed {
             offset,
             timestamp_ms: Some(timestamp_ms),

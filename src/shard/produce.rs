@@ -7,11 +7,12 @@ use slab::Slab;
 
 use super::Shard;
 use super::hosted::Hosted;
+use super::producer_room::{self, ProducerRoom};
 use crate::cluster::Topic;
 use crate::partition::{AppendRules, Appended, Partition, Pass, Refusals};
 use crate::runtime::clock::Now;
 use crate::runtime::reply::Reply;
-use crate::storage::Store;
+use crate::storage::{Room, Store};
 use crate::wire::{ErrorCode, Offset, Refusal, ReplicaId, ValidBatch};
 
 /// One client connection, apart from all others of this run of the node.
@@ -85,6 +86,7 @@ pub(super) struct Produces {
     delayed: VecDeque<Write>,
     uncommitted: Slab<Uncommitted>,
     refusals: Refusals<(ConnectionId, ReplicaId)>,
+    pub producer_room: ProducerRoom,
     /// Emptied on every turn.
     answers: Vec<(Sequel, Outcomes)>,
 }
@@ -138,9 +140,9 @@ impl Produces {
         }
     }
 
-    pub fn handle_removed(&mut self, waiters: VecDeque<Waiter>) {
+    pub fn handle_removed(&mut self, waiters: VecDeque<Waiter>, refusal: &Refusal) {
         for waiter in waiters {
-            self.settle(&waiter, Some(Refusal::new(ErrorCode::UnknownTopicOrPartition, "the topic was deleted")));
+            self.settle(&waiter, Some(refusal.clone()));
         }
     }
 
@@ -168,15 +170,29 @@ impl Shard {
     }
 
     pub(super) fn admit_writes(&mut self, now: Now) {
-        while let Some(write) = self.produces.delayed.pop_front_if(|_| self.is_sealed || !self.store.is_congested()) {
+        // A store without room refuses its writes, and must not hold up the others'.
+        let holds_up = |store: &Store| store.room() == Room::Enough && store.is_congested();
+        while let Some(write) =
+            self.produces.delayed.pop_front_if(|_| self.is_sealed || !self.stores.online().any(holds_up))
+        {
             match write {
                 Write::Produce(produce, reply) => {
+                    self.prefetch_producers(&produce.appends);
                     let request = self.produces.next_request();
                     let append = |(outcome, append)| self.append(&produce, append, (request, outcome), now);
                     let outcomes = produce.appends.iter().enumerate().map(append).collect();
                     self.produces.await_commit(outcomes, Asker::Client(reply));
                 }
                 Write::Offsets(commit) => commit(self, now),
+            }
+        }
+    }
+
+    /// Each is seldom in the processor's cache. Looked up back to back, their waits for memory overlap.
+    fn prefetch_producers(&self, appends: &[Append]) {
+        for append in appends.iter().skip(1) {
+            if let Some((hosted, stamp)) = self.replicas.get(append.replica).zip(append.batch.header().producer) {
+                hosted.partition.prefetch_producer(stamp.id);
             }
         }
     }
@@ -199,9 +215,12 @@ impl Shard {
         place: (usize, usize),
         now: Now,
     ) -> Result<Stored, Refusal> {
-        let producer_expiration = self.producer_expiration();
-        let (stream, stamp, refusals) =
-            ((produce.connection, append.replica), append.batch.header().producer, &mut self.produces.refusals);
+        let (producer_expiration, space) = (self.producer_expiration(), self.check_room(append.replica));
+        let (stream, stamp) = ((produce.connection, append.replica), append.batch.header().producer);
+        if self.produces.producer_room.spare == 0 && stamp.is_some() {
+            self.make_room_for_producers(now);
+        }
+        let Produces { refusals, producer_room: room, .. } = &mut self.produces;
         let refuse = |refusals: &mut Refusals<_>, refusal: Refusal| {
             stamp.into_iter().for_each(|stamp| refusals.note(stream, stamp, refusal.code, now.moment));
             refusal
@@ -210,7 +229,14 @@ impl Shard {
         let Some(Hosted { topic: Some(topic), partition, waiters, .. }) = hosted else {
             return Err(refuse(refusals, Refusal::new(ErrorCode::NotLeaderOrFollower, "")));
         };
-        self.store.prefetch(append.replica, append.batch.header().size_bytes);
+        if room.spare == 0
+            && partition.writing_epoch().is_some()
+            && stamp.is_some_and(|it| !partition.has_producer(it.id))
+        {
+            return Err(refuse(refusals, producer_room::no_room()));
+        }
+        let known_producers = partition.producer_count();
+        self.stores.of(append.replica).prefetch(append.replica, append.batch.header().size_bytes);
         let rules = AppendRules {
             segment_bytes: topic.config.segment_bytes,
             producer_expiration,
@@ -218,14 +244,25 @@ impl Shard {
                 .and_then(|stamp| refusals.ahead_of(|| stream, stamp, now.moment))
                 .or(append.after_refusal),
         };
-        let replica_count = if produce.acks_all { replicas_needed(topic, partition, &self.store) } else { Ok(1) };
-        let appended = replica_count.and_then(|replica_count| {
-            Ok((partition.append_from_client(&mut self.store, &append.batch, append.pass, rules, now)?, replica_count))
+        let replica_count =
+            if produce.acks_all { replicas_needed(topic, partition, self.stores.of(append.replica)) } else { Ok(1) };
+        let appended = space.and(replica_count).and_then(|replica_count| {
+            Ok((
+                partition.append_from_client(
+                    self.stores.of_mut(append.replica),
+                    &append.batch,
+                    append.pass,
+                    rules,
+                    now,
+                )?,
+                replica_count,
+            ))
         });
         match appended {
             Ok((appended, replica_count)) => {
+                room.spare = room.spare.saturating_sub(usize::from(partition.producer_count() > known_producers));
                 waiters.push_back(Waiter::new(appended.next_offset, replica_count, place));
-                Ok(Stored { appended, log_start_offset: self.store.log(append.replica).start_offset() })
+                Ok(Stored { appended, log_start_offset: self.stores.log(append.replica).start_offset() })
             }
             Err(refusal) if partition.knows_producer_of(&append.batch, rules, now) => Err(refusal),
             Err(refusal) => Err(refuse(refusals, refusal)),

@@ -10,8 +10,8 @@ use super::time_search::TimeSearch;
 use super::{Shard, ShardError};
 use crate::replication::Wanted;
 use crate::runtime::clock::Now;
-use crate::storage::{LookupId, Query, Records, Seek, StorageError};
-use crate::wire::{BatchHeader, ErrorCode, NodeId, Offset, ReplicaId};
+use crate::storage::{LookupId, Query, Records, Seek, StorageError, Store};
+use crate::wire::{BatchHeader, ErrorCode, NodeId, Offset, ReplicaId, StoredBatches};
 
 const LOG_READ_BYTES: usize = 256 << 10;
 /// Finished look-ups that one turn handles, since each may decompress a batch.
@@ -36,7 +36,7 @@ impl Shard {
     /// Returns whether more may have finished.
     pub(super) fn advance_lookups(&mut self, now: Now) -> Result<bool, ShardError> {
         for _ in 0..LOOKUPS_PER_TURN {
-            let Some((id, read)) = self.store.poll_lookup() else { return Ok(false) };
+            let Some((id, read)) = self.stores.iter_mut().find_map(Store::poll_lookup) else { return Ok(false) };
             match self.readers.remove(&id).expect("every look-up has its reader") {
                 Reader::Fetch(fetching) => self.resume_fetch(fetching, read),
                 Reader::Listing(listing, search) => self.resume_listing(listing, search, read),
@@ -70,11 +70,31 @@ impl Shard {
             }
             (next, position) = (batch.next_offset(), position + batch.size_bytes);
         }
+        if !batches.is_empty() && !StoredBatches::parse(&batches).is_some_and(StoredBatches::checksums_match) {
+            return Err(self.unreadable_log(replica, &format_args!("a batch before offset {next} fails its checksum")));
+        }
         Ok(batches)
     }
 
+    /// A log that the broker itself replays cannot be read from this offset. If it is damaged, another replica takes over.
+    /// Only the one copy of the metadata log is more than the node can do without.
+    pub(super) fn replay_failed(
+        &mut self,
+        replica: ReplicaId,
+        from: Offset,
+        error: ShardError,
+    ) -> Result<(), ShardError> {
+        let has_peers = self.replicas.get(replica).is_some_and(|hosted| hosted.partition.group.has_peers());
+        if self.metadata_replica == Some(replica) && !has_peers {
+            return Err(error);
+        }
+        self.read_failed(&error);
+        self.stores.of_mut(replica).suspect(replica, from);
+        Ok(())
+    }
+
     pub(super) fn unreadable_log(&self, replica: ReplicaId, cause: &dyn Display) -> ShardError {
-        ShardError::Records { folder: self.store.log(replica).name().folder(), cause: cause.to_string() }
+        ShardError::Records { folder: self.stores.log(replica).name().folder(), cause: cause.to_string() }
     }
 }
 

@@ -1,4 +1,6 @@
-//! Forces partitions that have lost their majority onto the replicas in one stopped node's folder.
+//! Forces partitions that have lost their majority onto the replicas in one stopped node's folders.
+
+use std::collections::BTreeMap;
 
 use super::ShardError;
 use super::reads::log_read;
@@ -7,11 +9,11 @@ use crate::partition::{Partition, epoch_of};
 use crate::runtime::clock::Now;
 use crate::runtime::disk::BlockingDisk;
 use crate::runtime::mesh::ShardId;
-use crate::storage::{DataFolder, Limits, Read, Records, Store};
-use crate::wire::{self, NodeId, Offset, ReplicaId, Term, TopicId};
+use crate::storage::{DataFolder, Identity, Limits, Read, Records, Store};
+use crate::wire::{self, DirectoryId, NodeId, Offset, ReplicaId, Term, TopicId};
 
 /// Nothing is served or cached, so this only sets the size of the journal file that is begun.
-const MEMORY_BYTES: usize = 64 << 20;
+pub(super) const MEMORY_BYTES: usize = 64 << 20;
 
 pub struct Choice {
     pub lost_nodes: Vec<NodeId>,
@@ -28,18 +30,22 @@ pub struct Survivor {
     pub others: Vec<NodeId>,
 }
 
-/// For each shard, its store and its chosen replicas.
-pub struct Rescue(Vec<(Store, Vec<(Partition, Survivor)>)>);
+/// For each shard of each folder, its store and its chosen replicas.
+pub struct Rescue(Vec<(DirectoryId, Store, Chosen)>);
+
+type Chosen = Vec<(Partition, Survivor)>;
 
 impl Rescue {
     pub fn plan(
         disk: &mut dyn BlockingDisk,
-        folder: &DataFolder,
+        folders: &[DataFolder],
         choice: &Choice,
         now: Now,
     ) -> Result<Self, ShardError> {
         let mut shards = Vec::new();
-        for shard in ShardId::all(folder.sharding().shard_count.into()) {
+        let journals =
+            folders.iter().flat_map(|it| ShardId::all(it.sharding().shard_count.into()).map(move |shard| (it, shard)));
+        for (folder, shard) in journals {
             let (mut store, logs) = Store::recover(disk, folder, shard, Limits::for_memory(MEMORY_BYTES), now.moment)?;
             let mut chosen = Vec::new();
             for log in logs {
@@ -62,24 +68,44 @@ impl Rescue {
                     chosen.push((partition, survivor));
                 }
             }
-            shards.push((store, chosen));
+            shards.push((folder.identity().directory, store, chosen));
+        }
+        // A partition that was moving between two folders keeps the replica that has come furthest.
+        let mut best = BTreeMap::new();
+        for (partition, survivor) in shards.iter().flat_map(|(.., chosen)| chosen) {
+            let rank = (survivor.last_term, survivor.end_offset, partition.replica());
+            best.entry(survivor.folder.clone()).and_modify(|best| *best = rank.max(*best)).or_insert(rank);
+        }
+        for (.., chosen) in &mut shards {
+            chosen.retain(|(partition, survivor)| best[&survivor.folder].2 == partition.replica());
         }
         Ok(Self(shards))
     }
 
     pub fn survivors(&self) -> impl Iterator<Item = &Survivor> {
-        self.0.iter().flat_map(|(_, chosen)| chosen).map(|(_, survivor)| survivor)
+        self.0.iter().flat_map(|(.., chosen)| chosen).map(|(_, survivor)| survivor)
     }
 
-    pub fn carry_out(self, disk: &mut dyn BlockingDisk, folder: &DataFolder, now: Now) -> Result<(), ShardError> {
-        let identity = folder.identity();
-        for (mut store, chosen) in self.0.into_iter().filter(|(_, chosen)| !chosen.is_empty()) {
+    pub fn carry_out(self, disk: &mut dyn BlockingDisk, folders: &[DataFolder], now: Now) -> Result<(), ShardError> {
+        self.force(disk, folders[0].identity(), folders, now)
+    }
+
+    /// If the metadata log is forced, the founding in each of `folders` learns its new term.
+    pub(super) fn force(
+        self,
+        disk: &mut dyn BlockingDisk,
+        identity: &Identity,
+        folders: &[DataFolder],
+        now: Now,
+    ) -> Result<(), ShardError> {
+        for (directory, mut store, chosen) in self.0.into_iter().filter(|(.., chosen)| !chosen.is_empty()) {
             for (partition, survivor) in &chosen {
-                let own = Replica { id: partition.replica(), node: identity.node_id, directory: identity.directory };
+                let own = Replica { id: partition.replica(), node: identity.node_id, directory };
                 let term = partition.group.force(own, &mut store, now);
                 // Ahead of the journal: if the command is cut short here, there is no controller until it is run again.
                 if let Some(founding) = identity.founding.clone().filter(|_| survivor.is_metadata) {
-                    folder.store_founding(disk, &Founding { least_epoch: Some(epoch_of(term)), ..founding })?;
+                    let founding = Founding { least_epoch: Some(epoch_of(term)), ..founding };
+                    folders.iter().try_for_each(|folder| folder.store_founding(disk, &founding))?;
                 }
             }
             store.settle_journal(disk)?;

@@ -55,7 +55,7 @@ impl Shard {
     fn check_retention(&self, replica: ReplicaId, now: Now) -> Option<Command> {
         let hosted = self.replicas.get(replica).filter(|hosted| hosted.partition.writing_epoch().is_some())?;
         let topic = hosted.topic.as_ref().filter(|topic| topic.id != TopicId::METADATA)?;
-        let (log, limit) = (self.store.log(replica), hosted.partition.last_stable_offset(&self.store));
+        let (log, limit) = (self.stores.log(replica), hosted.partition.last_stable_offset(self.stores.of(replica)));
         log.retained_from(&topic.config.cleanup, limit, now.wall_ms).map(Command::MoveStart)
     }
 
@@ -63,6 +63,6 @@ impl Shard {
     pub(super) fn limit_segment_age(&mut self, replica: ReplicaId, config: &CleanupConfig) {
         let lag = config.max_compaction_lag.filter(|_| config.compacts);
         let limit = lag.map_or(config.segment_age, |lag| lag.min(config.segment_age));
-        self.store.limit_segment_age(replica, limit, config.segment_jitter.min(limit));
+        self.stores.of_mut(replica).limit_segment_age(replica, limit, config.segment_jitter.min(limit));
     }
 }

@@ -54,6 +54,10 @@ pub(super) struct Watchers {
 
 impl Watchers {
     pub fn add(&mut self, watch: &Arc<Watch>, read_committed: bool, stable_offset: Offset) {
+        // A Fetch may name one partition thousands of times.
+        if self.watches.last().is_some_and(|(last, _)| Arc::ptr_eq(last, watch)) {
+            return;
+        }
         if self.watches.len() == self.watches.capacity() {
             self.watches.retain(|(watch, _)| !watch.is_finished());
         }

@@ -93,6 +93,7 @@ impl Store {
             log.compaction.forget();
             self.compactor.abandon(replica);
             log.aborted.clear();
+            log.damages = None;
         }
         let mut doomed = Vec::new();
         for segment in log.segments.drain(..count) {

@@ -4,7 +4,6 @@
 //! and the checkpoint that counts on it.
 
 use std::collections::VecDeque;
-use std::io::ErrorKind;
 use std::iter;
 use std::ops::Range;
 use std::path::Path;
@@ -12,6 +11,7 @@ use std::path::Path;
 use bytes::Bytes;
 
 use super::aborted::Filing;
+use super::damage::Damage;
 use super::expiry::Reset;
 use super::io::DiskResult;
 use super::journal::record::{Checkpoint, EntryId, Place, Record, SegmentState};
@@ -20,10 +20,12 @@ use super::log::Log;
 use super::segment::{self, Cursor, Segment};
 use super::{Marks, StorageError};
 use crate::runtime::chunk::{BLOCK_BYTES, Chunk, block_start};
-use crate::runtime::disk::DiskOp;
+use crate::runtime::disk::{DiskError, DiskOp};
 use crate::wire::{Offset, ReplicaId};
 
 const BLOCK: u64 = BLOCK_BYTES as u64;
+/// The file, its folder's flush, and the data folder's.
+const REMAKING_STEPS: usize = 3;
 
 pub(super) enum Step {
     Disk(DiskOp),
@@ -84,6 +86,8 @@ pub(super) struct Flush {
     /// The written part of the file's last block, when the tail no longer holds it.
     last_block: Option<Bytes>,
     index_file_exists: bool,
+    /// A segment's file has gone missing, and is made again: how many of those steps are left.
+    remaking_steps: usize,
     awaited: Option<Awaited>,
 }
 
@@ -129,6 +133,7 @@ impl Flush {
             is_direct: false,
             last_block: None,
             index_file_exists: false,
+            remaking_steps: 0,
             awaited: None,
         }
     }
@@ -144,6 +149,13 @@ impl Flush {
             }
             let close = close && log.cut_round.is_some();
             let segment = log.segment_mut(segment).expect("a committed segment stays in its log");
+            if let Some(left) = self.remaking_steps.checked_sub(1) {
+                self.remaking_steps = left;
+                return Step::Disk(match segment.file.path().ancestors().nth(REMAKING_STEPS - 1 - left) {
+                    Some(folder) if folder != segment.file.path() => DiskOp::SyncFolder(folder.to_owned()),
+                    _ => DiskOp::Create(segment.file.clone()),
+                });
+            }
             if let Some(step) = self.write_step(segment, journal, end, close, write_bytes) {
                 return step;
             }
@@ -268,33 +280,50 @@ impl Flush {
         Step::Await(journal.pending_round())
     }
 
+    /// A file that is missing or cut short is the log's damage, and no failure of the disk. The flush goes on, or the
+    /// log would hold the journal for ever.
     pub fn handle_result(&mut self, log: &mut Log, result: DiskResult) -> Result<(), StorageError> {
         let (awaited, segment) =
             (self.awaited.take(), self.targets.front().and_then(|target| log.segment_mut(target.segment)));
-        let is_gone = result.as_ref().is_err_and(|error| error.cause.kind() == ErrorKind::NotFound);
-        if is_gone && matches!(awaited, Some(Awaited::Removal)) {
-            return Ok(());
-        }
-        let (Some(awaited), Some(segment)) = (awaited, segment) else {
-            return Ok(result.map(drop)?);
-        };
-        match (awaited, result) {
-            (Awaited::IndexFile { .. }, Ok(_)) => self.index_file_exists = true,
-            (Awaited::IndexEntries { count }, Ok(_)) => segment.index.finish_filing(count, true),
-            (Awaited::IndexFile { count } | Awaited::IndexEntries { count }, Err(error)) => {
+        match (awaited, segment, result) {
+            (Some(Awaited::Removal), _, Err(error)) if error.is_not_found() => {}
+            (Some(Awaited::IndexFile { .. }), _, Ok(_)) => self.index_file_exists = true,
+            (Some(Awaited::IndexEntries { count }), Some(segment), Ok(_)) => segment.index.finish_filing(count, true),
+            (Some(Awaited::IndexFile { count } | Awaited::IndexEntries { count }), Some(segment), Err(error)) => {
                 tracing::warn!("{error}; reads of this segment will scan further");
                 segment.index.finish_filing(count, false);
             }
-            (_, Err(error)) => return Err(error.into()),
-            (Awaited::Removal, Ok(_)) => {}
-            (Awaited::Write, Ok(_)) => (segment.on_disk.written, self.last_block) = (segment.on_disk.writing, None),
-            (Awaited::LastBlock, Ok(reply)) => {
-                let end = block_start(segment.on_disk.written) + reply.bytes.len() as u64;
-                if end < segment.on_disk.written {
-                    return Err(StorageError::damaged(segment.file.path(), end, "the file is cut short"));
-                }
-                self.last_block = Some(reply.bytes);
+            (_, _, Err(error)) if error.is_not_found() && self.remaking_steps == 0 => {
+                return self.handle_missing(log, error);
             }
+            (_, _, Err(error)) => return Err(error.into()),
+            (Some(Awaited::Write), Some(segment), Ok(_)) => {
+                (segment.on_disk.written, self.last_block) = (segment.on_disk.writing, None)
+            }
+            (Some(Awaited::LastBlock), Some(segment), Ok(reply)) => {
+                let (mut block, size_bytes) = (reply.bytes.to_vec(), (segment.on_disk.written % BLOCK) as usize);
+                if block.len() < size_bytes {
+                    let damage = Damage::of_segment(segment, "the file is cut short");
+                    log.note_damage(damage);
+                }
+                block.resize(size_bytes, 0);
+                self.last_block = Some(block.into());
+            }
+            (_, _, Ok(_)) => {}
+        }
+        Ok(())
+    }
+
+    fn handle_missing(&mut self, log: &mut Log, error: DiskError) -> Result<(), StorageError> {
+        let segment = self.targets.front().and_then(|target| log.segment_mut(target.segment));
+        if let Some(segment) = segment.filter(|segment| segment.file.path() == error.path) {
+            (self.remaking_steps, segment.on_disk.flushed, segment.on_disk.exact) = (REMAKING_STEPS, false, false);
+            let damage = Damage::of_segment(segment, "the file went missing");
+            log.note_damage(damage);
+        } else if error.path.iter().any(|name| *name == *log.name.folder()) {
+            log.note_bad_file(&error.into());
+        } else {
+            return Err(error.into());
         }
         Ok(())
     }

@@ -54,6 +54,8 @@ pub(super) struct Surroundings<'a> {
     pub outbox: &'a mut Outbox,
     pub root: &'a Path,
     pub limits: &'a Limits,
+    /// Operations that wait for space. They must not keep out a flush that would free some.
+    pub parked_count: usize,
 }
 
 impl Flusher {
@@ -124,7 +126,7 @@ impl Flusher {
         while let Some((_, replica)) = self.awaiting_round.pop_front_if(|(round, _)| *round <= durable) {
             self.queue.push_front(replica);
         }
-        let most_in_flight = self.most_in_flight(around);
+        let most_in_flight = self.most_in_flight(around) + around.parked_count;
         while self.in_flight.len() < most_in_flight && self.awaiting_round.len() < AWAITING_ROUNDS {
             let replica = self.queue.pop_front()?;
             let (Some(work), Some(log)) = (self.work.get_mut(&replica), around.logs.get(&replica)) else {

@@ -16,6 +16,8 @@ const ENTRY_BYTES: usize = FIELDS_BYTES + 4;
 
 /// Fewer entries than this are not worth a write while their segment is open.
 const WORTH_FILING: usize = 16;
+/// Far more than a segment has. A file is read whole.
+const MOST_FILED: u32 = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Index {
@@ -35,8 +37,9 @@ pub(super) struct Filing {
 }
 
 impl Index {
+    /// A file that is said to be larger than any can be is begun again.
     pub fn recovered(filed_count: u32) -> Self {
-        Self { filed_count, ..Self::default() }
+        Self { filed_count: if filed_count <= MOST_FILED { filed_count } else { 0 }, ..Self::default() }
     }
 
     pub fn filed_count(&self) -> u32 {
@@ -112,7 +115,13 @@ impl Index {
                 position: entry.get_u64_le(),
                 max_timestamp_ms: entry.get_i64_le(),
             };
-            let in_order = entries.last().is_none_or(|last| last.position < cursor.position) && cursor.position < end;
+            // Searches bisect by each of the three.
+            let follows = |last: &Cursor| {
+                last.position < cursor.position
+                    && last.next_offset < cursor.next_offset
+                    && last.max_timestamp_ms <= cursor.max_timestamp_ms
+            };
+            let in_order = entries.last().is_none_or(follows) && cursor.position < end;
             if crc == entry.get_u32_le() && in_order {
                 entries.push(cursor);
             }
@@ -173,6 +182,22 @@ mod tests {
         index.note_scanned(cursor(3), 100);
         assert_eq!(index.floor(Sought::offset(Offset(35))), Some(cursor(3)));
         assert_eq!(index.floor(Sought { from: Offset(0), timestamp_ms: 3000 }), Some(cursor(2)));
+    }
+
+    #[test]
+    fn entry_that_goes_back_in_offset_or_time_is_left_out() {
+        for wrong in [Cursor { position: 300, ..cursor(2) }, Cursor { max_timestamp_ms: 0, ..cursor(3) }] {
+            let mut index = Index::default();
+            [cursor(2), wrong].into_iter().for_each(|entry| index.note_appended(entry, 100));
+            let contents = index.filing(1000, true, 7).unwrap().bytes;
+            index.load(&contents, 7, 1000);
+            assert_eq!(index.loaded, Some(vec![cursor(2)]));
+        }
+    }
+
+    #[test]
+    fn impossible_count_of_entries_is_not_read() {
+        assert_eq!(Index::recovered(u32::MAX).file_bytes(), 0);
     }
 
     #[test]

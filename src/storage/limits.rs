@@ -40,6 +40,11 @@ pub struct Limits {
     /// The same as `segment_max_bytes` for the coordinators' topics, but compaction merges past it. A coordinator
     /// loads its whole open segment, which is never compacted.
     pub internal_segment_bytes: u64,
+    /// What the scrub reads in a second, unless damage is suspected. Zero turns it off.
+    pub scrub_bytes_per_second: u64,
+    pub scrub_step_bytes: usize,
+    /// From the start to the scrub's first round of all logs.
+    pub scrub_delay: Duration,
 }
 
 impl Limits {
@@ -64,7 +69,16 @@ impl Limits {
             compaction_bytes: memory_bytes / 8,
             compaction_step_bytes: (memory_bytes / 256).min(1 << 20),
             internal_segment_bytes: 2 << 20,
+            scrub_bytes_per_second: 0,
+            scrub_step_bytes: 256 << 10,
+            scrub_delay: Duration::from_secs(600),
         }
+    }
+
+    /// Keeps the journals to a quarter of a small disk, since deleting records does not shrink them.
+    pub(super) fn fit_disk(self, total_bytes: u64, shard_count: u16) -> Self {
+        let share_bytes = total_bytes / 4 / u64::from(shard_count) / (2 * self.journal_files);
+        Self { journal_file_bytes: self.journal_file_bytes.min(share_bytes.max(1 << 20)), ..self }
     }
 
     /// A log's tail goes to its segment once this much is committed. A round waits behind that write, so while rounds

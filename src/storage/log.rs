@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::aborted::Aborted;
 use super::compaction::Progress;
+use super::damage::Damages;
 use super::expiry::Leaving;
 use super::journal::record::{LogName, Place, Vote};
 use super::journal::{FileNumber, RoundNumber};
@@ -76,6 +77,7 @@ pub struct Log {
     pub(super) high_watermark: Offset,
     pub(super) vote: Vote,
     pub(super) aborted: Aborted,
+    pub(super) damages: Option<Box<Damages>>,
     /// The folder's name is durable.
     pub(super) named: bool,
     /// The oldest journal file that its recovery needs.
@@ -104,6 +106,7 @@ impl Log {
             vote: Vote::default(),
             named: false,
             aborted: Aborted::default(),
+            damages: None,
             pin,
             cut_round: Some(RoundNumber::default()),
             is_cut: false,

@@ -224,8 +224,8 @@ impl Lookup {
             }));
         }
         while let Some(tail) = segment.tail.as_ref().filter(|_| cursor.position < segment.committed.position) {
-            let header =
-                tail.slices(cursor.position..cursor.position + BATCH_HEADER_BYTES as u64).collect::<Vec<_>>().concat();
+            let end = segment.committed.position.min(cursor.position + BATCH_HEADER_BYTES as u64);
+            let header = tail.slices(cursor.position..end).collect::<Vec<_>>().concat();
             let batch = BatchHeader::parse(&header).ok_or_else(|| damaged(segment, cursor.position))?;
             if self.is_sought(&batch) {
                 return Ok(Progress::Found(self.fill_from_tail(segment, Records::default(), cursor.position)));

@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 
 use super::io::{DiskResult, Outbox, Requester};
-use super::log::Logs;
-use super::lookup::{Lookup, Progress, Query, Records};
+use super::log::{Log, Logs};
+use super::lookup::{Lookup, Progress, Query, Records, Seek};
 use super::segment::Segment;
-use super::{Limits, StorageError};
+use super::{Limits, Slot, StorageError};
 use crate::runtime::disk::FileRef;
 use crate::wire::{Offset, ReplicaId};
 
@@ -32,16 +32,35 @@ pub(super) struct Lookups {
     finished: VecDeque<(LookupId, Result<Records, StorageError>)>,
     loaded_indexes: VecDeque<(ReplicaId, Offset, usize)>,
     loaded_bytes: usize,
+    /// The segment in which a look-up has just failed.
+    pub failed: Option<(ReplicaId, Offset)>,
 }
 
 impl Lookups {
-    pub fn begin(&mut self, logs: &Logs, replica: ReplicaId, query: Query) -> Read {
-        let Some((mut lookup, segment)) = logs.get(&replica).and_then(|log| Lookup::new(replica, log, query)) else {
+    /// No other store of the shard gives out the same ids.
+    pub fn new(slot: Slot) -> Self {
+        Self { last_id: (slot.0 as u64) << 48, ..Self::default() }
+    }
+
+    /// Reads stop short of known damage, and fail within it. `on_cold` is told of a segment whose file is read.
+    pub fn begin(&mut self, log: &Log, replica: ReplicaId, mut query: Query, on_cold: impl FnOnce(&Segment)) -> Read {
+        if let (Seek::Offset(offset), Some(_)) = (query.seek, &log.damages)
+            && let Some(damage) = log.damage_after(offset)
+        {
+            if damage.first_offset() <= Some(offset) {
+                let id = self.next_id();
+                self.finished.push_back((id, Err(damage.error())));
+                return Read::Pending(id);
+            }
+            query.until = query.until.into_iter().chain(damage.first_offset()).min();
+        }
+        let Some((mut lookup, segment)) = Lookup::new(replica, log, query) else {
             return Read::Done(Records::default());
         };
         if let Some(records) = lookup.try_tail(segment) {
             return Read::Done(records);
         }
+        on_cold(segment);
         (self.last_id, lookup.file) = (self.last_id + 1, Some(segment.file.clone()));
         self.waiting.push_back((LookupId(self.last_id), lookup));
         Read::Pending(LookupId(self.last_id))
@@ -110,7 +129,10 @@ impl Lookups {
             }
             Ok(Progress::Found(records)) => self.finished.push_back((id, Ok(records))),
             Ok(Progress::Exhausted(end)) => self.go_on(id, lookup.onward(&logs[&lookup.replica], end)),
-            Err(error) => self.finished.push_back((id, Err(error))),
+            Err(error) => {
+                self.failed = Some((lookup.replica, lookup.segment));
+                self.finished.push_back((id, Err(error)));
+            }
         }
     }
 
@@ -152,7 +174,6 @@ mod tests {
     use std::path::Path;
 
     use super::*;
-    use crate::storage::log::Log;
     use crate::storage::{FileNumber, LogName};
     use crate::wire::{PartitionIndex, TopicId};
 

@@ -1,6 +1,5 @@
 //! Rebuilds a store from its journal. Checkpoints and entries alone say where a log ends: never a file's size.
 
-use std::io::ErrorKind;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -10,13 +9,15 @@ use super::direct::read_back;
 use super::journal::record::{Checkpoint, Entry, EntryId, Place, Shipment, Vote};
 use super::journal::{FileNumber, Journal, JournalHome};
 use super::log::{Log, Span};
+use super::loss::if_found;
 use super::removal::Removal;
 use super::replay::{Held, History, Step, replay};
+use super::room::Steward;
 use super::segment::{self, Segment};
-use super::{DataFolder, Limits, StorageError, Store};
+use super::{DataFolder, Harm, Limits, Scope, StorageError, Store};
 use crate::runtime::chunk::{Chunk, block_start};
 use crate::runtime::clock::{Moment, Now};
-use crate::runtime::disk::{BlockingDisk, DiskError, DiskOp};
+use crate::runtime::disk::{BlockingDisk, DiskError, DiskOp, DiskReply};
 use crate::runtime::mesh::ShardId;
 use crate::wire::{BatchHeader, Marker, ReplicaId, StoredBatches};
 
@@ -47,6 +48,7 @@ pub enum Recovered {
 }
 
 impl Store {
+    /// What it cannot use comes back as [`StorageError::Harmed`].
     pub fn recover(
         disk: &mut dyn BlockingDisk,
         folder: &DataFolder,
@@ -54,22 +56,38 @@ impl Store {
         limits: Limits,
         now: Moment,
     ) -> Result<(Self, Vec<RecoveredLog>), StorageError> {
-        let home = folder.journal_home(shard);
-        let (histories, end) = replay(disk, &home)?;
-        let mut store =
-            Self::new(folder.root().to_owned(), limits, Journal::new(home.clone(), limits.journal_file_bytes, &end));
-        let mut recovered = Vec::new();
+        let harm = |scope, error: StorageError| Harm {
+            slot: folder.slot,
+            scope: if error.is_loss() { scope } else { Scope::Folder },
+            error,
+        };
+        let whole = |scope, error| match error {
+            StorageError::TooNew { .. } => error,
+            error => StorageError::Harmed(vec![harm(scope, error)]),
+        };
+        let (home, shard_count) = (folder.journal_home(shard), folder.sharding().shard_count);
+        let measured =
+            disk.run(DiskOp::Measure(folder.root.clone())).map_err(|error| whole(Scope::Folder, error.into()));
+        let limits = limits.fit_disk(measured?.space.total_bytes, shard_count);
+        let (histories, end) = replay(disk, &home).map_err(|error| whole(Scope::Journal(shard), error))?;
+        let journal = Journal::new(home.clone(), limits.journal_file_bytes, &end);
+        let steward = Steward::new(&home.folder, shard_count, limits.round_bytes);
+        let mut store = Self::new(folder.slot, folder.root.clone(), limits, journal, steward);
+        let (mut recovered, mut harms) = (Vec::new(), Vec::new());
         for (replica, mut history) in histories {
             if let Some(Held { file: pin, fields: name, .. }) = history.removing {
                 store.journal.pin(replica, pin);
                 store.removals.push(Removal { replica, name, pin, round: store.durable_round() });
-            } else {
-                let checkpoint = history.checkpoint.take().ok_or_else(|| inconsistent(&home, replica))?;
-                let log = store.recover_log(disk, replica, checkpoint, history, now)?;
-                recovered.push(log.ok_or_else(|| inconsistent(&home, replica))?);
+                continue;
+            }
+            let checkpoint = history.checkpoint.take();
+            let log = checkpoint.and_then(|it| store.recover_log(disk, replica, it, history, now).transpose());
+            match log.unwrap_or_else(|| Err(inconsistent(&home, replica))) {
+                Ok(log) => recovered.push(log),
+                Err(error) => harms.push(harm(Scope::Replica(replica), error)),
             }
         }
-        Ok((store, recovered))
+        if harms.is_empty() { Ok((store, recovered)) } else { Err(StorageError::Harmed(harms)) }
     }
 
     /// `None` if the records do not fit together.
@@ -91,10 +109,15 @@ impl Store {
             checkpoint.payload.len() + size_of_val(&segments[..]) + log.aborted.size_bytes() + size_of::<Checkpoint>();
 
         log.compaction = compaction;
-        settle_drafts(disk, &mut log, &folder)?;
+        // A segment that is missing is found when it is read or written, and takes only its own batches.
+        if_found(settle_drafts(disk, &mut log, &folder))?;
         if let Some(last_block) = history.last_block {
             let Some(repair) = repair_last_block(&mut log, &last_block) else { return Ok(None) };
-            disk.run(repair)?;
+            if let (None, DiskOp::Write { file, .. }) = (if_found(disk.run(repair.clone()))?, &repair) {
+                disk.run(DiskOp::Create(file.clone()))?;
+                disk.run(repair.clone())?;
+                folder.ancestors().take(2).try_for_each(|it| disk.run(DiskOp::SyncFolder(it.to_owned())).map(drop))?;
+            }
         }
         let (mut steps, mut previous) = (Vec::with_capacity(history.steps.len()), applied);
         for mut step in history.steps {
@@ -126,6 +149,7 @@ impl Store {
         previous: &mut EntryId,
         now: Moment,
     ) -> Option<RecoveredStep> {
+        let shipped_to = if let Step::Shipment(shipment) = &step.fields { Some(shipment.next_offset) } else { None };
         let (what, time_ms, place) = match step.fields {
             Step::Entry(Entry { id, time_ms, place })
                 if id.index == previous.index.next() && id.term >= previous.term =>
@@ -154,7 +178,8 @@ impl Store {
             recovered.span = Some(self.cache.append_all((replica, segment), batches, &self.limits, now));
             recovered.batches = batches.headers().collect();
         }
-        Some(recovered)
+        // No later checkpoint would take such a shipment for one that it holds.
+        (shipped_to <= Some(log.end_offset())).then_some(recovered)
     }
 }
 
@@ -163,16 +188,13 @@ impl Store {
 fn remove_past_checkpoint(disk: &mut dyn BlockingDisk, log: &Log, folder: &Path) -> Result<(), DiskError> {
     let (checkpointed, replayed) = log.segments.split_at(log.committed_segments().count());
     if let Some(last) = checkpointed.last().filter(|last| last.on_disk.exact && last.end != last.committed) {
-        disk.run(DiskOp::SetLength { file: last.file.clone(), size_bytes: last.committed.position })?;
-        disk.run(DiskOp::Sync(last.file.clone()))?;
+        if_found(disk.run(DiskOp::SetLength { file: last.file.clone(), size_bytes: last.committed.position }))?;
+        if_found(disk.run(DiskOp::Sync(last.file.clone())))?;
     }
     if replayed.is_empty() {
         return Ok(());
     }
-    let names = match disk.run(DiskOp::List(folder.to_owned())) {
-        Err(error) if error.cause.kind() == ErrorKind::NotFound => return Ok(()),
-        listed => listed?.names,
-    };
+    let Some(DiskReply { names, .. }) = if_found(disk.run(DiskOp::List(folder.to_owned())))? else { return Ok(()) };
     for path in replayed.iter().flat_map(|replayed| segment::paths(folder, replayed.base_offset)) {
         if names.binary_search_by(|name| Some(name.as_ref()).cmp(&path.file_name())).is_ok() {
             disk.run(DiskOp::RemoveFile(path))?;
@@ -198,6 +220,6 @@ fn repair_last_block(log: &mut Log, last_block: &Held<Place>) -> Option<DiskOp> 
     })
 }
 
-fn inconsistent(home: &JournalHome, replica: ReplicaId) -> StorageError {
+pub(super) fn inconsistent(home: &JournalHome, replica: ReplicaId) -> StorageError {
     StorageError::damaged(&home.folder, 0, format!("the records of replica {replica} do not fit together"))
 }

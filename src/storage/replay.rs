@@ -55,11 +55,22 @@ pub(super) type Histories = BTreeMap<ReplicaId, History>;
 
 pub(super) fn replay(disk: &mut dyn BlockingDisk, home: &JournalHome) -> Result<(Histories, JournalEnd), StorageError> {
     let mut histories = Histories::new();
-    let end = journal::read(disk, home, |file, Framed { replica, record, payload }| match record {
+    let end = journal::read(disk, home, |file, framed| take(&mut histories, file, framed))?;
+    Ok((histories, end))
+}
+
+/// Of a damaged journal. Any record may be missing from them.
+pub(super) fn replay_remains(disk: &mut dyn BlockingDisk, home: &JournalHome) -> Result<Histories, StorageError> {
+    let mut histories = Histories::new();
+    journal::read_remains(disk, home, |file, framed| take(&mut histories, file, framed))?;
+    Ok(histories)
+}
+
+fn take(histories: &mut Histories, file: FileNumber, Framed { replica, record, payload }: Framed) {
+    match record {
         Record::Removed(_) => drop(histories.remove(&replica)),
         record => histories.entry(replica).or_default().apply(file, record, payload),
-    })?;
-    Ok((histories, end))
+    }
 }
 
 impl History {

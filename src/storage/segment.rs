@@ -94,6 +94,8 @@ pub(super) struct Segment {
     pub file: FileRef,
     pub end: Cursor,
     pub committed: Cursor,
+    /// The scrub has come this far.
+    pub checked: Cursor,
     pub times: Times,
     /// Set if compaction wrote it.
     pub generation: Option<Generation>,
@@ -114,6 +116,7 @@ impl Segment {
             file,
             end: start,
             committed: start,
+            checked: start,
             times: Times::default(),
             generation: None,
             is_sealed: false,

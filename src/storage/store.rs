@@ -1,7 +1,7 @@
-//! A shard's storage as one state machine: it is handed calls, the time and disk results, and emits disk operations.
+//! A shard's storage in one data folder, as one state machine: it is handed calls, the time and disk results, and emits disk operations.
 
 use std::iter;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::aborted::{AbortedReads, Filing};
 use super::appends::log_of;
@@ -17,12 +17,15 @@ use super::journal::{FileNumber, Journal, RoundNumber};
 use super::log::{Log, Logs};
 use super::lookups::{LookupId, Lookups, Read};
 use super::removal::{Removal, Removals};
-use super::{Limits, Marks, Query, Records, StorageError};
+use super::room::Steward;
+use super::scrub::Scrub;
+use super::{Limits, Marks, Query, Records, Slot, StorageError};
 use crate::runtime::clock::Moment;
 use crate::runtime::disk::{BlockingDisk, DiskError, DiskOp, DiskReply};
 use crate::wire::ReplicaId;
 
 pub struct Store {
+    slot: Slot,
     pub(super) root: PathBuf,
     pub(super) limits: Limits,
     pub(super) logs: Logs,
@@ -35,7 +38,14 @@ pub struct Store {
     pub(super) compactor: Compactor,
     pub(super) lookups: Lookups,
     pub(super) aborted_reads: AbortedReads,
+    pub(super) steward: Steward,
+    pub(super) scrub: Scrub,
+    /// Emptied by the shard on every turn.
+    pub(super) newly_damaged: Vec<ReplicaId>,
     pub(super) outbox: Outbox,
+    /// Operations that were handed out, and whose results have not come.
+    pub(super) ops_out: usize,
+    is_abandoned: bool,
     /// What leaders have appended since the last round could start, and will put in the next.
     pub(super) gathered_bytes: usize,
     /// Logs that pin a file before this one have been asked for a checkpoint.
@@ -44,8 +54,14 @@ pub struct Store {
 }
 
 impl Store {
-    pub(super) fn new(root: PathBuf, limits: Limits, journal: Journal) -> Self {
+    pub(super) fn new(slot: Slot, root: PathBuf, limits: Limits, journal: Journal, steward: Steward) -> Self {
         Self {
+            slot,
+            steward,
+            scrub: Scrub::default(),
+            newly_damaged: Vec::new(),
+            ops_out: 0,
+            is_abandoned: false,
             root,
             limits,
             logs: Logs::default(),
@@ -56,7 +72,7 @@ impl Store {
             removals: Removals::default(),
             expiry: Expiry::default(),
             compactor: Compactor::default(),
-            lookups: Lookups::default(),
+            lookups: Lookups::new(slot),
             outbox: Outbox::default(),
             aborted_reads: AbortedReads::default(),
             gathered_bytes: 0,
@@ -109,11 +125,13 @@ impl Store {
     }
 
     pub fn read(&mut self, replica: ReplicaId, query: Query) -> Read {
-        self.lookups.begin(&self.logs, replica, query)
+        let Some(log) = self.logs.get(&replica) else { return Read::Done(Records::default()) };
+        self.lookups.begin(log, replica, query, |segment| self.scrub.note_read(replica, segment, &self.limits))
     }
 
     pub fn poll_lookup(&mut self) -> Option<(LookupId, Result<Records, StorageError>)> {
         let found = self.lookups.poll_finished(&mut self.logs, &self.limits, &mut self.outbox);
+        self.lookups.failed.take().into_iter().for_each(|(replica, segment)| self.suspect(replica, segment));
         found.or_else(|| self.aborted_reads.poll_finished(&mut self.outbox))
     }
 
@@ -145,7 +163,7 @@ impl Store {
 
     /// Whether even a leader's batches must be turned away. It will send them again. Batches that are not committed
     /// may be waiting for those very ones, so a spent cache counts only while the disk is at work on it.
-    pub fn is_full(&self) -> bool {
+    pub(super) fn is_full(&self) -> bool {
         self.journal.pending_bytes() >= 4 * self.limits.round_bytes
             || self.direct.waiting_bytes >= 8 * self.limits.round_bytes
             || (self.is_cache_spent() && !self.flusher.is_idle())
@@ -185,8 +203,18 @@ impl Store {
             let lent_bytes = self.compactor.memory_bytes();
             self.cache.evict(&mut self.logs, &mut self.flusher, &self.limits, lent_bytes, now);
         }
+        let parked_count = self.steward.parked_flush_count();
         let Self { logs, journal, removals, direct, outbox, root, limits, .. } = self;
-        let wanted = self.flusher.advance(&mut Surroundings { logs, journal, removals, direct, outbox, root, limits });
+        let wanted = self.flusher.advance(&mut Surroundings {
+            logs,
+            journal,
+            removals,
+            direct,
+            outbox,
+            root,
+            limits,
+            parked_count,
+        });
         if wanted.is_none() {
             // A flush may have ended that a direct write was waiting for.
             self.advance_direct();
@@ -220,35 +248,51 @@ impl Store {
         self.journal.busy_since().into_iter().chain(self.direct.waiting_since()).min()
     }
 
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
     pub fn limits(&self) -> &Limits {
         &self.limits
     }
 
-    /// Starts the pending round, if it has work and the last has completed.
+    /// Ends a turn. It starts the pending round, if that has work and the last has completed.
     pub fn advance_journal(&mut self, now: Moment) {
         if self.can_start_round() {
             self.gathered_bytes = 0;
         }
         self.journal.advance(now, self.closing, &mut self.outbox);
+        self.advance_room(now);
+        if !self.closing {
+            self.advance_scrub(now);
+        }
     }
 
     /// Makes all that is journaled durable, for a command that has no reactor.
     pub fn settle_journal(&mut self, disk: &mut dyn BlockingDisk) -> Result<(), StorageError> {
-        super::folder::settle(disk, &mut self.journal)
+        super::generation::settle(disk, &mut self.journal)
     }
 
     pub fn poll_op(&mut self) -> Option<(Ticket, DiskOp)> {
-        self.outbox.pop()
+        let (requester, op) = self.outbox.pop()?;
+        self.ops_out += 1;
+        Some((Ticket(requester, self.slot), op))
     }
 
     pub fn poll_timeout(&self) -> Option<Moment> {
-        let background = [self.cache.poll_timeout(), self.expiry.poll_timeout(), self.compactor.poll_timeout()]
-            .into_iter()
-            .flatten();
+        let background = [
+            self.cache.poll_timeout(),
+            self.expiry.poll_timeout(),
+            self.compactor.poll_timeout(),
+            self.steward.poll_timeout(),
+            self.scrub.poll_timeout(),
+        ]
+        .into_iter()
+        .flatten();
         background.filter(|_| !self.closing).chain(self.journal.poll_timeout()).min()
     }
 
-    /// After an error the store must be dropped. A flush that failed may have lost anything that it covered, and
+    /// After an error the store must be abandoned. A flush that failed may have lost anything that it covered, and
     /// trying it again would report success all the same.
     pub fn handle_result(
         &mut self,
@@ -256,20 +300,50 @@ impl Store {
         result: Result<DiskReply, DiskError>,
         now: Moment,
     ) -> Result<(), StorageError> {
-        match ticket.0 {
-            Requester::Flush(replica) => self.flusher.handle_result(replica, &mut self.logs, result)?,
-            Requester::Direct(replica) => self.direct.handle_result(replica, &mut self.logs, result)?,
+        self.ops_out -= 1;
+        if self.is_abandoned && !ticket.0.outlasts_store() {
+            return Ok(());
+        }
+        let Some((requester, result)) = self.park(ticket.0, result) else { return Ok(()) };
+        match requester {
+            Requester::Flush(replica) => {
+                self.flusher.handle_result(replica, &mut self.logs, result)?;
+                self.review_damage(replica);
+            }
+            Requester::Direct(replica) => {
+                self.direct.handle_result(replica, &mut self.logs, result)?;
+                self.review_damage(replica);
+            }
             Requester::Lookup(id) => {
                 self.lookups.handle_result(id, result, &mut self.logs, &self.limits, &mut self.outbox)
             }
-            Requester::Aborted(id) => self.aborted_reads.handle_result(id, result, &self.logs, &self.root),
+            Requester::Aborted(id) => {
+                let read = self.aborted_reads.handle_result(id, result, &mut self.logs, &self.root);
+                read.into_iter().for_each(|replica| self.review_damage(replica));
+            }
             Requester::Compaction(purpose) => self.compactor.handle_result(purpose, result)?,
             Requester::Round => result.map(|_| self.journal.handle_round_written(now))?,
             Requester::SpareFile => result.map(|_| self.journal.handle_spare_step_done())?,
             Requester::Marker => result.map(|_| self.journal.handle_marker_moved())?,
             Requester::Removal => result.map(|_| self.removals.handle_step_done())?,
+            Requester::Room => self.handle_room_result(result),
+            Requester::Scrub => self.handle_scrub_result(result),
         }
         Ok(())
+    }
+
+    /// Forgets every log, and writes nothing more. Look-ups and a pass of compaction end as if their logs were removed;
+    /// no other call may follow.
+    pub fn abandon(&mut self) {
+        self.is_abandoned = true;
+        self.logs.drain().for_each(|(_, log)| log.segments.iter().for_each(|segment| segment.file.retire()));
+        (self.cache, self.direct) = (TailCache::default(), Direct::with_counts(self.direct.bytes));
+        let asked: Vec<_> = iter::from_fn(|| self.outbox.pop()).filter(|(it, _)| it.outlasts_store()).collect();
+        asked.into_iter().for_each(|(requester, op)| self.outbox.push(requester, op));
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.is_abandoned
     }
 
     /// Checkpoints every log and cuts its last segment to its exact length. Nothing may be appended afterwards.
@@ -281,11 +355,15 @@ impl Store {
     }
 
     pub fn is_closed(&self) -> bool {
+        if self.is_abandoned {
+            return self.ops_out == 0;
+        }
         self.closing
             && self.flusher.is_idle()
             && self.direct.is_idle()
             && self.compactor.is_idle()
             && self.removals.is_idle()
+            && self.steward.is_idle()
             && self.journal.is_settled()
     }
 }

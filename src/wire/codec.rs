@@ -29,6 +29,7 @@ const SNAPPY_MAX_RATIO: usize = 22;
 const ZSTD_BLOCK_BYTES: usize = 128 << 10;
 
 const LZ4_INDEPENDENT_BLOCKS: u8 = 0x20;
+const LZ4_END_MARK: [u8; 4] = [0; 4];
 
 thread_local! {
     static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
@@ -120,11 +121,12 @@ fn expand_snappy_block(block: &[u8], limit_bytes: usize, output: &mut Vec<u8>) -
 
 /// The library reads more than Java clients can, and a batch that they cannot read would stop each of them for good.
 /// They read one finished frame of independent blocks.
-fn expand_lz4(mut input: &[u8], limit_bytes: usize, output: &mut Vec<u8>) -> Result<(), ExpandError> {
+fn expand_lz4(input: &[u8], limit_bytes: usize, output: &mut Vec<u8>) -> Result<(), ExpandError> {
     if !matches!(input, [0x04, 0x22, 0x4d, 0x18, flags, ..] if flags & LZ4_INDEPENDENT_BLOCKS != 0) {
         return Err(malformed("it is not a frame of independent blocks"));
     }
-    let mut decoder = FrameDecoder::new(Read::chain(&mut input, PastTheEnd));
+    let mut decoder = FrameDecoder::new(Read::chain(input, PastTheEnd));
+    let mut last_block = input;
     while let block @ [_, ..] = decoder.fill_buf()? {
         let size_bytes = block.len();
         if size_bytes > limit_bytes - output.len() {
@@ -132,8 +134,13 @@ fn expand_lz4(mut input: &[u8], limit_bytes: usize, output: &mut Vec<u8>) -> Res
         }
         output.extend_from_slice(block);
         decoder.consume(size_bytes);
+        last_block = *decoder.get_ref().get_ref().0;
     }
-    if input.is_empty() { Ok(()) } else { Err(malformed("bytes follow the frame")) }
+    // The library stops at a block without output as it does at the end mark.
+    if !output.is_empty() && !last_block.starts_with(&LZ4_END_MARK) {
+        return Err(malformed("a block is empty"));
+    }
+    if decoder.get_ref().get_ref().0.is_empty() { Ok(()) } else { Err(malformed("bytes follow the frame")) }
 }
 
 /// Fails a read past the input, which the lz4 library would take for the end of a frame.
@@ -148,12 +155,15 @@ impl Read for PastTheEnd {
 /// Straight into the spare room, which a reader would have to zero first.
 fn expand_zstd(input: &[u8], limit_bytes: usize, output: &mut Vec<u8>) -> Result<(), ExpandError> {
     let mut context = ZSTD_EXPANDER.take().unwrap_or_default();
-    let mut unread = InBuffer::around(input);
+    let (mut unread, mut is_frame_whole) = (InBuffer::around(input), true);
     loop {
+        if is_frame_whole && !is_zstd_frame(&input[unread.pos()..]) {
+            return Err(malformed("it is not a frame of zstd 0.8 or later"));
+        }
         output.reserve(ZSTD_BLOCK_BYTES);
         let start = output.len();
         let step = context.decompress_stream(&mut OutBuffer::around_pos(output, start), &mut unread);
-        let is_frame_whole = step.map_err(|code| malformed(zstd_safe::get_error_name(code)))? == 0;
+        is_frame_whole = step.map_err(|code| malformed(zstd_safe::get_error_name(code)))? == 0;
         match unread.pos() == input.len() {
             _ if output.len() > limit_bytes => return Err(ExpandError::TooLarge),
             true if is_frame_whole => break,
@@ -165,6 +175,12 @@ fn expand_zstd(input: &[u8], limit_bytes: usize, output: &mut Vec<u8>) -> Result
         ZSTD_EXPANDER.set(Some(context));
     }
     Ok(())
+}
+
+/// A frame of data, or one to be skipped. The library also reads zstd's early formats, each with a decoder of its own,
+/// which not every client has.
+fn is_zstd_frame(bytes: &[u8]) -> bool {
+    matches!(bytes, [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..])
 }
 
 fn malformed(cause: &'static str) -> ExpandError {

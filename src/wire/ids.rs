@@ -75,6 +75,21 @@ number!(
     DirectoryId(u64)
 );
 
+impl DirectoryId {
+    const RENEWAL: u64 = 1 << 48;
+
+    /// The id that the folder takes when it has lost replicas. It creates none that were meant for an earlier id, so a
+    /// lost one never comes back empty.
+    pub fn renewed(self) -> Self {
+        Self(self.0.wrapping_add(Self::RENEWAL))
+    }
+
+    /// What all the ids of one folder share.
+    pub fn folder(self) -> Self {
+        Self(self.0 % Self::RENEWAL)
+    }
+}
+
 impl Add<i64> for Offset {
     type Output = Self;
 

@@ -12,8 +12,8 @@ mod rules;
 
 pub use batch::{
     AbortedRange, BATCH_HEADER_BYTES, BatchBuilder, BatchHeader, BatchRefusal, IntactBatch, Keyed, Marker, MarkerWrite,
-    ProducerStamp, Record, SiftBuffers, Sifted, StoredBatches, ValidBatch, find_newest, find_timestamp, read_records,
-    validate,
+    PartialBatch, ProducerStamp, Record, SiftBuffers, Sifted, StoredBatches, ValidBatch, empty_batch, find_newest,
+    find_timestamp, read_records, validate,
 };
 pub use checksum::{crc32c, crc32c_append};
 pub use error::{ErrorCode, Refusal};

@@ -12,13 +12,13 @@ fn text(text: &str) -> KafkaString {
     text.to_owned().into()
 }
 
-fn find_coordinator(broker: &Broker, group: &str) -> Option<i32> {
+pub fn find_coordinator(broker: &Broker, group: &str) -> Option<i32> {
     let found = broker.try_connect()?.call(&FindCoordinatorRequestData { key: text(group), ..Default::default() });
     (found.error_code == 0).then_some(found.node_id)
 }
 
 /// Commits offset 5 to the topic's first partitions, from outside the group.
-fn commit_request(group: &str, topic: &str, partitions: i32) -> OffsetCommitRequestData {
+pub fn commit_request(group: &str, topic: &str, partitions: i32) -> OffsetCommitRequestData {
     let partition =
         |partition_index| OffsetCommitRequestPartition { partition_index, committed_offset: 5, ..Default::default() };
     let partitions = (0..partitions).map(partition).collect();

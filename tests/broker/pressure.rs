@@ -95,10 +95,10 @@ fn large_frames_that_overfill_their_share_together_all_arrive() {
 }
 
 #[test]
-fn request_with_more_partitions_than_a_cluster_holds_closes_its_connection() {
+fn fetch_with_more_partitions_than_the_shard_has_memory_for_closes_its_connection() {
     let broker = small_broker();
     let mut connection = broker.connect();
-    connection.send(&fetch("quiet", &vec![(0, 0); 200_001]));
+    connection.send(&fetch("quiet", &vec![(0, 0); 16_384]));
     assert!(connection.gets_closed());
-    broker.wait_for_line(&["Fetch", "200000 partitions"]);
+    broker.wait_for_line(&["Fetch", "16384 elements"]);
 }

@@ -1,6 +1,8 @@
 use std::fs;
 use std::net::TcpListener;
 
+use kacrab_protocol::generated::{DescribeConfigsRequestData, DescribeConfigsResource};
+
 use crate::rig::requests::batch;
 use crate::rig::{Broker, Connection, Port, wait_for};
 
@@ -43,6 +45,26 @@ fn container_variables_alone_start_a_broker_whose_listeners_each_advertise_their
     writer.send_keyed("hello", 0, "world");
     let written = writer.flush();
     assert_eq!(broker.read_all("hello"), written);
+}
+
+#[test]
+fn file_as_a_windows_editor_saves_it_starts_the_same_broker() {
+    let mut broker = Broker::running();
+    let describe = |broker: &Broker| {
+        let resource =
+            DescribeConfigsResource { resource_type: 4, resource_name: "1".to_owned().into(), ..Default::default() };
+        let request = DescribeConfigsRequestData { resources: vec![resource], ..Default::default() };
+        broker.connect().call(&request).results.remove(0).configs
+    };
+    let clean = describe(&broker);
+    assert!(clean.len() > 100);
+    broker.stop();
+
+    let (command, path) = (broker.command(&["serve"]), broker.data_folder().with_file_name("server.properties"));
+    let untidy = fs::read_to_string(&path).unwrap().replace('\n', " \t\r\n\r\n  \r\n");
+    fs::write(&path, format!("\u{feff}{untidy} \r\n\r\n")).unwrap();
+    broker.start_with(command);
+    assert_eq!(describe(&broker), clean);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use penstock::cluster::{Image, METADATA_TOPIC, is_internal_topic};
 use penstock::wire::{self, Marker, NodeId, Offset, Record, StoredBatches, TopicId};
 
 use crate::clients::{is_compacted, is_transactional};
-use crate::disk::{Disk, ROOT, is_draft};
+use crate::disk::{Disk, ROOTS, is_draft};
 use crate::history::{History, PartitionId};
 use crate::world::World;
 
@@ -35,7 +35,8 @@ pub fn check_nothing_expired_is_kept(world: &World, id: NodeId) {
     let Some(image) = node.serving().and_then(|life| node.published(life)) else { return };
     for (topic, index) in image.topics().flat_map(|topic| topic.partitions().map(move |(index, _)| (topic, index))) {
         let start = world.history.borrow_mut().log((topic.id, index)).start.known;
-        let names = node.disk.list(&Path::new(ROOT).join(format!("{}-{index}", topic.name)));
+        let folders = ROOTS.map(|root| Path::new(root).join(format!("{}-{index}", topic.name)));
+        let names = folders.map(|folder| node.disk.list(&folder)).concat();
         let second = names.iter().filter_map(|name| name.strip_suffix(".log")).nth(1);
         assert!(second.is_none_or(|base| Offset(base.parse().unwrap()) > start), "{names:?} are kept below {start}");
     }
@@ -87,14 +88,15 @@ fn is_in_history(topic: &str) -> bool {
 /// By the name of their folder.
 fn read_logs(disk: &mut Disk, history: &mut History) -> BTreeMap<String, Stored> {
     let mut logs = BTreeMap::new();
-    for name in disk.list(Path::new(ROOT)) {
+    for (name, folder) in disk.list_roots() {
         let Some((topic, index)) = name.rsplit_once('-') else { continue };
+        assert!(!logs.contains_key(&name), "{name} is in two data folders");
         if is_internal_topic(topic) || is_compacted(topic) {
-            let bytes = summary(&compacted_log(disk, &Path::new(ROOT).join(&name)));
+            let bytes = summary(&compacted_log(disk, &folder));
             logs.insert(name, Stored { bytes, owner: None });
             continue;
         }
-        let segments = segments(disk, &Path::new(ROOT).join(&name));
+        let segments = segments(disk, &folder);
         let bytes = segments.iter().map(|(_, bytes)| &bytes[..]).collect::<Vec<_>>().concat();
         let mut owner = None;
         if !is_in_history(topic) {

@@ -22,7 +22,7 @@ pub fn whole_image(world: &World) -> Result<Arc<Image>, String> {
 pub fn image_of(world: &World, id: NodeId) -> Result<Arc<Image>, String> {
     let life = world.node(id).serving().ok_or_else(|| format!("node {id} does not serve"))?;
     let image = Arc::clone(world.node(id).published(life).expect("it serves"));
-    let is_known = |other| image.broker(other).is_some_and(|known| known.directory == world.node(other).directory);
+    let is_known = |other| image.broker(other).is_some_and(|known| known.directories == world.node(other).directories);
     match world.nodes.ids().find(|other| !is_known(*other) || !image.is_live(*other)) {
         Some(other) => Err(format!("node {id} misses node {other}")),
         None => Ok(image),

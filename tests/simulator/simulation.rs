@@ -1,6 +1,6 @@
 //! One seed's run, and the verbs that scenarios are written in.
 
-use std::cell::RefMut;
+use std::cell::{Cell, RefMut};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +25,8 @@ const MAX_STEPS: usize = 1_000_000;
 const STEPS_PER_INDEX_DAMAGE: u32 = 400;
 /// An idle node's last work is to drop its tails, once they are old and have been written.
 const MAX_TAIL_AGES: usize = 6;
+/// A slow scrub reads eight segments between two pauses.
+const SCRUB_AGES: usize = 200;
 
 pub struct Simulation {
     pub world: Rc<World>,
@@ -56,6 +58,11 @@ impl Simulation {
         let simulation =
             Self::of(layout::cluster_of(roles, fixed, &mut random), Settings::random_in_cluster, false, random);
         Self { tasks: Tasks::default(), ..simulation }
+    }
+
+    /// One node, and no clients.
+    pub fn bare(seed: u64) -> Self {
+        Self { tasks: Tasks::default(), ..Self::new(seed) }
     }
 
     /// As [`Self::new`], with large batches and limits that let them go straight to their segments.
@@ -110,11 +117,18 @@ impl Simulation {
         panic!("{what} goes on for ever");
     }
 
-    /// Runs until one more client has ended.
-    pub fn carry_out<F: Future<Output = ()> + 'static>(&mut self, errand: impl FnOnce(Rc<World>) -> F) {
-        let others = self.tasks.unfinished();
-        self.tasks.spawn(errand(Rc::clone(&self.world)));
+    /// Runs until one more client has ended, and gives the errand's outcome if it was that one.
+    pub fn carry_out<F: Future + 'static>(&mut self, errand: impl FnOnce(Rc<World>) -> F) -> Option<F::Output> {
+        let (others, outcome) = (self.tasks.unfinished(), Rc::new(Cell::new(None)));
+        let (errand, slot) = (errand(Rc::clone(&self.world)), Rc::clone(&outcome));
+        self.tasks.spawn(async move { slot.set(Some(errand.await)) });
         self.run_until("an errand", |simulation| simulation.tasks.unfinished() <= others);
+        outcome.take()
+    }
+
+    /// The same where no other client ends, and a node keeps running.
+    pub fn result_of<T: 'static>(&mut self, errand: impl AsyncFnOnce(&Rc<World>) -> T + 'static) -> T {
+        self.carry_out(async move |world| errand(&world).await).expect("the errand has ended")
     }
 
     /// Returns once every request is answered. The clients start no more until the world's pause is ended.
@@ -202,7 +216,9 @@ impl Simulation {
     /// Holds the clients back until every request is answered and the node has nothing left to do.
     pub fn come_to_rest(&mut self) {
         self.hold_clients();
-        let is_quiet = (0..MAX_TAIL_AGES).any(|_| {
+        let most_ages =
+            MAX_TAIL_AGES + if self.node().settings.limits.scrub_bytes_per_second > 0 { SCRUB_AGES } else { 0 };
+        let is_quiet = (0..most_ages).any(|_| {
             // A pause spares the heartbeats of all that time.
             let age = self.node().settings.limits.tail_age;
             self.node().paused_until = self.now() + age;
@@ -228,8 +244,8 @@ impl Simulation {
             self.node().cut_power();
         }
         if has_served {
-            let history = &mut self.world.history.borrow_mut();
-            audit::check_lone_folder(&mut self.node().disk, history, &deleted, self.world.now().wall_ms);
+            let (history, wall_ms) = (&mut self.world.history.borrow_mut(), self.world.latest_wall_ms());
+            audit::check_lone_folder(&mut self.node().disk, history, &deleted, wall_ms);
         }
         self.tally.count("orderly closes");
     }

@@ -18,8 +18,8 @@ impl Wake for Woken {
 pub struct Tasks(Vec<(Arc<Woken>, BoxedLocal<()>)>);
 
 impl Tasks {
-    pub fn spawn(&mut self, task: impl Future<Output = ()> + 'static) {
-        self.0.push((Arc::new(Woken(true.into())), Box::pin(task)));
+    pub fn spawn(&mut self, task: impl Future + 'static) {
+        self.0.push((Arc::new(Woken(true.into())), Box::pin(async { drop(task.await) })));
     }
 
     pub fn unfinished(&self) -> usize {

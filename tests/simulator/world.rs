@@ -13,6 +13,7 @@ use penstock::wire::NodeId;
 
 use crate::agenda::Agenda;
 use crate::chance::Chance;
+use crate::clock::Clock;
 use crate::history::History;
 use crate::network::Network;
 use crate::node::{Life, Node, Nodes, Output};
@@ -46,6 +47,8 @@ pub struct World {
 
 impl World {
     pub fn new(nodes: Nodes, mut random: Rng, tally: Tally) -> Self {
+        let now = Now { moment: Moment::default(), wall_ms: START_WALL_MS };
+        nodes.ids().for_each(|id| nodes.get(id).clock = Clock::new(now));
         Self {
             nodes,
             network: Network::new(random.fork(), tally.clone()).into(),
@@ -53,7 +56,7 @@ impl World {
             tally,
             is_paused: false.into(),
             is_frozen: false.into(),
-            now: Now { moment: Moment::default(), wall_ms: START_WALL_MS }.into(),
+            now: now.into(),
             sleepers: Agenda::new().into(),
             at_the_door: RefCell::default(),
             connection_count: 0.into(),
@@ -61,8 +64,15 @@ impl World {
         }
     }
 
+    /// The true time, which the clients keep.
     pub fn now(&self) -> Now {
         self.now.get()
+    }
+
+    /// The latest that any node's wall clock has read. Retention may have gone by that.
+    pub fn latest_wall_ms(&self) -> i64 {
+        let now = self.now();
+        self.nodes.ids().map(|id| self.node(id).clock.latest_wall_ms(now)).fold(now.wall_ms, i64::max)
     }
 
     pub fn node(&self, id: NodeId) -> RefMut<'_, Node> {
@@ -150,6 +160,7 @@ impl World {
             Header::Group(GroupMessage { key, say: Say::StartOver { .. }, .. }) => self
                 .tally
                 .count(if *key == ShardKey::METADATA { "full copies of the metadata log" } else { "full copies" }),
+            Header::Group(GroupMessage { say: Say::Refill { .. }, .. }) => self.tally.count("refills ordered"),
             Header::Snapshot { .. } => self.tally.count("snapshots sent"),
             _ => {}
         }

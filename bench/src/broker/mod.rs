@@ -19,9 +19,9 @@ use anyhow::Result;
 pub use fleet::Fleet;
 pub use java_producer::JavaProducer;
 pub use kafka::Kafka;
-use node::Node;
+pub use node::Node;
 pub use penstock::Penstock;
-use process::Process;
+pub use process::Process;
 pub use target::Target;
 
 use crate::host::Cores;

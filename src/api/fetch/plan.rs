@@ -15,6 +15,9 @@ const FIRST_VERSION_WITH_STORAGE_ERRORS: i16 = 6;
 const FIRST_VERSION_WITH_ZSTD: i16 = 10;
 const FIRST_VERSION_WITH_FOLLOWERS: i16 = 11;
 
+/// How long a Fetch waits for other responses to leave, before it is answered without batches.
+const ROOM_PATIENCE: Duration = Duration::from_secs(1);
+
 pub(super) struct Plan<'a> {
     pub broker: &'a Broker,
     pub version: i16,
@@ -37,7 +40,7 @@ impl Plan<'_> {
     pub async fn read_or_wait(&self, min_bytes: usize, max_wait: Duration) -> Vec<Outcome> {
         if min_bytes > 0 && !max_wait.is_zero() && !self.positions.is_empty() {
             let watching = Watching(Watch::new(min_bytes));
-            let outcomes = self.read(Some(Arc::clone(&watching.0))).await;
+            let outcomes = self.read(self.room_bytes(), Some(Arc::clone(&watching.0))).await;
             let found_bytes: usize = outcomes.iter().flatten().map(|fetched| fetched.records.size_bytes()).sum();
             if outcomes.iter().any(Result::is_err) || (watching.0.is_finished() && found_bytes >= min_bytes) {
                 return outcomes;
@@ -45,13 +48,34 @@ impl Plan<'_> {
             drop(outcomes);
             executor::timeout(max_wait, watching.0.wait()).await;
         }
-        self.read(None).await
+        self.read(self.room_bytes(), None).await
     }
 
-    async fn read(&self, watch: Option<Arc<Watch>>) -> Vec<Outcome> {
+    /// Other fetches may have taken the room while this one was being read.
+    pub fn has_room_for(&self, outcomes: &[Outcome]) -> bool {
+        let memory_bytes: usize = outcomes.iter().flatten().map(|fetched| fetched.records.memory_bytes()).sum();
+        memory_bytes <= self.broker.budgets.batches_room_bytes()
+    }
+
+    /// Reads one batch in place of too many, and gives it only if the budget is not spent.
+    pub async fn shrink(&self, too_large: Vec<Outcome>) -> Vec<Outcome> {
+        drop(too_large);
+        let budget = &self.broker.budgets.batches;
+        executor::timeout(ROOM_PATIENCE, budget.overdraw(0)).await;
+        let mut outcomes = self.read(0, None).await;
+        if budget.spare_bytes() == 0 {
+            budget.note_missed();
+            outcomes.iter_mut().flatten().for_each(|fetched| fetched.records = Records::default());
+        }
+        outcomes
+    }
+
+    fn room_bytes(&self) -> usize {
+        self.max_bytes.min(self.broker.budgets.batches_room_bytes())
+    }
+
+    async fn read(&self, max_bytes: usize, watch: Option<Arc<Watch>>) -> Vec<Outcome> {
         let (wants, mut outcomes) = self.route();
-        // When clients do not read their responses, later ones shrink to a batch each.
-        let max_bytes = self.max_bytes.min(self.broker.responses.spare_bytes());
         let (follower_will_do, read_committed) = (self.version >= FIRST_VERSION_WITH_FOLLOWERS, self.read_committed);
         let sending = wants.send(self.broker, move |shard, wants, reply, now| {
             shard.fetch(Fetch { wants, max_bytes, follower_will_do, read_committed, watch }, reply, now)

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use smallvec::SmallVec;
+use bytes::{Bytes, BytesMut};
+use smallvec::{SmallVec, smallvec};
 
 use super::sessions::SessionTurn;
 use super::{Outcome, PartitionKey};
 use crate::api::frame::ResponseHeader;
 use crate::api::routing::{TopicKey, leader_hint};
 use crate::api::{Broker, Part, Response};
+use crate::runtime::budget::Claim;
+use crate::runtime::pool::PIECE_BYTES;
 use crate::wire::{ErrorCode, FetchEncoder, FetchedPartition, NodeId};
 
 pub(super) struct Builder {
@@ -20,13 +23,16 @@ pub(super) struct Builder {
 }
 
 impl Builder {
+    /// `claim` is cut to what the response needs beside its batches.
     pub fn build(
         &self,
         broker: &Broker,
         error: ErrorCode,
         session: Option<SessionTurn>,
-        answers: Vec<(PartitionKey, Outcome)>,
+        mut answers: Vec<(PartitionKey, Outcome)>,
+        mut claim: Claim,
     ) -> Response {
+        let slack = pay_for_slack(broker, &mut answers);
         let topics = || answers.chunk_by(|((first, _), _), ((second, _), _)| first == second);
         let mut encoder =
             FetchEncoder::new(self.version, error, session.map_or(0, |session| session.id), topics().count());
@@ -44,6 +50,7 @@ impl Builder {
         }
         let mut fields = encoder.finish();
         let mut parts = SmallVec::with_capacity(2 + 3 * answers.len());
+        claim.resize(fields.len() + parts.capacity() * size_of::<Part>());
         parts.push(Part::Memory(self.header.encode(fields.len() + records_bytes, 16).freeze()));
         let (mut laid_bytes, mut memory_bytes) = (0, 0);
         for ((_, outcome), gap) in answers.into_iter().zip(gaps) {
@@ -58,7 +65,11 @@ impl Builder {
         }
         parts.push(Part::Memory(fields));
         broker.metrics.fetched_bytes.inc_by(records_bytes as u64);
-        Response { parts, claim: Some(broker.responses.charge(memory_bytes)) }
+        Response {
+            parts,
+            claims: smallvec![claim, slack, broker.budgets.batches.charge(memory_bytes)],
+            is_unpaid: false,
+        }
     }
 
     fn describe(&self, broker: &Broker, key: &PartitionKey, outcome: &Outcome) -> FetchedPartition {
@@ -81,4 +92,23 @@ impl Builder {
             records_bytes: fetched.map_or(0, |fetched| fetched.records.size_bytes()),
         }
     }
+}
+
+/// A few bytes of the cache keep their whole chunk alive. With no room for the rest of the chunks, they are copied.
+fn pay_for_slack(broker: &Broker, answers: &mut [(PartitionKey, Outcome)]) -> Claim {
+    let (count, size_bytes) = slivers(answers).fold((0, 0), |(count, sum), bytes| (count + 1, sum + bytes.len()));
+    let budget = &broker.budgets.slack;
+    budget.try_reserve(count * PIECE_BYTES - size_bytes, 0).unwrap_or_else(|| {
+        let mut copies = BytesMut::with_capacity(size_bytes);
+        for bytes in slivers(answers) {
+            copies.extend_from_slice(bytes);
+            *bytes = copies.split().freeze();
+        }
+        budget.charge(0)
+    })
+}
+
+fn slivers(answers: &mut [(PartitionKey, Outcome)]) -> impl Iterator<Item = &mut Bytes> {
+    let found = answers.iter_mut().flat_map(|(_, outcome)| outcome);
+    found.flat_map(|fetched| &mut fetched.records.memory).filter(|bytes| bytes.len() < PIECE_BYTES)
 }

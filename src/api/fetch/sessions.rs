@@ -9,6 +9,7 @@ use std::time::Duration;
 use kacrab_protocol::generated::FetchRequestData;
 
 use super::{Outcome, PartitionKey, Position, size};
+use crate::api::mentions::may_exist;
 use crate::api::routing::TopicKey;
 use crate::runtime::clock::Moment;
 use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex};
@@ -71,12 +72,16 @@ impl Sessions {
         now: Moment,
     ) -> Result<(Option<SessionTurn>, Positions), ErrorCode> {
         let named = named_positions(request, by_id);
+        let fits = by_id || request.topics.iter().all(|topic| may_exist(topic.topic.as_str()));
         if !matches!(request.session_epoch, OPENING_EPOCH | CLOSING_EPOCH) {
+            if !fits {
+                self.take(request.session_id);
+            }
             let positions = self.continue_session(request, by_id, named, now)?;
             return Ok((Some(SessionTurn { id: request.session_id, is_incremental: true }), positions));
         }
         self.take(request.session_id);
-        let id = (request.session_epoch == OPENING_EPOCH).then(|| self.open(&named, by_id, now)).flatten();
+        let id = (fits && request.session_epoch == OPENING_EPOCH).then(|| self.open(&named, by_id, now)).flatten();
         Ok((id.map(|id| SessionTurn { id, is_incremental: false }), named))
     }
 

@@ -1,15 +1,20 @@
 //! The first stage of Produce: batches are validated, checked with their transaction's coordinator, and queued.
 
+use std::time::Duration;
+
+use async_lock::MutexGuard;
 use bytes::Bytes;
 use kacrab_protocol::generated::produce_response::{PartitionProduceResponse, TopicProduceResponse};
 use kacrab_protocol::generated::{ProduceRequestData, ProduceResponseData, TopicProduceData};
 
 use super::{PendingProduce, Place, refuse};
+use crate::api::bounds::{ELEMENT_BYTES, TEXT_BYTES_PER_ELEMENT};
 use crate::api::routing::{Scatter, TopicKey, route};
 use crate::api::transaction_check::{self, Transaction};
 use crate::api::{Client, Hangup, Request};
 use crate::cluster::{Image, Topic};
 use crate::partition::Pass;
+use crate::runtime::budget::Claim;
 use crate::runtime::clock::Now;
 use crate::runtime::executor;
 use crate::runtime::mesh::ShardId;
@@ -19,6 +24,11 @@ use crate::wire::{self, BatchHeader, BatchRefusal, ErrorCode, PartitionIndex, Pr
 const FIRST_VERSION_WITH_ABORTABLE: i16 = 11;
 const FIRST_VERSION_THAT_ADDS: i16 = 12;
 const FIRST_VERSION_BY_ID: i16 = 13;
+
+/// Kafka answers from memory, so even a timeout of 0 succeeds there. A flush needs some time.
+const LEAST_TIMEOUT: Duration = Duration::from_secs(1);
+/// Once a response has named this many faulty records, it names one for each batch.
+const MAX_RECORD_ERRORS: usize = 1000;
 
 /// A transactional batch that waits for its check.
 struct Unchecked<'a> {
@@ -38,6 +48,9 @@ struct Intake<'a> {
     now: Now,
     /// How much recompression may still add, so that a request cannot grow without bound.
     growth_room_bytes: usize,
+    /// Taken at the first topic that has a codec of its own.
+    growing: Option<(MutexGuard<'a, ()>, Claim)>,
+    record_errors: usize,
     appends: Scatter<Place, Append>,
     transactional_id: Option<&'a str>,
     /// That of the first transactional batch.
@@ -45,10 +58,11 @@ struct Intake<'a> {
     unchecked: Vec<Unchecked<'a>>,
 }
 
-pub async fn start(client: &Client, mut request: Request) -> Result<PendingProduce, Hangup> {
+pub async fn start(client: &Client, mut request: Request, mut claim: Claim) -> Result<PendingProduce, Hangup> {
     let (broker, version) = (&client.broker, request.version);
-    let ProduceRequestData { transactional_id, acks, topic_data, .. } =
+    let ProduceRequestData { transactional_id, acks, timeout_ms, topic_data, .. } =
         ProduceRequestData::read(&mut request.body, version)?;
+    claim.grow(topic_data.iter().map(count_elements).sum::<usize>() * ELEMENT_BYTES);
     let (image, growth_room_bytes) = (broker.shard.published.image(), broker.config.request_max_bytes);
     let mut intake = Intake {
         client,
@@ -57,6 +71,8 @@ pub async fn start(client: &Client, mut request: Request) -> Result<PendingProdu
         acks,
         now: Now::read(),
         growth_room_bytes,
+        growing: None,
+        record_errors: 0,
         appends: Scatter::new(),
         transactional_id: transactional_id.as_ref().map(|id| id.as_str()),
         transaction: None,
@@ -68,6 +84,8 @@ pub async fn start(client: &Client, mut request: Request) -> Result<PendingProdu
         responses.push(intake.take_topic(topics.len() as u32, &key, data).await);
         topics.push(key);
     }
+    let growth = intake.growing.take().map(|(_turn, claim)| claim);
+    claim.grow(intake.record_errors * ELEMENT_BYTES);
     if let Some(transaction) = intake.transaction {
         // Boxed, or every connection would carry room for it.
         Box::pin(intake.check(transaction, &topics, &mut responses)).await;
@@ -78,19 +96,33 @@ pub async fn start(client: &Client, mut request: Request) -> Result<PendingProdu
     });
     let outcomes = sending.await;
     let response = ProduceResponseData { responses, ..ProduceResponseData::default() };
+    let timeout = Duration::from_millis(timeout_ms.max(0) as u64).max(LEAST_TIMEOUT);
+    let deadline = (acks != 0).then_some(intake.now.moment + timeout);
     Ok(PendingProduce {
         header: request.response_header(),
         version,
-        wants_response: acks != 0,
+        deadline,
         response,
         topics,
         outcomes,
+        claim,
+        growth,
     })
+}
+
+fn count_elements(topic: &TopicProduceData) -> usize {
+    let partitions = topic.partition_data.iter().map(|partition| 1 + partition._unknown_tagged_fields.len());
+    1 + topic.name.len() / TEXT_BYTES_PER_ELEMENT + topic._unknown_tagged_fields.len() + partitions.sum::<usize>()
 }
 
 impl<'a> Intake<'a> {
     async fn take_topic(&mut self, number: u32, key: &TopicKey, data: TopicProduceData) -> TopicProduceResponse {
         let (topic, count) = (key.find(self.image), data.partition_data.len());
+        if topic.is_ok_and(|topic| topic.config.batch_rules.codec.is_some()) && self.growing.is_none() {
+            // One at a time, or requests that had each grown a little could wait for each other.
+            let budgets = &self.client.broker.budgets;
+            self.growing = Some((budgets.growing.lock().await, budgets.growth.overdraw(0).await));
+        }
         let mut partition_responses = Vec::with_capacity(count);
         for data in data.partition_data {
             let (partition, records) = (PartitionIndex(data.index), data.records.unwrap_or_default());
@@ -147,18 +179,22 @@ impl<'a> Intake<'a> {
         if let Some(stamp) = header.producer.filter(|_| header.is_transactional()) {
             self.join_transaction(stamp)?;
         }
-        self.growth_room_bytes =
-            self.growth_room_bytes.checked_sub(header.size_bytes.saturating_sub(sent_bytes)).ok_or_else(|| {
-                explained(
-                    ErrorCode::MessageTooLarge,
-                    "in the topic's codec, the request's batches exceed socket.request.max.bytes",
-                )
-            })?;
+        let growth_bytes = header.size_bytes.saturating_sub(sent_bytes);
+        self.growth_room_bytes = self.growth_room_bytes.checked_sub(growth_bytes).ok_or_else(|| {
+            explained(
+                ErrorCode::MessageTooLarge,
+                "in the topic's codec, the request's batches exceed socket.request.max.bytes",
+            )
+        })?;
+        if let Some((_, claim)) = &mut self.growing {
+            // The frame keeps the batch as it was sent.
+            claim.grow(if header.size_bytes == sent_bytes { 0 } else { header.size_bytes });
+        }
         broker.metrics.produced_records.inc_by(header.last_offset_delta as u64 + 1);
         broker.metrics.produced_bytes.inc_by(header.size_bytes as u64);
-        let after_refusal = header.producer.and_then(|stamp| {
-            self.client.refusals.borrow_mut().ahead_of(|| (partition, key.clone()), stamp, self.now.moment)
-        });
+        let after_refusal = header
+            .producer
+            .and_then(|stamp| self.client.refused.borrow_mut().ahead_of(key, partition, stamp, self.now.moment));
         Ok((shard, Append { replica, batch, after_refusal, pass: Pass::default() }))
     }
 
@@ -199,16 +235,19 @@ impl<'a> Intake<'a> {
     }
 
     fn refuse(
-        &self,
+        &mut self,
         key: &TopicKey,
         producer: Option<ProducerStamp>,
         response: &mut PartitionProduceResponse,
-        refused: BatchRefusal,
+        mut refused: BatchRefusal,
     ) {
         if let Some(stamp) = producer {
-            let stream = (PartitionIndex(response.index), key.clone());
-            self.client.refusals.borrow_mut().note(stream, stamp, refused.refusal.code, self.now.moment);
+            let (partition, code) = (PartitionIndex(response.index), refused.refusal.code);
+            self.client.refused.borrow_mut().note(key, partition, stamp, code, self.now.moment);
         }
+        refused.record_errors.truncate(MAX_RECORD_ERRORS.saturating_sub(self.record_errors).max(1));
+        refused.record_errors.shrink_to_fit();
+        self.record_errors += refused.record_errors.len();
         refuse(response, refused);
     }
 }

@@ -1,17 +1,21 @@
 //! Produce, in two stages: validated and queued in order, then answered once committed.
 
 mod intake;
+mod refused;
 
 use std::ops::RangeInclusive;
 
 pub(super) use intake::start;
+use kacrab_protocol::KafkaString;
 use kacrab_protocol::generated::ProduceResponseData;
 use kacrab_protocol::generated::produce_response::{BatchIndexAndErrorMessage, NodeEndpoint, PartitionProduceResponse};
+pub(super) use refused::Refused;
 
 use super::frame::ResponseHeader;
 use super::routing::{Gather, TopicKey, leader_hint};
 use super::{Client, Hangup, Response};
-use crate::runtime::clock::Now;
+use crate::runtime::budget::Claim;
+use crate::runtime::clock::{Moment, Now};
 use crate::shard::Stored;
 use crate::wire::{BatchRefusal, ErrorCode, PartitionIndex, ProducerStamp, Refusal};
 
@@ -29,10 +33,14 @@ struct Place {
 pub struct PendingProduce {
     header: ResponseHeader,
     version: i16,
-    wants_response: bool,
+    /// `None` with acks=0, which gets no response.
+    deadline: Option<Moment>,
     response: ProduceResponseData,
     topics: Vec<TopicKey>,
     outcomes: Gather<Place, Result<Stored, Refusal>>,
+    /// For the request, whose batches the shards hold until they have answered.
+    claim: Claim,
+    growth: Option<Claim>,
 }
 
 impl PendingProduce {
@@ -52,8 +60,8 @@ impl PendingProduce {
                     let is_ours =
                         matches!(refusal.code, ErrorCode::RequestTimedOut | ErrorCode::UnknownTopicOrPartition);
                     if let Some(stamp) = place.producer.filter(|_| is_ours) {
-                        let stream = (PartitionIndex(response.index), self.topics[place.topic as usize].clone());
-                        client.refusals.borrow_mut().note(stream, stamp, refusal.code, Now::read().moment);
+                        let (topic, partition) = (&self.topics[place.topic as usize], PartitionIndex(response.index));
+                        client.refused.borrow_mut().note(topic, partition, stamp, refusal.code, Now::read().moment);
                     }
                     refuse(response, BatchRefusal { refusal, record_errors: Vec::new() });
                 }
@@ -61,6 +69,25 @@ impl PendingProduce {
         };
         self.outcomes.collect(take).await;
         self.name_leaders(client);
+    }
+
+    /// When the request's own timeout ends.
+    pub fn deadline(&self) -> Option<Moment> {
+        self.deadline
+    }
+
+    /// The response for a request whose deadline has passed. Its batches may yet be stored, so [`Self::wait`] must still
+    /// run to its end.
+    pub fn time_out(&mut self, client: &Client) -> Result<Response, Hangup> {
+        const MESSAGE: &str = "the batch was not committed within the request's timeout, and may yet be";
+        let partitions = self.response.responses.iter_mut().flat_map(|topic| &mut topic.partition_responses);
+        for partition in partitions.filter(|partition| partition.error_code == ErrorCode::RequestTimedOut.code()) {
+            partition.error_message.get_or_insert(KafkaString::from_static(MESSAGE));
+        }
+        self.name_leaders(client);
+        let mut response = self.header.respond(|frame| self.response.write(frame, self.version))?;
+        response.claims.push(self.claim.another(response.memory_bytes()));
+        Ok(response)
     }
 
     /// So that a client can go straight to a new leader.
@@ -96,8 +123,11 @@ impl PendingProduce {
 
     /// After [`Self::wait`]. With acks=0 there is none, and a closed connection is all that can report a refusal.
     pub fn into_response(self) -> Result<Option<Response>, Hangup> {
-        if self.wants_response {
-            return self.header.respond(|frame| self.response.write(frame, self.version)).map(Some);
+        drop(self.growth);
+        if self.deadline.is_some() {
+            let mut response = self.header.respond(|frame| self.response.write(frame, self.version))?;
+            response.claims.push(self.claim);
+            return Ok(Some(response));
         }
         let mut partitions = self.response.responses.iter().flat_map(|topic| &topic.partition_responses);
         if partitions.any(|partition| partition.error_code != ErrorCode::None.code()) {

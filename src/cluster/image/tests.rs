@@ -37,7 +37,14 @@ fn image_of(records: &[MetadataRecord]) -> Image {
 }
 
 fn led(epoch: i32, isr: &[NodeId]) -> Leadership {
-    Leadership { survivor: None, leader: Some(NODE), epoch: LeaderEpoch(epoch), isr: isr.into(), settled_epoch: None }
+    Leadership {
+        replica: ReplicaId(1),
+        survivor: None,
+        leader: Some(NODE),
+        epoch: LeaderEpoch(epoch),
+        isr: isr.into(),
+        settled_epoch: None,
+    }
 }
 
 #[test]
@@ -50,12 +57,15 @@ fn replicas_are_found_across_growths_and_nowhere_else() {
     let image = image_of(&[created(ID, "a", 2), grown(2..3), grown(3..6)]);
     let topic = image.topic("a").unwrap();
     for index in 0..6 {
-        assert_eq!(topic.data_replica_in(PartitionIndex(index), DIRECTORY), Some(ReplicaId(2000 + index as u64)));
+        assert_eq!(
+            topic.assignment(PartitionIndex(index)).unwrap().data_replica_on(NODE, |_| true).map(|it| it.id),
+            Some(ReplicaId(2000 + index as u64))
+        );
     }
     for index in [i32::MIN, -1, 6, i32::MAX] {
         assert!(topic.assignment(PartitionIndex(index)).is_none());
     }
-    assert_eq!(topic.data_replica_in(PartitionIndex(0), DirectoryId(6)), None);
+    assert_eq!(topic.assignment(PartitionIndex(0)).unwrap().data_replica_on(NodeId(99), |_| true), None);
     assert_eq!((topic.partition_count(), image.partition_count()), (6, 6));
 }
 

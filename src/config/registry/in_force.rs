@@ -36,14 +36,15 @@ const NODE: &[Key] = &[
     string("listener.security.protocol.map")
         .or("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT")
         .help("`NAME:PROTOCOL` for each listener. Those in use must be PLAINTEXT."),
-    list("log.dirs").help("The data folder; one only. It comes before `log.dir`."),
-    list("log.dir").or("./penstock-data").help("The data folder, when `log.dirs` is not set."),
+    list("log.dirs").help("The data folders, none inside another. It comes before `log.dir`."),
+    list("log.dir").or("./penstock-data").help("The data folders, when `log.dirs` is not set."),
 ];
 
 const PENSTOCK: &[Key] = &[
     int("penstock.shards").between(1, 1024).help("How many shards run, each on a thread of its own. Unset, one for each core that the process may use."),
     boolean("penstock.pin.cores").or("true").help("Pins each shard to a core. Turn it off on a host that runs several brokers."),
-    long("penstock.memory").only(Size { min_mebibytes: 64 }).help("A ceiling on memory, taken as needed. Unset, 2 GiB a shard, or half of what the host or cgroup has if that is less."),
+    long("penstock.memory").only(Size { min_mebibytes: 64 }).help("Memory for caches and requests, taken as needed; `limits.md` has the overhead. Unset, 2 GiB a shard, or half of what the host or cgroup has if that is less."),
+    long("penstock.scrub.bytes.per.second").or("8388608").only(Size { min_mebibytes: 0 }).help("How fast each shard reads its segments to check them. 0 turns the scrub off."),
     string("penstock.http.listener").or("127.0.0.1:9644").help("`host:port` for health and metrics. Empty turns it off."),
 ];
 
@@ -58,6 +59,20 @@ const REQUESTS: &[Key] = &[
         .or("600000")
         .help("Closes a connection that has been idle this long. 0 or less never does."),
     int("max.connections").or("2147483647").min(0).dynamic().help("The most client connections open at once."),
+    int("max.connections.per.ip")
+        .or("2147483647")
+        .min(0)
+        .dynamic()
+        .help("The most client connections from one address. A further one is closed."),
+    string("max.connections.per.ip.overrides")
+        .or("")
+        .dynamic()
+        .help("`host:count` for each address or host name that has a limit of its own."),
+    int("max.connection.creation.rate")
+        .or("2147483647")
+        .min(0)
+        .dynamic()
+        .help("New client connections a second. Further ones wait their turn."),
     int("socket.send.buffer.bytes")
         .or("-1")
         .min(-1)
@@ -93,6 +108,7 @@ const REPLICATION: &[Key] = &[
     string("replica.selector.class").one_of(SELECTORS).help("`RackAwareReplicaSelector` sends a consumer to a replica in its `client.rack`. Otherwise the leader serves it."),
     long("leader.replication.throttled.rate").min(0).dynamic().hidden().help("Bytes a second that this broker's throttled leaders send to replicas that are catching up."),
     long("follower.replication.throttled.rate").min(0).dynamic().hidden().help("Bytes a second that this broker's throttled replicas are sent while they catch up."),
+    long("replica.alter.log.dirs.io.max.bytes.per.second").min(0).dynamic().hidden().help("Bytes a second at which this broker moves replicas between its data folders."),
 ];
 
 const TOPICS: &[Key] = &[

@@ -114,7 +114,6 @@ const FETCHERS_AND_CONTROLLER: &[Key] = &[
     int("controller.socket.timeout.ms").or("30000"),
     int("initial.broker.registration.timeout.ms").or("60000"),
     int("num.replica.fetchers").or("1").min(1).dynamic(),
-    long("replica.alter.log.dirs.io.max.bytes.per.second").min(0).dynamic().hidden(),
     int("replica.fetch.backoff.ms").or("1000").min(0),
     int("replica.fetch.max.bytes").or("1048576").min(0),
     int("replica.fetch.min.bytes").or("1"),

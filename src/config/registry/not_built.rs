@@ -1,6 +1,6 @@
 //! Broker keys that are checked and stored for a feature that is not built.
 
-use super::{Table, UNCLEAN_ELECTION, boolean, int, list, short, string};
+use super::{Table, UNCLEAN_ELECTION, boolean, int, list, short};
 use crate::config::key::{Class, Key};
 
 pub const TABLES: &[Table] = &[
@@ -68,9 +68,6 @@ const STREAMS_GROUP_KEYS: &[Key] = &[
 const QUOTA_KEYS: &[Key] = &[
     int("controller.quota.window.num").or("11").min(1),
     int("controller.quota.window.size.seconds").or("1").min(1),
-    int("max.connection.creation.rate").or("2147483647").min(0).dynamic(),
-    int("max.connections.per.ip").or("2147483647").min(0).dynamic(),
-    string("max.connections.per.ip.overrides").or("").dynamic(),
     int("quota.window.num").or("11").min(1),
     int("quota.window.size.seconds").or("1").min(1),
 ];

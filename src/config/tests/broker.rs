@@ -1,3 +1,4 @@
+use std::path::Path;
 use std::time::Duration;
 
 use super::*;
@@ -9,7 +10,7 @@ fn no_arguments_give_one_node_on_localhost() {
     let address = Endpoint { host: "localhost".into(), port: 9092 };
     let listener =
         Listener { name: "PLAINTEXT".into(), bind: address.clone(), advertised: address, is_controller: false };
-    assert_eq!((config.node_id, config.log_dir.to_str()), (NodeId(1), Some("./penstock-data")));
+    assert_eq!((config.node_id, config.log_dirs[0].to_str()), (NodeId(1), Some("./penstock-data")));
     assert_eq!(config.listeners, [listener]);
     assert_eq!(config.http_listener.unwrap().to_string(), "127.0.0.1:9644");
     assert_eq!((config.shards, config.memory_bytes, config.pin_cores), (None, None, true));
@@ -65,11 +66,10 @@ fn broker_id_is_another_name_for_node_id() {
 
 #[test]
 fn there_is_one_data_folder_and_log_dirs_comes_first() {
-    assert_eq!(with_flags(&["log.dir=/a"]).config.log_dir.to_str(), Some("/a"));
+    assert_eq!(with_flags(&["log.dir=/a"]).config.log_dirs, [Path::new("/a")]);
     let both = with_flags(&["log.dirs=/b", "log.dir=/a"]);
-    assert_eq!(both.config.log_dir.to_str(), Some("/b"));
+    assert_eq!(both.config.log_dirs, [Path::new("/b")]);
     assert_warns(&both, &["log.dir=\"/a\"", "not used"]);
-    assert_stops("", &["log.dirs=/a,/b"], &["log.dirs", "several", "name one"]);
     assert_stops("", &["log.dirs="], &["log.dirs", "name a folder"]);
 }
 
@@ -154,4 +154,31 @@ fn replication_keys_reach_their_fields() {
     assert_eq!(["RackAwareReplicaSelector", "LeaderSelector"].map(selects_by_rack), [true, false]);
     assert_eq!(BrokerConfig::default().leader_rebalance_interval, Some(Duration::from_secs(300)));
     assert_eq!(with_flags(&["auto.leader.rebalance.enable=false"]).config.leader_rebalance_interval, None);
+}
+
+#[test]
+fn data_folders_keep_their_order_and_may_not_overlap() {
+    assert_eq!(with_flags(&["log.dirs=/b, /a,/ab,/b"]).config.log_dirs, ["/b", "/a", "/ab"].map(Path::new));
+    for overlapping in ["/a,/a/", "/a/b,/a", "/a,/c,/a/./b", "data,./data"] {
+        assert_stops("", &[&format!("log.dirs={overlapping}")], &["log.dirs", "name separate folders"]);
+    }
+}
+
+#[test]
+fn scrub_takes_a_size_or_zero() {
+    let rate = |flags| with_flags(flags).config.scrub_bytes_per_second;
+    assert_eq!(rate(&[]), 8 << 20);
+    assert_eq!(rate(&["penstock.scrub.bytes.per.second=64k"]), 64 << 10);
+    assert_eq!(rate(&["penstock.scrub.bytes.per.second=0"]), 0);
+}
+
+#[test]
+fn limits_for_hosts_are_read_as_kafka_writes_them_and_must_let_somebody_in() {
+    let flags = ["max.connections.per.ip=0", "max.connections.per.ip.overrides=app-1:100, 192.0.2.1 : 0,::1:7,[::2]:8"];
+    let expected = [("192.0.2.1", 0), ("::1", 7), ("::2", 8), ("app-1", 100)].map(|(host, count)| (host.into(), count));
+    assert_eq!(with_flags(&flags).config.connections.max_per_host, expected.into());
+    assert_stops("", &flags[..1], &["max.connections.per.ip", "no client"]);
+    for bad in ["app", "app:", ":1", "app:-1", "a b:1", "a:1,,b:1"] {
+        assert_stops("", &[&format!("max.connections.per.ip.overrides={bad}")], &["overrides", "host:count"]);
+    }
 }

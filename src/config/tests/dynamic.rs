@@ -52,14 +52,14 @@ fn broker_takes_the_keys_that_can_change_and_refuses_the_others_by_name() {
     for name in [LEADER_RATE, "log.retention.ms", "max.connections", "log.cleaner.backoff.ms", "num.io.threads"] {
         assert_eq!(set(name, " +5").unwrap(), overrides(&[(name, "5")]));
     }
-    assert!(set("max.connections.per.ip", "2147483647").is_ok());
+    assert!(set("cordoned.log.dirs", "").is_ok());
     for (name, value, cause) in [
         ("listeners", "PLAINTEXT://:1", "restart"),
         ("log.retention.hours", "5", "restart"),
         ("retention.ms", "5", "did you mean log.retention.ms?"),
         (LEADER_RATE, "-1", "at least 0"),
         ("max.connections", "0", "1 or more"),
-        ("max.connections.per.ip", "5", "quotas"),
+        ("cordoned.log.dirs", "/a", "cordoning"),
         ("unclean.leader.election.enable", "true", "majority"),
         ("metric.reporters", "com.example.Reporter", "plug-in"),
         ("listener.name.plaintext.ssl.key.password", "hunter2", "PLAINTEXT"),

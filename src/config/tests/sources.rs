@@ -31,6 +31,24 @@ fn untidy_file_gives_what_a_clean_one_gives() {
 }
 
 #[test]
+fn every_mix_of_line_ends_byte_order_mark_blank_lines_and_trailing_spaces_gives_the_same() {
+    let clean = format!("{ONE_NODE}log.dirs=/a,/b\npenstock.memory=1G\nauto.create.topics.enable=false");
+    let expected = load_all(&clean, &[], &[]).unwrap();
+    assert_eq!((expected.config.memory_bytes, expected.config.auto_create_topics), (Some(1 << 30), false));
+    for end in ["\n", "\r\n", "\r"] {
+        for (mark, spaces) in ["", "\u{feff}"].into_iter().flat_map(|mark| ["", " ", " \t "].map(|it| (mark, it))) {
+            for (first, blank_lines) in ["", "# A note.\n", "\n"].into_iter().flat_map(|it| [(it, 0), (it, 2)]) {
+                let between = format!("{spaces}{end}").repeat(1 + blank_lines);
+                let file = format!("{mark}{first}{clean}").replace('\n', &between) + spaces;
+                let Loaded { config, notices } = load_all(&file, &[], &[]).unwrap();
+                let config = BrokerConfig { values: expected.config.values.clone(), ..config };
+                assert_eq!((&config, &notices), (&expected.config, &expected.notices), "{file:?}");
+            }
+        }
+    }
+}
+
+#[test]
 fn bytes_that_are_not_utf8_pass_in_a_comment_and_stop_the_start_in_a_value() {
     assert_eq!(load_all(b"# caf\xe9\nnum.partitions=2", &[], &[]).unwrap().config.num_partitions, 2);
     assert_mentions(&load_all(b"log.dirs=/caf\xe9", &[], &[]).unwrap_err().to_string(), &["log.dirs", "UTF-8"]);

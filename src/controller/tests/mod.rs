@@ -37,7 +37,8 @@ impl Rig {
     }
 
     fn founded(voters: &[i32]) -> Self {
-        let voter = |&id: &i32| Replica { id: ReplicaId(id as u64), node: NodeId(id), directory: node(id).directory };
+        let voter =
+            |&id: &i32| Replica { id: ReplicaId(id as u64), node: NodeId(id), directory: node(id).directories[0] };
         let founding = Founding {
             least_epoch: None,
             cluster_id: "first".into(),
@@ -184,6 +185,7 @@ fn controller_only(id: i32) -> Broker {
 
 fn settled_at(epoch: u32) -> Leadership {
     Leadership {
+        replica: ReplicaId(1),
         survivor: None,
         leader: Some(NodeId(1)),
         epoch: LeaderEpoch(1),

@@ -62,7 +62,10 @@ fn two_replicas_get_a_hidden_witness_on_a_third_node_and_a_live_one_if_there_is_
         rig.set_live(live);
         rig.create(assigned(&[(0, &[2, 3])])).unwrap();
         assert_eq!((rig.witness_node(), rig.placed("a")), (Some(witness), vec![vec![2, 3]]));
-        assert_eq!(rig.view.topic("a").unwrap().data_replica_in(FIRST, node(witness).directory), None);
+        assert_eq!(
+            rig.view.topic("a").unwrap().assignment(FIRST).unwrap().data_replica_on(NodeId(witness), |_| true),
+            None
+        );
     }
     assert_eq!(Rig::with_partition(4, &[1, 2, 3]).witness_node(), None);
 }

@@ -48,7 +48,10 @@ fn hosted_ids(image: &Image) -> BTreeSet<ReplicaId> {
         }
         for member in assignment.replicas().iter().copied().chain(assignment.witness()) {
             assert!(nodes.insert(member.node), "{assignment:?}");
-            assert!(image.broker(member.node).is_none_or(|node| node.directory == member.directory), "{assignment:?}");
+            assert!(
+                image.broker(member.node).is_none_or(|node| node.directories.contains(&member.directory)),
+                "{assignment:?}"
+            );
         }
         assert!(!nodes.is_empty() && (assignment.witness().is_none() || nodes.len() == 3), "{assignment:?}");
     }

@@ -112,7 +112,7 @@ fn neither_the_next_step_nor_the_start_comes_before_the_last_step_has_committed(
 #[test]
 fn removed_replica_is_named_until_its_folder_has_removed_it() {
     let mut rig = Rig::with_partition(2, &[1, 2]);
-    let [first, second] = [1, 2].map(|id| node(id).directory);
+    let [first, second] = [1, 2].map(|id| node(id).directories[0]);
     let before = end(&rig);
     rig.remove("a").unwrap();
     rig.controller.forget_removed(end(&rig), &[(first, end(&rig)), (second, before)].into());

@@ -6,6 +6,7 @@ use super::classic::Claim;
 use super::groups::Groups;
 use super::ids::{GroupId, TopicName};
 use super::limits::{COMMIT_MAX_BYTES, TEXT_MAX_BYTES};
+use super::offsets::Offsets;
 use super::record::{CommittedOffset, GroupRecord, OffsetKey};
 use crate::coordinator::Outcome;
 use crate::runtime::clock::Now;
@@ -86,6 +87,10 @@ impl Groups {
         if fitting.map(|commit| commit.size_bytes(group_id)).sum::<usize>() > COMMIT_MAX_BYTES {
             return Err(ErrorCode::InvalidCommitOffsetSize);
         }
+        if !self.has_room_for(group_id, &request) {
+            self.room.report_refusal(format_args!("more offsets of group {group_id:?}"));
+            return Err(ErrorCode::InvalidCommitOffsetSize);
+        }
         let store = |commit: Commit| {
             if !self.metadata_fits(&commit.metadata) {
                 return ErrorCode::OffsetMetadataTooLarge;
@@ -94,6 +99,32 @@ impl Groups {
             ErrorCode::None
         };
         Ok(request.commits.into_iter().map(store).collect())
+    }
+
+    /// An offset that takes the place of one no smaller needs none.
+    fn has_room_for(&self, group_id: &GroupId, request: &CommitRequest) -> bool {
+        let commits = || request.commits.iter().filter(|commit| self.metadata_fits(&commit.metadata));
+        let staged_bytes = |it: &Commit| match request.kind {
+            CommitKind::Transactional => Offsets::staged_bytes(group_id, &it.topic, &it.metadata),
+            CommitKind::Plain | CommitKind::BeforeEpochs => 0,
+        };
+        let most_bytes = |it: &Commit| Offsets::new_bytes(group_id, &it.topic, &it.metadata, true) + staged_bytes(it);
+        // Nearly always, and it spares a look-up for each offset.
+        if self.room.fits_new(request.commits.iter().map(most_bytes).sum()) {
+            return true;
+        }
+        let (mut new_bytes, mut growth_bytes, mut last_new_topic) = (0, 0, None);
+        for commit @ Commit { topic, partition, metadata, .. } in commits() {
+            growth_bytes += staged_bytes(commit);
+            if let Some(slot) = self.offsets.get(group_id, topic, *partition) {
+                growth_bytes +=
+                    metadata.len().saturating_sub(slot.committed.as_ref().map_or(0, |it| it.metadata.len()));
+            } else {
+                new_bytes +=
+                    Offsets::new_bytes(group_id, topic, metadata, last_new_topic.replace(topic) != Some(topic));
+            }
+        }
+        self.room.fits_new(new_bytes) && self.room.fits_growth(new_bytes + growth_bytes)
     }
 
     /// Despite its name, Kafka applies `offset.metadata.max.bytes` to a count of UTF-16 units.

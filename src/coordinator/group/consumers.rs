@@ -79,8 +79,10 @@ impl Groups {
     ) -> Option<T> {
         let (group, image) = (self.consumer.get_mut(group_id)?, self.image.as_deref()?);
         let (written, topics_version) = (outcome.records.len(), self.agenda.topics_version);
-        let mut step = Step { now, config: &self.config, image, topics_version, random: &mut self.random, outcome };
+        let (config, room) = (&self.config, &self.room);
+        let mut step = Step { now, config, image, topics_version, room, random: &mut self.random, outcome };
         let result = change(group, &mut step);
+        group.pay(room);
         let downgraded = (step.outcome.records.len() > written).then(|| group.downgraded(&step)).flatten();
         self.agenda.update(group_id, group, now);
         if !group.is_stored() {
@@ -140,8 +142,8 @@ impl Groups {
         self.check_room_for(group_id).map_err(|code| Refusal::new(code, message))?;
         let image = self.image.as_deref().expect("the metadata comes before the first request");
         let (mut group, mut draft) = (ConsumerGroup::new(group_id.clone()), Outcome::default());
-        let (config, topics_version) = (&self.config, self.agenda.topics_version);
-        let mut step = Step { now, config, image, topics_version, random: &mut self.random, outcome: &mut draft };
+        let (config, topics_version, room) = (&self.config, self.agenda.topics_version, &self.room);
+        let mut step = Step { now, config, image, topics_version, room, random: &mut self.random, outcome: &mut draft };
         if let Some(classic) = self.classic.get(group_id).filter(|classic| !classic.roster().is_empty()) {
             group.adopt(classic, request.latest_image.as_deref(), &mut step)?;
         }
@@ -151,6 +153,7 @@ impl Groups {
             self.change_classic(group_id, now, outcome, ClassicGroup::disband);
         }
         outcome.records.extend(draft.records);
+        group.pay(&self.room);
         self.agenda.update(group_id, &group, now);
         self.consumer.insert(group_id.clone(), group);
         Ok(beat)

@@ -18,12 +18,13 @@ use super::offsets::Offsets;
 use super::record::{GroupRecord, StoredGroup};
 use crate::cluster::Image;
 use crate::config::GroupConfig;
-use crate::coordinator::Deadlines;
-use crate::coordinator::{Outcome, StateMachine, UnreadableRecord};
+use crate::coordinator::{Charge, Deadlines, Outcome, Room, StateMachine, UnreadableRecord};
 use crate::runtime::clock::{Moment, Now};
 use crate::wire::{ErrorCode, ProducerId};
 
 const RESUMED_PER_STEP: usize = 1_024;
+/// About what a group takes with its first member or offset.
+const NEW_GROUP_BYTES: usize = 8 << 10;
 
 /// The groups whose ids hash to one partition of `__consumer_offsets`.
 pub struct Groups {
@@ -36,6 +37,8 @@ pub struct Groups {
     pub(super) consumer: BTreeMap<GroupId, ConsumerGroup>,
     pub(super) agenda: Agenda,
     pub(super) offsets: Offsets,
+    offsets_charge: Charge,
+    pub(super) room: Room,
     pub(super) sweep: Sweep,
     /// Each classic group's earliest timer.
     deadlines: Deadlines<GroupId>,
@@ -55,6 +58,8 @@ impl Groups {
             consumer: BTreeMap::new(),
             agenda: Agenda::new(),
             offsets: Offsets::default(),
+            offsets_charge: Charge::default(),
+            room: Room::unlimited(),
             sweep: Sweep::default(),
             deadlines: Deadlines::new(),
             random: fastrand::Rng::with_seed(seed),
@@ -63,22 +68,30 @@ impl Groups {
         }
     }
 
+    /// Before the load.
+    pub fn within(self, room: Room) -> Self {
+        Self { room, ..self }
+    }
+
     /// Whether a group with this id exists or may be created.
     pub(super) fn check_room_for(&self, group_id: &GroupId) -> Result<(), ErrorCode> {
         if group_id.as_str().len() > TEXT_MAX_BYTES {
             return Err(ErrorCode::InvalidGroupId);
         }
-        if self.classic.len() + self.consumer.len() >= MAX_GROUPS
-            && !self.classic.contains_key(group_id)
-            && !self.consumer.contains_key(group_id)
-        {
+        let is_full = self.classic.len() + self.consumer.len() >= MAX_GROUPS;
+        let fits = self.room.fits_new(NEW_GROUP_BYTES + group_id.as_str().len());
+        if (fits && !is_full) || self.classic.contains_key(group_id) || self.consumer.contains_key(group_id) {
+            return Ok(());
+        }
+        if is_full {
             tracing::warn!(
                 "cannot create group {group_id:?}: its partition of __consumer_offsets has {MAX_GROUPS} groups; \
                  delete those that are no longer used"
             );
-            return Err(ErrorCode::GroupMaxSizeReached);
+        } else {
+            self.room.report_refusal(format_args!("group {group_id:?}"));
         }
-        Ok(())
+        Err(ErrorCode::GroupMaxSizeReached)
     }
 
     /// The one way to change a classic group, which keeps its timers scheduled.
@@ -92,7 +105,9 @@ impl Groups {
         change: impl FnOnce(&mut ClassicGroup, &mut Step) -> T,
     ) -> T {
         let group = self.classic.entry(group_id.clone()).or_insert_with(|| ClassicGroup::new(group_id.clone()));
-        let result = change(group, &mut Step { now, config: &self.config, random: &mut self.random, outcome });
+        let (config, room) = (&self.config, &self.room);
+        let result = change(group, &mut Step { now, config, room, random: &mut self.random, outcome });
+        group.pay(room);
         match group.poll_timeout() {
             Some(deadline) => self.deadlines.set(group_id.clone(), deadline),
             None => self.deadlines.cancel(group_id),
@@ -112,6 +127,10 @@ impl Groups {
         } else {
             self.change_classic(group_id, now, &mut Outcome::default(), ClassicGroup::resume);
         }
+    }
+
+    fn pay_for_offsets(&mut self) {
+        self.room.charge(&mut self.offsets_charge, self.offsets.size_bytes());
     }
 
     fn replay_classic(&mut self, group_id: GroupId, stored: Option<StoredGroup>) {
@@ -152,17 +171,20 @@ impl StateMachine for Groups {
             GroupRecord::Consumer(..) if self.is_loaded => {}
             GroupRecord::Consumer(group_id, record) => self.load_consumer(group_id, record),
         }
+        self.pay_for_offsets();
     }
 
     fn replay_pending(&mut self, producer: ProducerId, record: GroupRecord) {
         if let GroupRecord::Offset(key, Some(staged)) = record {
             self.note_offset_of(&key.group_id);
             self.offsets.stage(producer, key, staged);
+            self.pay_for_offsets();
         }
     }
 
     fn replay_marker(&mut self, producer: ProducerId, is_commit: bool) {
         self.offsets.end_transaction(producer, is_commit);
+        self.pay_for_offsets();
     }
 
     fn handle_image(&mut self, image: &Arc<Image>, _now: Now) -> Outcome<GroupRecord> {

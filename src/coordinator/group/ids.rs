@@ -6,6 +6,7 @@ use std::sync::Arc;
 use kacrab_protocol::KafkaString;
 
 use super::limits::MEMBER_ID_PREFIX_MAX_BYTES;
+use crate::wire::ErrorCode;
 
 macro_rules! name {
     ($(#[$doc:meta])* $name:ident) => {
@@ -72,6 +73,21 @@ impl MemberId {
         let (time, node) = (random.u32(..), random.u64(..1 << 48));
         let (middle, version, variant) = (random.u16(..), random.u16(0x4000..0x5000), random.u16(0x8000..0xc000));
         Self(format!("{prefix}-{time:08x}-{middle:04x}-{version:04x}-{variant:04x}-{node:012x}").into())
+    }
+}
+
+/// The member that a request is from, unless a newer process has taken its instance id.
+///
+/// If the request has an instance id, `holder` is the member that holds it, if any.
+pub(super) fn identify(
+    id: Option<&MemberId>,
+    holder: Option<Option<&MemberId>>,
+    is_member: impl Fn(&MemberId) -> bool,
+) -> Result<MemberId, ErrorCode> {
+    match holder {
+        Some(None) => Err(ErrorCode::UnknownMemberId),
+        Some(holder) if holder != id => Err(ErrorCode::FencedInstanceId),
+        _ => id.filter(|id| is_member(id)).cloned().ok_or(ErrorCode::UnknownMemberId),
     }
 }
 

@@ -9,6 +9,12 @@ use super::ids::{GroupId, TopicName};
 use super::record::{CommittedOffset, GroupRecord, OffsetKey};
 use crate::wire::{PartitionIndex, ProducerId};
 
+// What each takes in memory beside its texts. A tree's first node has room for eleven.
+const GROUP_BYTES: usize = 640;
+const TOPIC_BYTES: usize = 1536;
+const OFFSET_BYTES: usize = 256;
+const STAGED_BYTES: usize = 640;
+
 /// A partition, among those of one group.
 pub type Place = (TopicName, PartitionIndex);
 type TopicSlots = BTreeMap<PartitionIndex, Slot>;
@@ -29,6 +35,12 @@ impl Slot {
     /// The offset that the log holds last, staged or not.
     pub fn newest(&self) -> Option<&CommittedOffset> {
         self.staged.iter().rev().find_map(|(_, staged)| staged.as_ref()).or(self.committed.as_ref())
+    }
+
+    fn size_bytes(&self, key: (&GroupId, &TopicName)) -> usize {
+        let metadata_bytes = |offset: &Option<CommittedOffset>| offset.as_ref().map_or(0, |it| it.metadata.len());
+        let staged = self.staged.iter().map(|(_, staged)| STAGED_BYTES + texts_bytes(key) + metadata_bytes(staged));
+        OFFSET_BYTES + metadata_bytes(&self.committed) + staged.sum::<usize>()
     }
 
     /// `earlier` is how many of the staged offsets were written before this one.
@@ -52,45 +64,68 @@ pub struct Offsets {
     by_group: BTreeMap<GroupId, BTreeMap<TopicName, TopicSlots>>,
     readers: BTreeMap<TopicName, BTreeSet<GroupId>>,
     staged_by: BTreeMap<ProducerId, BTreeSet<(GroupId, Place)>>,
+    size_bytes: usize,
 }
 
 impl Offsets {
+    pub fn size_bytes(&self) -> usize {
+        self.size_bytes
+    }
+
+    /// At most what an offset adds, if its partition has none in this group yet.
+    pub fn new_bytes(group_id: &GroupId, topic: &TopicName, metadata: &str, is_first_of_topic: bool) -> usize {
+        let topic_bytes = if is_first_of_topic { TOPIC_BYTES + texts_bytes((group_id, topic)) } else { 0 };
+        topic_bytes + OFFSET_BYTES + metadata.len()
+    }
+
+    /// What an offset adds for as long as its transaction is open.
+    pub fn staged_bytes(group_id: &GroupId, topic: &TopicName, metadata: &str) -> usize {
+        STAGED_BYTES + texts_bytes((group_id, topic)) + metadata.len()
+    }
+
     pub fn insert(&mut self, key: OffsetKey, committed: CommittedOffset) {
-        let slot = self.make_slot(key);
-        slot.commit(committed, slot.staged.len());
+        self.change_slot(&key, |slot| slot.commit(committed, slot.staged.len()));
     }
 
     pub fn stage(&mut self, producer: ProducerId, key: OffsetKey, staged: CommittedOffset) {
         self.staged_by.entry(producer).or_default().insert((key.group_id.clone(), (key.topic.clone(), key.partition)));
-        let slot = self.make_slot(key);
-        slot.staged.retain(|(id, _)| *id != producer);
-        slot.staged.push((producer, Some(staged)));
+        self.change_slot(&key, |slot| {
+            slot.staged.retain(|(id, _)| *id != producer);
+            slot.staged.push((producer, Some(staged)));
+        });
     }
 
     pub fn end_transaction(&mut self, producer: ProducerId, is_commit: bool) {
         for (group_id, (topic, partition)) in self.staged_by.remove(&producer).unwrap_or_default() {
-            let slots = self.by_group.get_mut(&group_id).and_then(|topics| topics.get_mut(&topic));
-            let Some(slot) = slots.and_then(|slots| slots.get_mut(&partition)) else { continue };
-            slot.end_transaction(producer, is_commit);
-            if slot.committed.is_none() && slot.is_stable() {
-                self.remove(&OffsetKey { group_id, topic, partition });
+            let key = OffsetKey { group_id, topic, partition };
+            let is_empty = self.change_slot(&key, |slot| {
+                slot.end_transaction(producer, is_commit);
+                slot.committed.is_none() && slot.is_stable()
+            });
+            if is_empty {
+                self.remove(&key);
             }
         }
     }
 
     /// Also what is staged, which was written before the tombstone too.
     pub fn remove(&mut self, key: &OffsetKey) {
-        let Some(topics) = self.by_group.get_mut(&key.group_id) else { return };
-        let Some(slots) = topics.get_mut(&key.topic) else { return };
-        for (producer, _) in slots.remove(&key.partition).unwrap_or_default().staged {
-            remove_from(&mut self.staged_by, &producer, &(key.group_id.clone(), (key.topic.clone(), key.partition)));
+        let OffsetKey { group_id, topic, partition } = key;
+        let Some(topics) = self.by_group.get_mut(group_id) else { return };
+        let Some(slots) = topics.get_mut(topic) else { return };
+        let Some(slot) = slots.remove(partition) else { return };
+        self.size_bytes -= slot.size_bytes((group_id, topic));
+        for (producer, _) in slot.staged {
+            remove_from(&mut self.staged_by, &producer, &(group_id.clone(), (topic.clone(), *partition)));
         }
         if slots.is_empty() {
-            topics.remove(&key.topic);
-            remove_from(&mut self.readers, &key.topic, &key.group_id);
+            topics.remove(topic);
+            remove_from(&mut self.readers, topic, group_id);
+            self.size_bytes -= TOPIC_BYTES + texts_bytes((group_id, topic));
         }
         if topics.is_empty() {
-            self.by_group.remove(&key.group_id);
+            self.by_group.remove(group_id);
+            self.size_bytes -= GROUP_BYTES + group_id.as_str().len();
         }
     }
 
@@ -127,14 +162,31 @@ impl Offsets {
         self.slots_from(group_id, None).map(move |(topic, partition, _)| tombstone(group_id, topic, partition))
     }
 
-    fn make_slot(&mut self, OffsetKey { group_id, topic, partition }: OffsetKey) -> &mut Slot {
-        let topics = self.by_group.entry(group_id.clone()).or_default();
-        let slots = topics.entry(topic).or_insert_with_key(|topic| {
-            self.readers.entry(topic.clone()).or_default().insert(group_id);
+    /// Makes the slot if there is none.
+    fn change_slot<T>(&mut self, key: &OffsetKey, change: impl FnOnce(&mut Slot) -> T) -> T {
+        let OffsetKey { group_id, topic, partition } = key;
+        let topics = self.by_group.entry(group_id.clone()).or_insert_with(|| {
+            self.size_bytes += GROUP_BYTES + group_id.as_str().len();
+            BTreeMap::new()
+        });
+        let slots = topics.entry(topic.clone()).or_insert_with(|| {
+            self.size_bytes += TOPIC_BYTES + texts_bytes((group_id, topic));
+            self.readers.entry(topic.clone()).or_default().insert(group_id.clone());
             TopicSlots::new()
         });
-        slots.entry(partition).or_default()
+        let slot = slots.entry(*partition).or_insert_with(|| {
+            self.size_bytes += OFFSET_BYTES;
+            Slot::default()
+        });
+        self.size_bytes -= slot.size_bytes((group_id, topic));
+        let result = change(slot);
+        self.size_bytes += slot.size_bytes((group_id, topic));
+        result
     }
+}
+
+fn texts_bytes((group_id, topic): (&GroupId, &TopicName)) -> usize {
+    group_id.as_str().len() + topic.as_str().len()
 }
 
 pub fn tombstone(group_id: &GroupId, topic: &TopicName, partition: PartitionIndex) -> GroupRecord {

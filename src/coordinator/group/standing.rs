@@ -57,7 +57,9 @@ impl Groups {
             return;
         }
         let blank = |group_id: &GroupId| ClassicGroup::new(group_id.clone());
-        self.classic.entry(group_id.clone()).or_insert_with_key(blank).mark_stored();
+        let group = self.classic.entry(group_id.clone()).or_insert_with_key(blank);
+        group.mark_stored();
+        group.pay(&self.room);
     }
 
     pub(super) fn subscriptions_of(&self, group_id: &GroupId) -> Result<Subscriptions, ErrorCode> {

@@ -54,7 +54,8 @@ fn encode_value(transaction: &Transaction) -> Coded<BytesMut> {
     value.put_i16(transaction.producer.epoch);
     value.put_i32(transaction.timeout_ms);
     value.put_i8(transaction.state as i8);
-    write_length(&mut value, Some(transaction.partitions.0.len()).filter(|_| transaction.state != State::Empty));
+    let topic_count = transaction.partitions.0.len();
+    write_length(&mut value, Some(topic_count).filter(|count| *count > 0 || transaction.state != State::Empty));
     for (topic, OfTopic { id, indexes }) in &transaction.partitions.0 {
         write_compact_string(&mut value, &topic.to_string().into())?;
         write_length(&mut value, Some(indexes.len()));

@@ -1,6 +1,5 @@
 //! InitProducerId: a producer takes over a transactional id, or renews its own epoch.
 
-use super::limits::OPEN_RESERVE_BYTES;
 use super::messages::{Denial, Granted, Init, TransactionOutcome};
 use super::partitions::Partitions;
 use super::record::{Producer, State, Transaction};
@@ -57,7 +56,7 @@ impl Transactions {
     fn next_producer(&self, init: &Init, known: Option<&Transaction>) -> Granted {
         let fresh = init.fresh_id.map(Producer::first).ok_or(Denial::NeedsFreshId);
         let Some(known) = known else {
-            self.check_room(&init.transactional_id, init.transactional_id.len() + OPEN_RESERVE_BYTES)?;
+            self.check_room(&init.transactional_id, init.transactional_id.len())?;
             return fresh;
         };
         if init.current.is_none_or(|current| current == known.producer) {

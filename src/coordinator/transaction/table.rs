@@ -7,16 +7,18 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::codec;
-use super::limits::{ID_MAX_BYTES, MAX_IDS, TABLE_MAX_BYTES};
+use super::limits::{ID_MAX_BYTES, MAX_IDS, OPEN_RESERVE_BYTES, TABLE_MAX_BYTES};
 use super::messages::{Effect, TransactionOutcome};
 use super::metrics::TransactionMetrics;
 use super::record::{State, Transaction, TransactionRecord, TransactionalId};
 use super::waiting::Ending;
 use crate::config::TransactionConfig;
-use crate::coordinator::Deadlines;
-use crate::coordinator::{StateMachine, UnreadableRecord};
+use crate::coordinator::{Charge, Deadlines, Room, StateMachine, UnreadableRecord};
 use crate::runtime::clock::{Moment, Now};
 use crate::wire::{ErrorCode, LeaderEpoch};
+
+/// What an id takes in memory beside its letters and its partitions.
+const ID_BYTES: usize = 512;
 
 pub struct Transactions {
     pub(super) config: TransactionConfig,
@@ -24,6 +26,8 @@ pub struct Transactions {
     pub(super) epoch: LeaderEpoch,
     pub(super) table: BTreeMap<TransactionalId, Rc<Transaction>>,
     size_bytes: usize,
+    pub(super) room: Room,
+    charge: Charge,
     /// The ids whose markers have been sent.
     pub(super) endings: BTreeMap<TransactionalId, Ending>,
     /// An open transaction's timeout, an idle id's expiry, or the next step of an ending.
@@ -40,11 +44,19 @@ impl Transactions {
             epoch,
             table: BTreeMap::new(),
             size_bytes: 0,
+            room: Room::unlimited(),
+            charge: Charge::default(),
             endings: BTreeMap::new(),
             deadlines: Deadlines::new(),
             metrics,
             loading_since: Some(now),
         }
+    }
+
+    /// Before the load.
+    pub fn within(mut self, room: Room) -> Self {
+        self.room = room;
+        self
     }
 
     pub(super) fn find(&self, id: &str) -> Result<(TransactionalId, Rc<Transaction>), ErrorCode> {
@@ -54,16 +66,21 @@ impl Transactions {
     }
 
     pub(super) fn check_room(&self, id: &str, more_bytes: usize) -> Result<(), ErrorCode> {
-        if self.size_bytes + more_bytes <= TABLE_MAX_BYTES
-            && (self.table.len() < MAX_IDS || self.table.contains_key(id))
-        {
+        let fits = if self.table.contains_key(id) {
+            self.size_bytes + more_bytes <= TABLE_MAX_BYTES && self.room.fits_growth(more_bytes)
+        } else {
+            self.size_bytes + more_bytes + OPEN_RESERVE_BYTES <= TABLE_MAX_BYTES
+                && self.table.len() < MAX_IDS
+                && self.room.fits_new(more_bytes + ID_BYTES)
+        };
+        if fits {
             return Ok(());
         }
         self.metrics.report_refusal(format_args!(
-            "no room for transactional id {id:?}: its partition of __transaction_state holds {} ids in {} bytes; \
-             reuse ids, or lower \"transactional.id.expiration.ms\"",
+            "no room for transactional id {id:?}: its partition of __transaction_state holds {} ids, and all on this \
+             shard take {} bytes; reuse ids, lower \"transactional.id.expiration.ms\", or raise \"penstock.memory\"",
             self.table.len(),
-            self.size_bytes
+            self.room.used_bytes()
         ));
         Err(ErrorCode::PolicyViolation)
     }
@@ -91,6 +108,7 @@ impl Transactions {
         };
         self.size_bytes =
             self.size_bytes + after.as_ref().map_or(0, size_bytes) - before.as_ref().map_or(0, size_bytes);
+        self.room.charge(&mut self.charge, self.size_bytes + self.table.len() * ID_BYTES);
         before.iter().for_each(|before| self.metrics.count(before.state, -1));
         after.iter().for_each(|after| self.metrics.count(after.state, 1));
         let opened_ms = |it: &Transaction| it.started_ms.filter(|_| it.state == State::Ongoing);

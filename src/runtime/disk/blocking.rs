@@ -6,8 +6,9 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use bytes::Bytes;
+use rustix::fs::FallocateFlags;
 
-use super::{Access, DiskError, DiskOp, DiskReply, FileRef};
+use super::{Access, DiskError, DiskOp, DiskReply, FileRef, Space};
 use crate::runtime::chunk::Chunk;
 
 /// A disk for code that runs before any reactor does.
@@ -66,6 +67,15 @@ impl HostDisk {
                 return self.read(file, *position, *size_bytes).map(Into::into);
             }
             DiskOp::List(folder) => return list(folder),
+            DiskOp::Measure(folder) => {
+                let counts = rustix::fs::statvfs(folder)?;
+                let [total_bytes, usable_bytes] = [counts.f_blocks, counts.f_bavail].map(|it| it * counts.f_frsize);
+                return Ok(DiskReply { space: Space { total_bytes, usable_bytes }, ..DiskReply::default() });
+            }
+            DiskOp::Allocate { file, size_bytes } => {
+                let file = OpenOptions::new().write(true).create(true).truncate(false).open(file.path())?;
+                rustix::fs::fallocate(file, FallocateFlags::empty(), 0, *size_bytes)?;
+            }
             DiskOp::Create(file) => {
                 file.path().parent().map_or(Ok(()), fs::create_dir_all)?;
                 File::create(file.path())?;

@@ -10,6 +10,6 @@ mod ring;
 
 pub use blocking::{BlockingDisk, HostDisk};
 pub use lock::FolderLock;
-pub use op::{Access, DiskError, DiskOp, DiskReply, FileRange, FileRef};
-pub use reactor::{Disk, DiskSetup, Space};
+pub use op::{Access, DiskError, DiskOp, DiskReply, FileRange, FileRef, Space};
+pub use reactor::{Disk, DiskSetup};
 pub(super) use ring::probe as probe_ring;

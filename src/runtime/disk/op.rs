@@ -1,6 +1,6 @@
 //! The operations that storage may ask of a disk.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -100,6 +100,11 @@ pub enum DiskOp {
         file: FileRef,
         size_bytes: u64,
     },
+    /// Makes the file if need be, and has the file system set aside this much for it.
+    Allocate {
+        file: FileRef,
+        size_bytes: u64,
+    },
     Sync(FileRef),
     SyncFolder(PathBuf),
     Rename {
@@ -111,6 +116,8 @@ pub enum DiskOp {
     RemoveFile(PathBuf),
     /// The names in a folder, sorted.
     List(PathBuf),
+    /// The [`Space`] of the file system that holds a folder.
+    Measure(PathBuf),
 }
 
 impl DiskOp {
@@ -121,26 +128,37 @@ impl DiskOp {
             Self::Write { file, .. } => ("write", file.path()),
             Self::Read { file, .. } => ("read", file.path()),
             Self::SetLength { file, .. } => ("cut", file.path()),
+            Self::Allocate { file, .. } => ("allocate", file.path()),
             Self::Sync(file) => ("flush", file.path()),
             Self::SyncFolder(path) => ("flush", path.as_path()),
             Self::Rename { from, .. } => ("rename", from.as_path()),
             Self::RemoveFolder(path) | Self::RemoveFile(path) => ("remove", path.as_path()),
             Self::List(path) => ("list", path.as_path()),
+            Self::Measure(path) => ("measure", path.as_path()),
         };
-        DiskError { action, path: path.to_owned(), cause }
+        let is_full = matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+        let repeat = (is_full && !matches!(self, Self::Sync(_) | Self::SyncFolder(_))).then(|| Box::new(self.clone()));
+        DiskError { action, path: path.to_owned(), cause, repeat }
     }
 }
 
-/// What an operation gave: bytes for a read, names for a listing, and otherwise nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Space {
+    pub total_bytes: u64,
+    pub usable_bytes: u64,
+}
+
+/// What an operation gave: bytes for a read, names for a listing, space for a measuring, and otherwise nothing.
 #[derive(Debug, Default)]
 pub struct DiskReply {
     pub bytes: Bytes,
     pub names: Vec<String>,
+    pub space: Space,
 }
 
 impl From<Bytes> for DiskReply {
     fn from(bytes: Bytes) -> Self {
-        Self { bytes, names: Vec::new() }
+        Self { bytes, ..Self::default() }
     }
 }
 
@@ -150,4 +168,17 @@ pub struct DiskError {
     pub action: &'static str,
     pub path: PathBuf,
     pub cause: io::Error,
+    /// The operation itself, if it only lacked space. Never a flush, which may have lost what it covered.
+    pub repeat: Option<Box<DiskOp>>,
+}
+
+impl DiskError {
+    pub fn is_not_found(&self) -> bool {
+        self.cause.kind() == ErrorKind::NotFound
+    }
+
+    /// Whether it speaks of the file's contents, and not of this process's rights, descriptors or memory.
+    pub fn is_damage(&self) -> bool {
+        self.is_not_found() || matches!(self.cause.raw_os_error(), Some(libc::EIO | libc::EBADMSG | libc::EUCLEAN))
+    }
 }

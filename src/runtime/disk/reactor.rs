@@ -6,7 +6,6 @@ use std::cell::RefCell;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd};
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,19 +36,11 @@ const WAIT_STEP_BYTES: u64 = 256 << 10;
 #[derive(Clone)]
 pub struct DiskSetup {
     pub host: HostDisk,
-    pub lock: Arc<FolderLock>,
+    pub locks: Arc<[FolderLock]>,
     pub workers: Workers,
     /// The cores that the process may use.
     pub cores: Vec<usize>,
     pub open_files_per_shard: usize,
-}
-
-/// The file system that holds a folder.
-pub struct Space {
-    /// As an absolute path.
-    pub folder: PathBuf,
-    pub total_bytes: u64,
-    pub usable_bytes: u64,
 }
 
 pub struct Disk {
@@ -63,10 +54,11 @@ pub struct Disk {
 
 impl Disk {
     pub fn start(setup: DiskSetup) -> io::Result<Rc<Self>> {
+        let locks: Vec<_> = setup.locks.iter().map(FolderLock::descriptor).collect();
         let disk = Rc::new(Self {
             host: setup.host,
             workers: setup.workers,
-            ring: Ring::start(setup.lock.descriptor(), &setup.cores)?,
+            ring: Ring::start(&locks, &setup.cores)?,
             descriptors: RefCell::new(Descriptors::new(setup.open_files_per_shard)),
             cold_reads: Semaphore::new(COLD_READS),
             read_aheads: Semaphore::new(COLD_READS).into(),
@@ -96,18 +88,6 @@ impl Disk {
             }
         };
         result.map_err(|cause| op.failed(cause))
-    }
-
-    pub async fn space(&self, folder: PathBuf) -> io::Result<Space> {
-        let measuring = self.workers.run(move || {
-            let (counts, folder) = (rustix::fs::statvfs(&folder)?, std::path::absolute(folder)?);
-            Ok(Space {
-                folder,
-                total_bytes: counts.f_blocks * counts.f_frsize,
-                usable_bytes: counts.f_bavail * counts.f_frsize,
-            })
-        });
-        measuring.await
     }
 
     /// Starts bringing a range, and what its reader will want next, into the page cache. A busy disk skips it.

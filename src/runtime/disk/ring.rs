@@ -59,11 +59,11 @@ fn keep_workers_on(ring: &IoUring, cores: &[usize]) -> io::Result<()> {
 }
 
 impl Ring {
-    /// The ring holds `folder_lock` until its last operation has ended, even if the process is killed. So no write of
+    /// The ring holds `folder_locks` until its last operation has ended, even if the process is killed. So no write of
     /// a dead broker can land after its successor has read the journal.
-    pub(super) fn start(folder_lock: RawFd, cores: &[usize]) -> io::Result<Rc<Self>> {
+    pub(super) fn start(folder_locks: &[RawFd], cores: &[usize]) -> io::Result<Rc<Self>> {
         let ring = IoUring::new(DEPTH)?;
-        ring.submitter().register_files(&[folder_lock])?;
+        ring.submitter().register_files(folder_locks)?;
         keep_workers_on(&ring, cores)?;
         let completions = PollableFd::new(ring.as_raw_fd())?;
         let this = Rc::new(Self {

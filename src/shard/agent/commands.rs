@@ -78,7 +78,8 @@ impl Agent {
 
     pub(super) fn advance_commands(&mut self, now: Moment, messages: &mut VecDeque<Message>) {
         if self.founding().is_some() && !std::mem::replace(&mut self.commands.has_asked_to_register, true) {
-            self.commands.push(Register(Broker::of(&self.config, self.own.directory)).encode().into(), None, now);
+            let own = Broker { levels: self.own.levels, ..Broker::of(&self.config, self.own.directory) };
+            self.commands.push(Register(self.directories.describe(own)).encode().into(), None, now);
         }
         let controller = self.controller();
         for (number, mut pending) in std::mem::take(&mut self.commands.pending) {

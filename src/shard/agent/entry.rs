@@ -6,7 +6,7 @@ use crate::cluster::Founding;
 use crate::peer::{Greeting, Header, Incarnation};
 use crate::runtime::clock::Now;
 use crate::runtime::reply::Reply;
-use crate::shard::{Announcement, Shard, ShardError};
+use crate::shard::{Announcement, Report, Shard, ShardError};
 use crate::storage::ShardKey;
 use crate::wire::{NodeId, ReplicaId};
 
@@ -55,6 +55,17 @@ impl Shard {
         if let Some(agent) = &mut self.agent {
             announcements.into_iter().for_each(|announcement| agent.announcer.push(announcement));
             agent.is_stirred = true;
+        }
+    }
+
+    pub fn handle_report(&mut self, report: Report, now: Now) {
+        if let Report::Failed { directory, cause } = &report
+            && let Some(slot) = self.stores.find(*directory)
+        {
+            self.follow_disk_failure(slot, cause, now);
+        }
+        if let Some(agent) = &mut self.agent {
+            agent.handle_report(report);
         }
     }
 

@@ -42,8 +42,8 @@ impl Agent {
         }
         if !own.levels.overlap(theirs.levels) {
             return Err(format!(
-                "node {node} reads format levels {:?}, and this one {:?}; upgrade the older",
-                theirs.levels, own.levels
+                "node {node} reads format levels {}, and node {} reads {}; upgrade the older",
+                theirs.levels, own.node, own.levels
             ));
         }
         if self.detector.is_taken(theirs) {
@@ -55,7 +55,7 @@ impl Agent {
     pub(super) fn handle_link_up(&mut self, theirs: Greeting) {
         let (node, directory) = (theirs.node, theirs.directory);
         if self.detector.handle_link_up(theirs) {
-            if self.follower.image.broker(node).is_some_and(|registered| registered.directory != directory) {
+            if self.follower.image.broker(node).is_some_and(|registered| registered.directory_of(directory).is_none()) {
                 tracing::warn!(
                     "node {node} has another data folder than it registered with; \
                      unless its disk was replaced, two nodes share a \"node.id\""
@@ -143,6 +143,7 @@ impl Agent {
                 hears: self.detector.heard(*node).map(|last| last.incarnation),
                 is_serving: self.follower.is_serving,
                 is_leaving: self.leaving.is_some(),
+                directories: self.directories.states(),
                 controller_epoch: self.controller_epoch,
                 metadata_next: self.follower.cursor(),
                 removed_below: self.follower.removed_below(),
@@ -168,7 +169,7 @@ impl Agent {
     /// For each data folder of this cluster that is up, [`Heartbeat::removed_below`].
     pub fn removal_progress(&self) -> BTreeMap<DirectoryId, Offset> {
         let founded = self.detector.up().filter(|(_, heartbeat)| heartbeat.founding.is_some());
-        founded.map(|(greeting, heartbeat)| (greeting.directory, heartbeat.removed_below)).collect()
+        founded.flat_map(|(_, it)| it.directories.iter().map(|state| (state.id.folder(), it.removed_below))).collect()
     }
 
     /// The nodes that must now be sent the metadata log, and from where.

@@ -5,6 +5,7 @@
 
 mod announcer;
 mod commands;
+mod directories;
 mod entry;
 mod follower;
 mod founder;

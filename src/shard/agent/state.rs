@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::announcer::Announcer;
 use super::commands::Commands;
+use super::directories::Directories;
 use super::follower::Follower;
 use super::founder::Founder;
 use super::heartbeats::Contact;
@@ -15,8 +16,8 @@ use crate::replication::{Detector, HEARTBEAT_INTERVAL, Liveness};
 use crate::runtime::clock::Moment;
 use crate::runtime::reply::{Answer, Reply};
 use crate::shard::Message;
-use crate::storage::Sharding;
-use crate::wire::{DirectoryId, LeaderEpoch, NodeId};
+use crate::storage::DataFolders;
+use crate::wire::{LeaderEpoch, NodeId};
 
 pub struct Agent {
     pub(super) config: Arc<BrokerConfig>,
@@ -24,6 +25,7 @@ pub struct Agent {
     pub(super) detector: Detector,
     pub(super) contacts: BTreeMap<NodeId, Contact>,
     pub(super) liveness: Arc<Liveness>,
+    pub(super) directories: Directories,
     pub(super) founder: Founder,
     pub(super) follower: Follower,
     pub(super) announcer: Announcer,
@@ -46,19 +48,19 @@ impl Agent {
     /// `founding_id` must be random.
     pub fn new(
         config: &Arc<BrokerConfig>,
-        directory: DirectoryId,
-        sharding: Sharding,
+        levels: FormatLevels,
+        folders: &DataFolders,
         incarnation: Incarnation,
         founding_id: u128,
     ) -> Self {
         let own = Greeting {
             node: config.node_id,
-            directory,
+            directory: folders.online()[0].identity().directory,
             incarnation,
             is_controller: config.is_controller,
             cluster_id: config.cluster_id.clone(),
             founding_id: None,
-            levels: FormatLevels::OURS,
+            levels,
         };
         Self {
             config: Arc::clone(config),
@@ -66,8 +68,9 @@ impl Agent {
             contacts: BTreeMap::from([(own.node, Contact::default())]),
             own,
             liveness: Arc::default(),
+            directories: Directories::new(folders),
             founder: Founder::new(founding_id),
-            follower: Follower::new(Image::new(Arc::clone(config)), sharding),
+            follower: Follower::new(Image::new(Arc::clone(config)), folders.sharding()),
             announcer: Announcer::default(),
             commands: Commands::default(),
             controller_epoch: None,
@@ -132,6 +135,7 @@ impl Agent {
         self.advance_follower(messages);
         // A controller takes commands only from a node whose heartbeat has shown its founding.
         self.send_heartbeats();
+        self.replace_lost(now);
         self.advance_commands(now, messages);
         self.send_announcements();
         self.review_hand_over(now);
@@ -153,6 +157,7 @@ impl Agent {
         self.follower
             .edit()
             .set_live(self.liveness.iter().filter(|(_, presence)| presence.is_serving).map(|(node, _)| *node));
+        self.follower.edit().set_directories(self.liveness.values().flat_map(|presence| presence.directories.clone()));
         messages.push_back(Message::Liveness(Arc::clone(&self.liveness)));
     }
 }

@@ -12,7 +12,9 @@ use crate::wire::{ErrorCode, NodeId, ReplicaId};
 impl Shard {
     pub(in crate::shard) fn handle_call(&mut self, node: NodeId, call: Call, now: Now) {
         let topic = self.image.as_ref().and_then(|image| image.topic_by_id(call.topic));
-        let replica = topic.and_then(|topic| topic.data_replica_in(call.partition, self.directory));
+        let leads = |replica| self.replicas.leader(replica, None).is_ok();
+        let replica = topic
+            .and_then(|topic| Some(topic.assignment(call.partition)?.data_replica_on(self.config.node_id, leads)?.id));
         let caller = Caller { node, call: call.id };
         match (call.question, replica) {
             (Question::Enlist(enlistment), Some(replica)) if self.takes_producers(replica) => {

@@ -11,6 +11,7 @@ mod search;
 mod strays;
 #[cfg(test)]
 mod tests;
+mod verify;
 
 use std::path::Path;
 
@@ -29,6 +30,9 @@ const SUFFIX: &str = ".aborted";
 
 /// Ranges for this many blocks bring a checkpoint, which files them.
 const BLOCKS_IN_MEMORY: usize = 8;
+
+/// Far beyond any file, and far from overflow.
+const MAX_BLOCKS: u32 = 1 << 31;
 
 /// One file of blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
@@ -60,14 +64,20 @@ impl Aborted {
     pub(super) fn forget_before(&mut self, offset: Offset) {
         let oldest = self.files.first().map(|file| file.first_offset).or(self.recent.first().map(|r| r.marker_offset));
         if offset > self.floor && oldest.is_some_and(|oldest| oldest < offset) {
-            (self.floor, self.generation) = (offset, self.generation + 1);
+            (self.floor, self.generation) = (offset, self.generation.wrapping_add(1));
         }
     }
 
     /// For a log that is emptied, and may get the same offsets again. Only while none of its flushes is under way.
     pub(super) fn clear(&mut self) {
         self.doomed.extend(std::mem::take(&mut self.files).iter().map(|file| file.segment));
-        (self.floor, self.recent, self.generation) = (Offset(0), Vec::new(), self.generation + 1);
+        (self.floor, self.recent, self.generation) = (Offset(0), Vec::new(), self.generation.wrapping_add(1));
+    }
+
+    /// For one that was read from a journal. A search finds its file again by bisection.
+    pub(super) fn is_possible(&self) -> bool {
+        self.files.is_sorted_by(|one, next| one.segment < next.segment)
+            && self.files.iter().all(|file| (1..MAX_BLOCKS).contains(&file.block_count))
     }
 
     /// About what it adds to a checkpoint.

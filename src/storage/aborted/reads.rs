@@ -38,8 +38,16 @@ impl AbortedReads {
         self.finished.pop_front()
     }
 
-    pub fn handle_result(&mut self, id: LookupId, result: DiskResult, logs: &Logs, root: &Path) {
-        let Some(mut reading) = self.readings.remove(&id) else { return };
+    /// Returns the log that was read.
+    pub fn handle_result(
+        &mut self,
+        id: LookupId,
+        result: DiskResult,
+        logs: &mut Logs,
+        root: &Path,
+    ) -> Option<ReplicaId> {
+        let mut reading = self.readings.remove(&id)?;
+        let replica = reading.replica;
         // The asker will see that the log was removed.
         match logs.get(&reading.replica).map_or(Ok(None), |log| reading.search.step(log, root, Some(result))) {
             Ok(Some(op)) => {
@@ -47,8 +55,12 @@ impl AbortedReads {
                 self.waiting.push_back((id, op));
             }
             Ok(None) => self.finished.push_back((id, Ok(Records { aborted: reading.search.found, ..reading.records }))),
-            Err(error) => self.finished.push_back((id, Err(error))),
+            Err(error) => {
+                logs.get_mut(&replica)?.note_bad_file(&error);
+                self.finished.push_back((id, Err(error)));
+            }
         }
+        Some(replica)
     }
 }
 

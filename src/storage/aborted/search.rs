@@ -106,7 +106,8 @@ impl Search {
                 return;
             }
             self.found.extend(Some(*range).filter(|range| range.first_offset < self.until));
-            (self.next, self.is_over) = (range.marker_offset + 1, range.stable_offset >= self.until);
+            // Ranges that are out of order must not lead back to a file that was left.
+            (self.next, self.is_over) = (self.next.max(range.marker_offset + 1), range.stable_offset >= self.until);
         }
     }
 }

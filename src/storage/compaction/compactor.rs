@@ -155,6 +155,9 @@ impl Store {
             self.flusher.request_checkpoint(running.replica);
         }
         let (outcome, Running { replica, read_bytes, written_bytes, .. }) = (outcome?, *slot.take()?);
+        if matches!(&outcome, Outcome::Failed(error) if error.is_loss()) {
+            self.vouch(replica, now.moment);
+        }
         Some(Report { replica, outcome, read_bytes, written_bytes })
     }
 

@@ -46,7 +46,7 @@ impl Progress {
         let now_ms = self.passes.last().map_or(now_ms, |(_, last_ms)| now_ms.max(*last_ms));
         self.passes.drain(..self.expired_count(retention_ms, now_ms).saturating_sub(1));
         if let [.., (_, before_ms), _] = self.passes[..]
-            && now_ms - before_ms <= retention_ms / PASSES_PER_RETENTION
+            && now_ms.saturating_sub(before_ms) <= retention_ms / PASSES_PER_RETENTION
         {
             self.passes.pop();
         }

@@ -22,7 +22,7 @@ use self::backlog::Backlog;
 use self::pace::Pace;
 use self::queue::Waiting;
 pub use self::queue::{Due, Released};
-pub(super) use self::reference::read_back;
+pub(super) use self::reference::{read_back, read_whole};
 use self::writes::Job;
 use crate::runtime::clock::Moment;
 use crate::wire::ReplicaId;
@@ -50,6 +50,10 @@ pub(super) struct Direct {
 }
 
 impl Direct {
+    pub fn with_counts(bytes: BytesByPath) -> Self {
+        Self { bytes, ..Self::default() }
+    }
+
     /// When the entry that has waited longest was queued.
     pub fn waiting_since(&self) -> Option<Moment> {
         self.queues.values().map(|queue| queue[0].since).min()

@@ -2,7 +2,7 @@
 
 use crate::runtime::clock::{Moment, Now};
 use crate::storage::appends::log_of;
-use crate::storage::{EntryId, FileNumber, RoundNumber, Span, Store};
+use crate::storage::{EntryId, FileNumber, Room, RoundNumber, Span, Store};
 use crate::wire::ReplicaId;
 
 pub(super) struct Waiting {
@@ -106,6 +106,7 @@ impl Store {
             && log.leaving.doomed.is_empty()
             && !self.direct.backlog.is_full(&self.limits)
             && !self.closing
+            && self.room() == Room::Enough
     }
 
     /// Sends a log's waiting entries through the journal after all, so that another record may follow them.

@@ -1,13 +1,15 @@
 //! What the journal holds of a direct entry, and how recovery makes the entry whole again.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 
 use super::queue::Waiting;
-use crate::runtime::disk::{BlockingDisk, DiskOp};
+use crate::runtime::disk::{BlockingDisk, DiskOp, FileRef};
 use crate::storage::journal::record::{DirectEntry, Record};
 use crate::storage::log::{Log, blocks_within};
 use crate::storage::{StorageError, Store};
-use crate::wire::{ReplicaId, StoredBatches};
+use crate::wire::{Offset, ReplicaId, StoredBatches};
 
 impl Store {
     pub(super) fn journal_reference(&mut self, replica: ReplicaId, &Waiting { id, time_ms, span, .. }: &Waiting) {
@@ -35,25 +37,40 @@ pub(in crate::storage) fn read_back(
     }) else {
         return Ok(None);
     };
-    let start = entry.place.position;
-    let blocks = blocks_within(start..start.saturating_add(entry.size_bytes));
+    let batches = read_whole(disk, segment.file.clone(), entry, edges, segment.end.next_offset)?;
+    segment.on_disk.referenced.extend(batches.as_ref().map(|_| own_blocks(entry)));
+    Ok(batches)
+}
+
+/// The same from a file alone. `from` is where the log ends before the entry.
+pub(in crate::storage) fn read_whole(
+    disk: &mut dyn BlockingDisk,
+    file: FileRef,
+    entry: &DirectEntry,
+    edges: &[u8],
+    from: Offset,
+) -> Result<Option<Bytes>, StorageError> {
+    let blocks = own_blocks(entry);
     if blocks.is_empty() || edges.len() as u64 != entry.size_bytes - (blocks.end - blocks.start) {
         return Ok(None);
     }
-    let (file, size_bytes) = (segment.file.clone(), (blocks.end - blocks.start) as usize);
-    let middle = disk.run(DiskOp::Read { file, position: blocks.start, size_bytes })?.bytes;
-    let (head, rest) = edges.split_at((blocks.start - start) as usize);
+    let size_bytes = (blocks.end - blocks.start) as usize;
+    let middle = disk.run(DiskOp::Read { file: file.clone(), position: blocks.start, size_bytes })?.bytes;
+    let (head, rest) = edges.split_at((blocks.start - entry.place.position) as usize);
     let bytes = [head, &middle, rest].concat();
     let is_whole = |batches: StoredBatches<'_>| {
         middle.len() == size_bytes
-            && !batches.skip_any_from(segment.end.next_offset)
+            && !batches.skip_any_from(from)
             && batches.next_offset() == entry.next_offset
             && batches.checksums_match()
     };
     if !StoredBatches::parse(&bytes).is_some_and(is_whole) {
         let what = "batches that the journal refers to are cut short or fail their checksum";
-        return Err(StorageError::damaged(segment.file.path(), blocks.start, what));
+        return Err(StorageError::damaged(file.path(), blocks.start, what));
     }
-    segment.on_disk.referenced.push(blocks);
     Ok(Some(bytes.into()))
+}
+
+fn own_blocks(entry: &DirectEntry) -> Range<u64> {
+    blocks_within(entry.place.position..entry.place.position.saturating_add(entry.size_bytes))
 }

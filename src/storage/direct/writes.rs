@@ -5,7 +5,7 @@ use crate::runtime::chunk::block_start;
 use crate::storage::flush::{Flush, Step};
 use crate::storage::io::{DiskResult, Requester};
 use crate::storage::log::Logs;
-use crate::storage::{RoundNumber, StorageError, Store};
+use crate::storage::{Room, RoundNumber, StorageError, Store};
 use crate::wire::ReplicaId;
 
 /// Rounds share the device's queue with these. With few, entries gather into larger writes and fewer flushes.
@@ -59,8 +59,12 @@ impl Store {
     /// For the log that has waited longest, with all that it has queued.
     fn start_job(&mut self) -> Option<Job> {
         while self.direct.jobs.len() < JOBS {
-            // A flush that removes files may take long, so the journal takes that log's entries meanwhile.
-            let is_held = |replica| self.flusher.holds(replica) && self.log(replica).leaving.doomed.is_empty();
+            // A flush that removes files or lacks space may take long, so the journal takes that log's entries meanwhile.
+            let is_held = |replica| {
+                self.flusher.holds(replica)
+                    && self.log(replica).leaving.doomed.is_empty()
+                    && self.room() == Room::Enough
+            };
             let is_free = |replica| !self.direct.is_writing(replica) && !is_held(replica);
             let free = self.direct.queues.iter().filter(|(replica, _)| is_free(**replica));
             let (&replica, queue) = free.min_by_key(|(_, queue)| queue[0].number)?;

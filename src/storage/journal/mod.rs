@@ -4,15 +4,18 @@ mod files;
 mod marker;
 mod reader;
 pub mod record;
+mod remains;
 mod round;
 mod writer;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub(super) use reader::{JournalEnd, read};
+pub(super) use remains::read_remains;
 pub(super) use writer::Journal;
 
 use crate::runtime::disk::{Access, FileRef};
+use crate::runtime::mesh::ShardId;
 
 const SUFFIX: &str = ".journal";
 
@@ -21,6 +24,10 @@ const SUFFIX: &str = ".journal";
 pub struct RoundNumber(u64);
 
 impl RoundNumber {
+    pub(super) fn count(self) -> u64 {
+        self.0
+    }
+
     fn next(self) -> Self {
         Self(self.0.wrapping_add(1))
     }
@@ -52,6 +59,10 @@ pub(super) struct JournalHome {
 }
 
 impl JournalHome {
+    pub fn new(generation_folder: &Path, shard: ShardId, salt: u64) -> Self {
+        Self { folder: generation_folder.join(format!("shard-{shard}")), salt }
+    }
+
     fn file(&self, number: FileNumber) -> FileRef {
         FileRef::new(self.folder.join(number.name(SUFFIX)), Access::Journal)
     }

@@ -39,6 +39,9 @@ pub fn read(
     // After kill -9 the last round may be readable and not yet durable. Nothing may be built on it until it is.
     disk.run(DiskOp::Sync(home.file(newest)))?;
     let oldest = newest_run.rounds.last().map_or(newest, |(_, round)| round.header.oldest_file);
+    if oldest > newest {
+        return Err(StorageError::damaged(home.file(newest).path(), 0, "its last round needs only later files"));
+    }
     if !numbers.contains(&oldest) {
         return Err(StorageError::damaged(home.file(oldest).path(), 0, "the file is missing"));
     }

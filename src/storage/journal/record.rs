@@ -1,5 +1,7 @@
 //! What a journal round holds. A released layout never changes; a new one takes a new kind.
 
+mod bounds;
+
 use bytes::{Buf, Bytes};
 use rkyv::rancor::Error;
 use rkyv::{Archive, Deserialize, Serialize};
@@ -191,6 +193,9 @@ impl Framed {
             return Err(Unreadable::Malformed);
         }
         let record = Record::decode_fields(kind, &body.split_to(fields_bytes))?;
+        if !record.is_possible() {
+            return Err(Unreadable::Malformed);
+        }
         Ok(Self { replica, record, payload: body.split_to(payload_bytes) })
     }
 }
@@ -216,7 +221,7 @@ mod tests {
         };
         let segment = SegmentState {
             base_offset: Offset(0),
-            end: Cursor::start(Offset(3)),
+            end: Cursor { position: 100, ..Cursor::start(Offset(3)) },
             times: Times::default(),
             generation: Some(Generation(7)),
             exact: true,
@@ -267,6 +272,26 @@ mod tests {
             for size in 0..bytes.len() {
                 assert_eq!(Framed::decode(&mut Bytes::copy_from_slice(&bytes[..size])), Err(Unreadable::Malformed));
             }
+        }
+    }
+
+    #[test]
+    fn checkpoint_that_no_log_can_have_is_malformed() {
+        let changes: [fn(&mut Checkpoint); 8] = [
+            |it| it.name.topic = "../elsewhere".into(),
+            |it| it.applied.index = RaftIndex(u64::MAX),
+            |it| it.marks.start = Offset(-1),
+            |it| it.marks.start = Offset(4),
+            |it| it.segments[0].end.position = u64::MAX,
+            |it| it.segments[0].end.position = 0,
+            |it| it.segments[0].base_offset = Offset(3),
+            |it| it.segments.push(it.segments[0].clone()),
+        ];
+        for (number, change) in changes.into_iter().enumerate() {
+            let mut record = one_of_each_kind().remove(3);
+            let Record::Checkpoint(checkpoint) = &mut record else { unreachable!() };
+            change(checkpoint);
+            assert_eq!(Framed::decode(&mut encoded(&record).into()), Err(Unreadable::Malformed), "change {number}");
         }
     }
 

@@ -104,6 +104,11 @@ impl Journal {
         self.usual_round_bytes
     }
 
+    /// Whether there is a file for the next round.
+    pub fn is_writable(&self) -> bool {
+        self.files.is_writable()
+    }
+
     pub fn can_start_round(&self) -> bool {
         self.in_flight.is_none() && self.files.is_writable()
     }

@@ -11,9 +11,9 @@ pub(super) const LENGTH_AT: usize = 8;
 /// The length field counts the bytes from here on.
 pub(super) const EPOCH_AT: usize = 12;
 pub(super) const MAGIC_AT: usize = 16;
-const CHECKSUM_AT: usize = 17;
+pub(super) const CHECKSUM_AT: usize = 17;
 /// The checksum covers the bytes from here on, so a broker can stamp offset and epoch without computing it again.
-const ATTRIBUTES_AT: usize = 21;
+pub(super) const ATTRIBUTES_AT: usize = 21;
 pub(super) const NO_TIMESTAMP: i64 = -1;
 /// On the batches that a broker writes for a producer. No client may send it.
 pub(super) const NO_SEQUENCE: i32 = -1;
@@ -48,6 +48,9 @@ pub struct BatchHeader {
 }
 
 impl BatchHeader {
+    /// No batch begins here or later, so sums of offsets stay exact. No checksum covers a batch's offset.
+    pub const OFFSET_LIMIT: i64 = 1 << 62;
+
     /// The same batch, once it has its place in a log.
     pub fn at(&self, base_offset: Offset) -> Self {
         Self { base_offset, ..*self }
@@ -55,7 +58,8 @@ impl BatchHeader {
 
     /// Reads the first `BATCH_HEADER_BYTES` of `bytes`. `None` if they are too few or cannot be a header.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        Self::parse_fields(bytes).filter(|header| header.last_offset_delta >= 0)
+        Self::parse_fields(bytes)
+            .filter(|header| header.last_offset_delta >= 0 && (0..Self::OFFSET_LIMIT).contains(&header.base_offset.0))
     }
 
     /// The offset after this batch's last.

@@ -6,6 +6,7 @@
 mod builder;
 mod header;
 mod marker;
+mod piecewise;
 mod read;
 mod record;
 mod record_checks;
@@ -20,6 +21,7 @@ mod tests;
 pub use builder::BatchBuilder;
 pub use header::{BATCH_HEADER_BYTES, BatchHeader, ProducerStamp};
 pub use marker::{AbortedRange, Marker, MarkerWrite};
+pub use piecewise::{PartialBatch, empty_batch};
 pub use read::{Record, find_newest, find_timestamp, read_records};
 pub use sift::{IntactBatch, Keyed, SiftBuffers, Sifted};
 pub use stored::StoredBatches;

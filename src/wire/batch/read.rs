@@ -26,13 +26,9 @@ pub fn read_records(mut batches: Bytes) -> Result<Vec<Record>, Refusal> {
         let header = intact_header(&batches)?;
         let payload = expanded_payload(&batches.split_to(header.size_bytes), &header)?;
         let share = |field: Option<&[u8]>| field.map(|bytes| payload.slice_ref(bytes));
-        let mut rest = &payload[..];
-        for _ in 0..header.record_count {
-            let (offset, timestamp_ms, raw) = take_record(&mut rest, &header)?;
+        let mut walk = Walk::new(&payload, &header);
+        while let Some((offset, timestamp_ms, raw)) = walk.take()? {
             records.push(Record { offset, timestamp_ms, key: share(raw.key), value: share(raw.value) });
-        }
-        if !rest.is_empty() {
-            return Err(damaged(&header, "it holds more than the records that it declares"));
         }
     }
     Ok(records)
@@ -45,9 +41,8 @@ pub fn find_timestamp(batch: &Bytes, timestamp_ms: i64, from: Offset) -> Result<
         return Ok(None);
     }
     let payload = expanded_payload(batch, &header)?;
-    let mut rest = &payload[..];
-    for _ in 0..header.record_count {
-        let (offset, found_ms, _) = take_record(&mut rest, &header)?;
+    let mut walk = Walk::new(&payload, &header);
+    while let Some((offset, found_ms, _)) = walk.take()? {
         if found_ms >= timestamp_ms && offset >= from {
             return Ok(Some((offset, found_ms)));
         }
@@ -59,9 +54,8 @@ pub fn find_timestamp(batch: &Bytes, timestamp_ms: i64, from: Offset) -> Result<
 pub fn find_newest(batch: &Bytes, from: Offset) -> Result<Option<(Offset, i64)>, Refusal> {
     let header = intact_header(batch)?;
     let (payload, mut newest) = (expanded_payload(batch, &header)?, None);
-    let mut rest = &payload[..];
-    for _ in 0..header.record_count {
-        let (offset, found_ms, _) = take_record(&mut rest, &header)?;
+    let mut walk = Walk::new(&payload, &header);
+    while let Some((offset, found_ms, _)) = walk.take()? {
         if offset >= from && newest.is_none_or(|(_, newest_ms)| found_ms > newest_ms) {
             newest = Some((offset, found_ms));
         }
@@ -75,6 +69,9 @@ pub(super) fn intact_header(bytes: &[u8]) -> Result<BatchHeader, Refusal> {
     match bytes.get(..header.size_bytes) {
         None => Err(damaged(&header, "it is cut short")),
         Some(batch) if !checksum_matches(batch) => Err(damaged(&header, "it does not match its checksum")),
+        Some(_) if !(0..=header.next_offset() - header.base_offset).contains(&header.record_count.into()) => {
+            Err(damaged(&header, "its count of records does not fit its offsets"))
+        }
         Some(_) => Ok(header),
     }
 }
@@ -85,20 +82,48 @@ fn expanded_payload(batch: &Bytes, header: &BatchHeader) -> Result<Bytes, Refusa
         .map_err(|error| damaged(header, error))
 }
 
-/// The next record, with the offset and timestamp that a consumer would see.
-#[inline]
-pub(super) fn take_record<'a>(
-    payload: &mut &'a [u8],
-    header: &BatchHeader,
-) -> Result<(Offset, i64, RawRecord<'a>), Refusal> {
-    let record = RawRecord::take(payload).ok_or_else(|| damaged(header, "a record is missing or malformed"))?;
-    let timestamp_ms = match header.attributes.timestamp_type() {
-        TimestampType::CreateTime => header.base_timestamp_ms.wrapping_add(record.timestamp_delta_ms),
-        TimestampType::LogAppendTime => header.max_timestamp_ms,
-    };
-    Ok((header.base_offset + record.offset_delta.into(), timestamp_ms, record))
+/// The records of one stored batch. Their offsets rise, and lie within the batch's.
+pub(super) struct Walk<'a> {
+    rest: &'a [u8],
+    header: &'a BatchHeader,
+    taken_count: i32,
+    last_offset_delta: i32,
 }
 
+impl<'a> Walk<'a> {
+    pub fn new(payload: &'a [u8], header: &'a BatchHeader) -> Self {
+        Self { rest: payload, header, taken_count: 0, last_offset_delta: -1 }
+    }
+
+    pub fn unread_bytes(&self) -> usize {
+        self.rest.len()
+    }
+
+    /// The next record, with the offset and timestamp that a consumer would see.
+    #[inline(always)]
+    pub fn take(&mut self) -> Result<Option<(Offset, i64, RawRecord<'a>)>, Refusal> {
+        let header = self.header;
+        if self.taken_count == header.record_count {
+            return match self.rest {
+                [] => Ok(None),
+                _ => Err(damaged(header, "it holds more than the records that it declares")),
+            };
+        }
+        let record =
+            RawRecord::take(&mut self.rest).ok_or_else(|| damaged(header, "a record is missing or malformed"))?;
+        if record.offset_delta <= self.last_offset_delta || record.offset_delta > header.last_offset_delta {
+            return Err(damaged(header, "a record's offset is out of order"));
+        }
+        (self.taken_count, self.last_offset_delta) = (self.taken_count + 1, record.offset_delta);
+        let timestamp_ms = match header.attributes.timestamp_type() {
+            TimestampType::CreateTime => header.base_timestamp_ms.wrapping_add(record.timestamp_delta_ms),
+            TimestampType::LogAppendTime => header.max_timestamp_ms,
+        };
+        Ok(Some((header.base_offset + record.offset_delta.into(), timestamp_ms, record)))
+    }
+}
+
+#[cold]
 pub(super) fn damaged(header: &BatchHeader, cause: impl Display) -> Refusal {
     Refusal::new(ErrorCode::CorruptMessage, format!("the batch at offset {} is damaged: {cause}", header.base_offset))
 }

@@ -1,7 +1,7 @@
 //! Taking records out of a stored batch. Those that stay keep their bytes, and the batch keeps its range of offsets.
 
 use super::header::{Attributes, NO_TIMESTAMP};
-use super::read::{damaged, intact_header, take_record};
+use super::read::{Walk, damaged, intact_header};
 use super::{BATCH_HEADER_BYTES, BatchHeader};
 use crate::wire::codec::{self, MAX_EXPANDED_BYTES};
 use crate::wire::{BatchRules, Codec, Offset, Refusal};
@@ -127,16 +127,14 @@ impl<'a> IntactBatch<'a> {
 
     /// Gives each record with its timestamp and its size.
     #[inline]
-    fn walk(&self, mut payload: &[u8], mut each: impl FnMut(Keyed<'_>, i64, usize)) -> Result<(), Refusal> {
-        for _ in 0..self.header.record_count {
-            let before_bytes = payload.len();
-            let (offset, timestamp_ms, raw) = take_record(&mut payload, &self.header)?;
+    fn walk(&self, payload: &[u8], mut each: impl FnMut(Keyed<'_>, i64, usize)) -> Result<(), Refusal> {
+        let mut walk = Walk::new(payload, &self.header);
+        while let before_bytes = walk.unread_bytes()
+            && let Some((offset, timestamp_ms, raw)) = walk.take()?
+        {
             let record = Keyed { offset, key: raw.key, is_tombstone: raw.value.is_none() };
-            each(record, timestamp_ms, before_bytes - payload.len());
+            each(record, timestamp_ms, before_bytes - walk.unread_bytes());
         }
-        match payload {
-            [] => Ok(()),
-            _ => Err(damaged(&self.header, "it holds more than the records that it declares")),
-        }
+        Ok(())
     }
 }

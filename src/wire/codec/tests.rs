@@ -81,6 +81,24 @@ fn lz4_is_taken_only_as_java_clients_can_read_it() {
 }
 
 #[test]
+fn lz4_frame_that_ends_in_an_empty_block_instead_of_its_end_mark_is_malformed() {
+    let whole = packed(Codec::Lz4, b"payload");
+    for empty_block in [&[1, 0, 0, 0, 0][..], &[0, 0, 0, 0x80]] {
+        let input = [&whole[..whole.len() - LZ4_END_MARK.len()], empty_block].concat();
+        assert!(matches!(unpacked(Codec::Lz4, &input), Err(ExpandError::Malformed(_))), "{empty_block:?}");
+    }
+}
+
+#[test]
+fn zstd_frame_in_an_early_format_is_malformed_and_a_skippable_one_is_skipped() {
+    let (current, early) = (packed(Codec::Zstd, b"one"), b"\x27\xb5\x2f\xfd\0\0\x40\0\x03two\xc0\0\0");
+    for input in [early.to_vec(), [&current[..], early].concat()] {
+        assert!(matches!(unpacked(Codec::Zstd, &input), Err(ExpandError::Malformed(_))));
+    }
+    assert_eq!(unpacked(Codec::Zstd, &[b"\x50\x2a\x4d\x18\x01\0\0\0!", &current[..]].concat()).unwrap(), b"one");
+}
+
+#[test]
 fn higher_level_compresses_further() {
     let size_at = |codec, level| {
         let (rules, mut output) = (BatchRules { gzip_level: level, zstd_level: level, ..Default::default() }, vec![]);

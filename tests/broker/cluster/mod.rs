@@ -7,3 +7,4 @@ mod recovery;
 mod starts;
 mod strangers;
 mod throttle;
+mod timeouts;

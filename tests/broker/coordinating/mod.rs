@@ -1,5 +1,6 @@
 //! Transactions as their coordinator runs them.
 
+mod floods;
 mod kills;
 mod producers;
 mod requests;

@@ -1,12 +1,13 @@
 //! A bare socket that speaks one fixed version of each API.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use kacrab_protocol::frame::{RequestFrameSpec, decode_response_envelope, encode_request_frame_body};
 use kacrab_protocol::generated::{self, ApiKey};
+use socket2::{Domain, Socket, Type};
 
 use super::PATIENCE;
 
@@ -57,6 +58,8 @@ requests! {
     DeleteTopics 5: DeleteTopicsRequestData => DeleteTopicsResponseData,
     DescribeProducers 0: DescribeProducersRequestData => DescribeProducersResponseData,
     WriteTxnMarkers 2: WriteTxnMarkersRequestData => WriteTxnMarkersResponseData,
+    DescribeLogDirs 4: DescribeLogDirsRequestData => DescribeLogDirsResponseData,
+    AlterReplicaLogDirs 2: AlterReplicaLogDirsRequestData => AlterReplicaLogDirsResponseData,
     DescribeQuorum 1: DescribeQuorumRequestData => DescribeQuorumResponseData,
     AddPartitionsToTxn 5: AddPartitionsToTxnRequestData => AddPartitionsToTxnResponseData,
     EndTxn 5: EndTxnRequestData => EndTxnResponseData,
@@ -76,7 +79,18 @@ pub struct Connection {
 
 impl Connection {
     pub fn open(address: SocketAddr) -> io::Result<Self> {
-        let stream = TcpStream::connect(address)?;
+        Self::over(TcpStream::connect(address)?)
+    }
+
+    /// `source` is one of this host's loopback addresses.
+    pub fn open_from(source: Ipv4Addr, address: SocketAddr) -> Self {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        socket.bind(&SocketAddr::from((source, 0)).into()).unwrap();
+        socket.connect(&address.into()).unwrap();
+        Self::over(socket.into()).unwrap()
+    }
+
+    fn over(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(PATIENCE))?;
         stream.set_write_timeout(Some(PATIENCE))?;
@@ -130,6 +144,15 @@ impl Connection {
         let response = R::decode(&mut envelope.body);
         assert!(envelope.body.is_empty(), "bytes follow the response");
         response
+    }
+
+    /// Reads the next response whole. False if the broker closes the connection first.
+    pub fn skips_a_response(&mut self) -> bool {
+        let mut length = [0; 4];
+        let read = self.stream.read_exact(&mut length);
+        let read = read.and_then(|()| self.stream.read_exact(&mut vec![0; u32::from_be_bytes(length) as usize]));
+        assert!(!read.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock), "no response came");
+        read.is_ok()
     }
 
     /// Whether the broker neither answers nor closes for a moment. A slow machine can only make this true.

@@ -83,9 +83,12 @@ impl Connection {
         let is_follower = self.image.live_leader(topic, index)?.0 != id;
         let node = self.world.node(id);
         let life = node.serving()?;
-        let topic = node.published(life)?.topic_by_id(topic)?;
+        let image = node.published(life)?;
+        let leads =
+            |replica| image.leadership(topic, index).is_some_and(|it| it.leader.is_some() && it.replica == replica);
+        let topic = image.topic_by_id(topic)?;
         let (replica, shard) =
-            (topic.data_replica_in(index, node.directory)?, node.sharding().owner(&topic.name, index));
+            (topic.assignment(index)?.data_replica_on(id, leads)?.id, node.sharding().owner(&topic.name, index));
         Some(Route { partition, place: (life, shard), replica, epoch, is_follower })
     }
 
@@ -107,7 +110,7 @@ impl Connection {
     }
 
     pub fn may_start_at(&self, route: &Route, start: Offset) -> bool {
-        self.world.history.borrow_mut().log(route.partition).may_start_at(start, self.world.now().wall_ms)
+        self.world.history.borrow_mut().log(route.partition).may_start_at(start, self.world.latest_wall_ms())
     }
 
     /// The work is queued at once, so requests may be pipelined. The future gives `None` if no answer comes.
@@ -149,10 +152,18 @@ impl Connection {
             return None;
         }
         let (position, size_bytes) = (range.bytes.start, (range.bytes.end - range.bytes.start) as usize);
+        // A node that closes on a full disk gives up its files.
+        let is_closing = self.world.node(route.place.0.node).is_stopping();
         let is_removed = range.file.is_retired()
-            && (self.is_condemned(route) || self.world.is_cluster() || self.may_start_at(route, offset + 1));
+            && (is_closing
+                || self.is_condemned(route)
+                || self.world.is_cluster()
+                || self.may_start_at(route, offset + 1));
         let read =
             self.world.node(route.place.0.node).disk.run(DiskOp::Read { file: range.file, position, size_bytes });
+        if self.is_spoilt(route) && !read.as_ref().is_ok_and(|reply| reply.bytes.len() == size_bytes) {
+            return None;
+        }
         let Ok(reply) = read else {
             assert!(is_removed || self.disk_has_failed(route), "{route:?}: {read:?}");
             return None;
@@ -167,7 +178,11 @@ impl Connection {
         let is_explained = match code {
             ErrorCode::NotLeaderOrFollower => is_cluster || self.is_condemned(route) || !self.is_serving(route.place.0),
             ErrorCode::UnknownTopicOrPartition => self.is_condemned(route),
-            ErrorCode::KafkaStorageError => self.disk_has_failed(route),
+            ErrorCode::KafkaStorageError => {
+                let is_full = self.world.nodes.ids().any(|id| self.world.node(id).disk.has_been_full);
+                self.world.tally.add("refusals for a full disk", is_full.into());
+                is_full || self.disk_has_failed(route) || self.is_spoilt(route)
+            }
             // A deposed leader lacks what its successor took. Real clients never go back to one.
             ErrorCode::OutOfOrderSequenceNumber => self.world.history.borrow().is_past(route.partition, route.epoch),
             ErrorCode::FencedLeaderEpoch
@@ -188,6 +203,10 @@ impl Connection {
 
     pub fn is_condemned(&self, route: &Route) -> bool {
         self.world.history.borrow().fate(route.partition.0) != Fate::Kept
+    }
+
+    pub fn is_spoilt(&self, route: &Route) -> bool {
+        self.world.node(route.place.0.node).disk.is_spoilt
     }
 
     fn is_serving(&self, life: Life) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use penstock::shard::{Fetch, Fetched, Want, Watch};
-use penstock::wire::{BatchHeader, ErrorCode, Offset};
+use penstock::wire::{BatchHeader, ErrorCode, Offset, StoredBatches};
 
 use super::connection::{Connection, Route};
 
@@ -90,6 +90,10 @@ async fn receive(connection: &Connection, wish: &Wish, fetched: &Fetched) -> Opt
     world.tally.add("bytes read from memory", fetched.records.memory_bytes() as u64);
     fetched.records.memory.iter().for_each(|part| bytes.extend_from_slice(part));
     world.tally.add("bytes read from followers", if wish.route.is_follower { bytes.len() as u64 } else { 0 });
+    // Damage may be sent before it is found, and a consumer checks the checksums.
+    if connection.is_spoilt(&wish.route) && !bytes.is_empty() {
+        StoredBatches::parse(&bytes).filter(|batches| batches.checksums_match())?;
+    }
     let mut history = world.history.borrow_mut();
     let (owner, batches) = history.note_read(&bytes, wish).unwrap_or((wish.route.partition, Vec::new()));
     assert_eq!(owner, wish.route.partition, "a fetch gave another partition's batches");

@@ -25,9 +25,12 @@ use fastrand::Rng;
 
 use self::batches::Sizes;
 pub use self::consumer::read_everything;
+pub use self::operator::move_every_partition;
 pub use self::probe::probe;
 pub use self::producer::write_everywhere;
-pub use self::transactions::{check_all_has_ended, is_compacted, is_transactional, spawn_transactional};
+pub use self::transactions::{
+    check_all_has_ended, is_compacted, is_transactional, spawn_transactional, write_behind_the_marker,
+};
 pub use self::trimmer::list_every_start;
 use crate::chance::Chance;
 use crate::tasks::Tasks;

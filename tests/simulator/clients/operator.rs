@@ -2,8 +2,10 @@
 //!
 //! A command whose answer is lost may take effect at any later time, so the controller may refuse any other.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
+use fastrand::Rng;
 use penstock::cluster::Topic;
 use penstock::controller::{CreateTopics, Layout, Move, NewTopic, Reassign, RemoveTopics, TopicRef};
 use penstock::peer::Header;
@@ -12,10 +14,11 @@ use penstock::shard::Shard;
 use penstock::storage::ShardKey;
 use penstock::wire::{NodeId, PartitionIndex};
 
-use super::connection::Connection;
+use super::connection::{Connection, is_plain};
 use super::{Habits, trimmer};
 use crate::chance::Chance;
 use crate::history::Fate;
+use crate::world::World;
 
 const FACTORS: &[usize] = &[1, 2, 2, 3, 3, 3, 5, 5];
 
@@ -36,12 +39,7 @@ async fn change(habits: &mut Habits, connection: &Connection, topic: &Arc<Topic>
     match habits.random.u8(..24) {
         0 => delete(connection, topic).await,
         1..6 => {
-            let present = topic.assignment(index)?.replicas().len();
-            let factor = if habits.random.one_in(3) { habits.random.pick(FACTORS) } else { present };
-            let mut target = brokers(connection);
-            habits.random.shuffle(&mut target);
-            target.truncate(factor);
-            reassign(connection, topic, index, Some(target)).await?;
+            move_anywhere(&mut habits.random, connection, topic, index).await?;
             if habits.random.one_in(3) {
                 habits.pause_briefly().await;
                 reassign(connection, topic, index, None).await?;
@@ -51,6 +49,26 @@ async fn change(habits: &mut Habits, connection: &Connection, topic: &Arc<Topic>
         6..12 => prefer(connection, topic, index),
         _ => None,
     }
+}
+
+/// Gives up at the first command that fails.
+pub async fn move_every_partition(world: Rc<World>, mut random: Rng) -> Option<()> {
+    let connection = Connection::open(&world).await;
+    for topic in connection.image.topics().filter(|topic| is_plain(topic)) {
+        for (index, _) in topic.partitions().take_while(|_| !world.is_frozen.get()) {
+            move_anywhere(&mut random, &connection, topic, index).await?;
+        }
+    }
+    Some(())
+}
+
+async fn move_anywhere(random: &mut Rng, connection: &Connection, topic: &Topic, index: PartitionIndex) -> Option<()> {
+    let present = topic.assignment(index)?.replicas().len();
+    let factor = if random.one_in(3) { random.pick(FACTORS) } else { present };
+    let mut target = brokers(connection);
+    random.shuffle(&mut target);
+    target.truncate(factor);
+    reassign(connection, topic, index, Some(target)).await
 }
 
 fn brokers(connection: &Connection) -> Vec<NodeId> {

@@ -202,7 +202,7 @@ fn note_stored(connection: &Connection, (route, id): (Route, BatchId), stored: S
     let holders = world.nodes.ids().filter(|node| world.node(*node).disk.has_written(mark_of(id))).count();
     // A replica that got a full copy is in sync without the batches that were deleted by then. But only what is
     // committed is ever deleted, so a majority has had them.
-    let is_gone = history.log(route.partition).may_start_at(stored.appended.next_offset, world.now().wall_ms);
+    let is_gone = history.log(route.partition).may_start_at(stored.appended.next_offset, world.latest_wall_ms());
     let needed = if is_gone { majority } else { needed };
     assert!(holders >= needed, "{id:?} for {route:?} was acknowledged on {holders} disks, and needs {needed}");
 }

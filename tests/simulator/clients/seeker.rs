@@ -70,7 +70,7 @@ async fn seek(connection: &Connection, route: Route, sought: Sought) -> Option<(
 /// No batch before `end` may be from this time or later, unless it may have been deleted.
 fn check_no_batch(connection: &Connection, route: &Route, time_ms: i64, end: Offset) {
     let mut history = connection.world.history.borrow_mut();
-    let (log, wall_ms) = (history.log(route.partition), connection.world.now().wall_ms);
+    let (log, wall_ms) = (history.log(route.partition), connection.world.latest_wall_ms());
     let earlier = log.batches_from(Offset(0)).take_while(|batch| batch.next_offset() <= end);
     let missed = earlier.filter(|batch| batch.max_timestamp_ms >= time_ms).last();
     let missed = missed.filter(|batch| !log.may_start_at(batch.next_offset(), wall_ms));

@@ -8,7 +8,7 @@ mod marks;
 mod rules;
 mod tree;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -16,7 +16,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 use penstock::runtime::chunk::BLOCK_BYTES;
 use penstock::runtime::clock::Moment;
-use penstock::runtime::disk::{Access, BlockingDisk, DiskError, DiskOp, DiskReply, FileRef};
+use penstock::runtime::disk::{Access, BlockingDisk, DiskError, DiskOp, DiskReply, FileRef, Space};
 use penstock::wire::NodeId;
 
 use self::file::File;
@@ -28,6 +28,9 @@ use crate::chance::Chance;
 use crate::tally::{Tally, trace};
 
 pub const ROOT: &str = "/data";
+/// A node uses the first, or both. Each is a file system of its own.
+pub const ROOTS: [&str; 2] = [ROOT, "/more"];
+const TOTAL_BYTES: u64 = 1 << 40;
 
 pub struct Disk {
     /// Until then, no operation of a running process is carried out.
@@ -35,6 +38,13 @@ pub struct Disk {
     /// Set when a write or a cut begins more than a block before a segment's flushed end.
     pub has_reused_blocks: bool,
     pub segment_read_count: u64,
+    /// Every operation in this data folder fails.
+    pub broken_root: Option<&'static str>,
+    /// Something other than an index was damaged on purpose.
+    pub is_spoilt: bool,
+    pub has_been_full: bool,
+    /// What other programs have left of each data folder's file system.
+    capacities: BTreeMap<&'static str, usize>,
     owner: NodeId,
     tree: Tree,
     /// Those in the journal and segment writes of this disk, and of the machine's earlier ones.
@@ -51,6 +61,10 @@ impl Disk {
         let (stalled_until, written) = Default::default();
         Self {
             stalled_until,
+            broken_root: None,
+            is_spoilt: false,
+            has_been_full: false,
+            capacities: BTreeMap::new(),
             owner,
             tree: Tree::new(),
             written,
@@ -73,7 +87,47 @@ impl Disk {
     }
 
     pub fn stop_failing(&mut self) {
-        self.failing_after = None;
+        (self.failing_after, self.broken_root) = (None, None);
+    }
+
+    /// Another program takes all but this much.
+    pub fn fill(&mut self, root: &'static str, free_bytes: usize) {
+        trace(format_args!("{} has {free_bytes} bytes left in {root}", self.owner));
+        self.capacities.insert(root, self.tree.used_bytes(Path::new(root)) + free_bytes);
+        self.has_been_full = true;
+    }
+
+    pub fn free_space(&mut self) {
+        self.capacities.clear();
+    }
+
+    fn free_bytes(&self, path: &Path) -> Option<usize> {
+        let (root, capacity) = self.capacities.iter().find(|(root, _)| path.starts_with(root))?;
+        Some(capacity.saturating_sub(self.tree.used_bytes(Path::new(root))))
+    }
+
+    /// A write that does not fit is carried out as far as it does.
+    fn check_space(&mut self, op: &DiskOp) -> io::Result<()> {
+        let (file, end) = match op {
+            DiskOp::Write { file, position, parts } => {
+                (file, *position as usize + parts.iter().map(Bytes::len).sum::<usize>())
+            }
+            DiskOp::Allocate { file, size_bytes } => (file, *size_bytes as usize),
+            DiskOp::Create(file) => (file, 1),
+            _ => return Ok(()),
+        };
+        let Some(free_bytes) = self.free_bytes(file.path()) else { return Ok(()) };
+        let most_bytes = self.tree.used_bytes(file.path()) + free_bytes / BLOCK_BYTES * BLOCK_BYTES;
+        if end <= most_bytes {
+            return Ok(());
+        }
+        if let DiskOp::Write { position, parts, .. } = op
+            && let Some(size_bytes @ 1..) = most_bytes.checked_sub(*position as usize)
+        {
+            self.open(file)?.write(*position as usize, &parts.concat()[..size_bytes]);
+        }
+        self.tally.count("operations without space");
+        Err(ErrorKind::StorageFull.into())
     }
 
     pub fn fail_after(&mut self, operations: usize) {
@@ -86,7 +140,7 @@ impl Disk {
     }
 
     pub fn mend(&mut self) {
-        (self.failing_after, self.has_failed) = (None, false);
+        (self.failing_after, self.broken_root, self.has_failed) = (None, None, false);
     }
 
     /// Carries out none, some or all of an operation whose process has died, and makes nothing durable.
@@ -122,9 +176,16 @@ impl Disk {
 
     /// Every file whose name ends in this way.
     pub fn files(&self, suffix: &str) -> Vec<PathBuf> {
-        let mut paths = self.tree.walk(Path::new(ROOT));
+        let mut paths: Vec<_> = ROOTS.iter().flat_map(|root| self.tree.walk(Path::new(root))).collect();
         paths.retain(|path| path.to_string_lossy().ends_with(suffix));
         paths
+    }
+
+    /// The names in all data folders, each with its path.
+    pub fn list_roots(&self) -> Vec<(String, PathBuf)> {
+        let names =
+            |root| self.list(Path::new(root)).into_iter().map(move |name| (name.clone(), Path::new(root).join(name)));
+        ROOTS.into_iter().flat_map(names).collect()
     }
 
     pub fn contents(&mut self, path: &Path) -> Vec<u8> {
@@ -133,6 +194,7 @@ impl Disk {
 
     pub fn flip_bit(&mut self, path: &Path, position: usize) {
         trace(format_args!("flipped a bit of {path:?} at {position}"));
+        self.note_spoilt(path);
         let mut bytes = self.contents(path);
         bytes[position] ^= 1 << self.random.u8(..8);
         self.tree.file(path).expect("the file exists").replace(bytes);
@@ -140,7 +202,14 @@ impl Disk {
 
     pub fn lose(&mut self, path: &Path) {
         trace(format_args!("lost {path:?}"));
+        self.note_spoilt(path);
         self.tree.remove(path).expect("the file exists");
+        // No power cut brings it back.
+        self.tree.sync_folder(path.parent().expect("it is in a folder")).expect("the folder exists");
+    }
+
+    fn note_spoilt(&mut self, path: &Path) {
+        self.is_spoilt |= path.extension().is_none_or(|suffix| suffix != "marks");
     }
 
     /// Loses a file, cuts it short, or spoils some of it.
@@ -158,6 +227,7 @@ impl Disk {
             2 => bytes[start..][..size_bytes].copy_from_slice(self.random.noise(size_bytes)),
             _ => return self.flip_bit(path, start),
         }
+        self.note_spoilt(path);
         trace(format_args!("damaged {path:?} from {start}"));
         self.tree.file(path).expect("the file exists").replace(bytes);
     }
@@ -184,6 +254,7 @@ impl Disk {
     }
 
     fn execute(&mut self, op: &DiskOp) -> io::Result<DiskReply> {
+        self.check_space(op)?;
         self.note_segment_use(op);
         self.note_marks(op);
         self.tally.add("drafts renamed", matches!(op, DiskOp::Rename { from, .. } if is_draft(from)).into());
@@ -194,7 +265,22 @@ impl Disk {
                 return Ok(Bytes::copy_from_slice(&rest[..rest.len().min(*size_bytes)]).into());
             }
             DiskOp::List(folder) => return Ok(DiskReply { names: self.tree.list(folder)?, ..DiskReply::default() }),
+            DiskOp::Measure(root) => {
+                let usable_bytes = self.free_bytes(root).map_or(TOTAL_BYTES, |free_bytes| free_bytes as u64);
+                return Ok(DiskReply {
+                    space: Space { total_bytes: TOTAL_BYTES, usable_bytes },
+                    ..DiskReply::default()
+                });
+            }
             DiskOp::Create(file) => self.tree.create(file.path())?,
+            DiskOp::Allocate { file, size_bytes } => {
+                if self.open(file).is_err() {
+                    self.tree.create(file.path())?;
+                }
+                let file = self.open(file)?;
+                file.set_length(file.bytes().len().max(*size_bytes as usize));
+                file.sync();
+            }
             DiskOp::Write { file, position, parts } if file.access() == Access::Journal => {
                 self.open(file)?.write_through(*position as usize, &parts.concat());
             }
@@ -230,7 +316,8 @@ impl Disk {
 impl BlockingDisk for Disk {
     fn run(&mut self, op: DiskOp) -> Result<DiskReply, DiskError> {
         check_alignment(&op);
-        let is_due = self.failing_after == Some(0);
+        let is_broken = self.broken_root.is_some_and(|root| op.failed(ErrorKind::Other.into()).path.starts_with(root));
+        let is_due = self.failing_after == Some(0) || is_broken;
         self.failing_after = self.failing_after.and_then(|operations| operations.checked_sub(1));
         let result = if is_due { Err(self.fail(&op)) } else { self.execute(&op) };
         trace(format_args!("  {} {}{}", self.owner, describe(&op), if result.is_ok() { "" } else { " FAILED" }));

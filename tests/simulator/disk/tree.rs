@@ -5,8 +5,9 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
+use penstock::runtime::chunk::BLOCK_BYTES;
 
-use super::ROOT;
+use super::ROOTS;
 use super::file::File;
 use crate::chance::Chance;
 
@@ -37,13 +38,13 @@ struct Folder {
 
 pub struct Tree {
     files: Vec<File>,
-    /// The first is the root.
+    /// The first are the roots.
     folders: Vec<Folder>,
 }
 
 impl Tree {
     pub fn new() -> Self {
-        Self { files: Vec::new(), folders: vec![Folder::default()] }
+        Self { files: Vec::new(), folders: ROOTS.map(|_| Folder::default()).into() }
     }
 
     pub fn file(&mut self, path: &Path) -> io::Result<&mut File> {
@@ -65,6 +66,18 @@ impl Tree {
         }
     }
 
+    /// In whole blocks, of the files that have a name.
+    pub fn used_bytes(&self, path: &Path) -> usize {
+        self.find(path).map_or(0, |inode| self.size_of(inode))
+    }
+
+    fn size_of(&self, inode: Inode) -> usize {
+        match inode {
+            Inode::File(file) => self.files[file].bytes().len().next_multiple_of(BLOCK_BYTES),
+            Inode::Folder(folder) => self.folders[folder].visible.values().map(|inode| self.size_of(*inode)).sum(),
+        }
+    }
+
     /// With its folders. One that exists is emptied.
     pub fn create(&mut self, path: &Path) -> io::Result<()> {
         if let Ok(file) = self.file(path) {
@@ -72,7 +85,7 @@ impl Tree {
             return Ok(());
         }
         for folder in path.ancestors().skip(1).collect::<Vec<_>>().into_iter().rev() {
-            if folder.starts_with(ROOT) && self.find(folder).is_none() {
+            if ROOTS.iter().any(|root| folder.starts_with(root)) && self.find(folder).is_none() {
                 self.folders.push(Folder::default());
                 self.name(Inode::Folder(self.folders.len() - 1), folder)?;
             }
@@ -82,8 +95,14 @@ impl Tree {
     }
 
     pub fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
-        assert_eq!(from.parent(), to.parent(), "a rename between folders is not simulated");
-        self.name(self.find(from).ok_or(ErrorKind::NotFound)?, to)
+        let inode = self.find(from).ok_or(ErrorKind::NotFound)?;
+        self.name(inode, to)?;
+        if from.parent() != to.parent() {
+            // A file system's journal makes both changes durable together.
+            self.change(from, Change(inode, None))?;
+            [from, to].into_iter().filter_map(Path::parent).try_for_each(|folder| self.sync_folder(folder))?;
+        }
+        Ok(())
     }
 
     /// What is in a folder goes first, name by name, so a power cut may leave any part of it.
@@ -137,9 +156,9 @@ impl Tree {
     }
 
     fn find(&self, path: &Path) -> Option<Inode> {
-        let below_root = path.to_str().and_then(|path| path.strip_prefix(ROOT));
-        let names = below_root.unwrap_or_else(|| panic!("{path:?} is outside the data folder")).split('/');
-        names.skip(1).try_fold(Inode::Folder(0), |inode, name| match inode {
+        let below_root = ROOTS.iter().enumerate().find_map(|(at, root)| Some((at, path.to_str()?.strip_prefix(root)?)));
+        let (root, names) = below_root.unwrap_or_else(|| panic!("{path:?} is outside the data folders"));
+        names.split('/').skip(1).try_fold(Inode::Folder(root), |inode, name| match inode {
             Inode::Folder(folder) => self.folders[folder].visible.get(name).copied(),
             Inode::File(_) => None,
         })

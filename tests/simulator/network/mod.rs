@@ -2,6 +2,7 @@
 //!
 //! It may use `node`. In calm weather every connection is in order and loses nothing.
 
+mod ballots;
 mod links;
 mod weather;
 
@@ -14,6 +15,7 @@ use penstock::runtime::clock::{Moment, Now};
 use penstock::runtime::mesh::ShardId;
 use penstock::wire::NodeId;
 
+use self::ballots::Ballots;
 use self::links::{EndId, Link};
 pub use self::weather::Weather;
 use crate::agenda::Agenda;
@@ -46,6 +48,7 @@ pub struct Network {
     agenda: Agenda<(NodeId, Event)>,
     links: BTreeMap<u64, Link>,
     link_count: u64,
+    ballots: Ballots,
     last_arrivals: BTreeMap<Pipe, Moment>,
     random: Rng,
     tally: Tally,
@@ -59,6 +62,7 @@ impl Network {
             agenda: Agenda::new(),
             links: BTreeMap::new(),
             link_count: 0,
+            ballots: Ballots::default(),
             last_arrivals: BTreeMap::new(),
             random,
             tally,
@@ -70,7 +74,8 @@ impl Network {
     }
 
     pub fn send(&mut self, (from, shard): (Life, ShardId), to: NodeId, lane: Lane, message: PeerMessage, now: Now) {
-        if let Header::Group(_) = message.header {
+        if let Header::Group(message) = &message.header {
+            self.ballots.note(message, &self.tally);
             self.tally.count("group messages");
         }
         let message = if self.random.one_in(MESSAGES_PER_ENCODED) { self.encode_and_decode(message) } else { message };

@@ -64,12 +64,12 @@ impl Core {
     }
 
     /// Call it after the first turn, and from time to time. Returns whether the cache is too full to take batches.
-    pub fn check_busy_bounds(&mut self, limits: &Limits) -> bool {
+    pub fn check_busy_bounds(&mut self, limits: &Limits, folder_count: usize) -> bool {
         let (files, cached_bytes) = (self.metric("journal_files"), self.metric("tail_cache_bytes"));
         let (first_files, first_bytes) = *self.recovered.get_or_insert((files, cached_bytes));
-        let allowed_files = first_files.max(2 * files_to_keep(limits)) + OVERSHOOT_FILES;
+        let allowed_files = first_files.max(2 * folder_count * files_to_keep(limits)) + folder_count * OVERSHOOT_FILES;
         assert!(files <= allowed_files, "the journal has grown to {files} files");
-        let allowed_bytes = first_bytes.max(limits.tail_cache_bytes) + OVERSHOOT_BYTES;
+        let allowed_bytes = first_bytes.max(folder_count * limits.tail_cache_bytes) + folder_count * OVERSHOOT_BYTES;
         assert!(cached_bytes <= allowed_bytes, "the tail cache has grown to {cached_bytes} bytes");
         cached_bytes > limits.tail_cache_bytes
     }
@@ -79,9 +79,9 @@ impl Core {
     }
 
     /// Once no timer is left.
-    pub fn check_idle_bounds(&self, limits: &Limits) {
+    pub fn check_idle_bounds(&self, limits: &Limits, folder_count: usize) {
         let files = self.metric("journal_files");
-        assert!(files <= files_to_keep(limits), "an idle journal keeps {files} files");
+        assert!(files <= folder_count * files_to_keep(limits), "an idle journal keeps {files} files");
         assert_eq!(self.metric("tail_cache_bytes"), 0, "an idle shard keeps bytes in its tail cache");
     }
 
@@ -89,6 +89,18 @@ impl Core {
     pub fn check_peer_metrics(&self) -> usize {
         assert_eq!(self.metric("peer_errors_total"), 0, "a sound peer's message was taken for nonsense");
         self.metric("catch_up_bytes_total")
+    }
+
+    pub fn offline_folders(&self) -> usize {
+        self.metric("offline_folders")
+    }
+
+    pub fn damage_found(&self) -> usize {
+        self.metric("damage_found_total")
+    }
+
+    pub fn scrubbed_bytes(&self) -> usize {
+        self.metric("scrubbed_bytes_total")
     }
 
     pub fn direct_bytes(&self) -> usize {

@@ -8,16 +8,17 @@ mod settings;
 mod stages;
 
 use std::cell::{RefCell, RefMut};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use penstock::cluster::Image;
+use penstock::cluster::{FormatLevels, Image};
 use penstock::config::BrokerConfig;
 use penstock::peer::{Incarnation, PeerMessage};
 use penstock::runtime::clock::{Moment, Now};
 use penstock::runtime::mesh::ShardId;
 use penstock::shard::{Shard, ShardError, ShardMetrics, ShardSetup};
-use penstock::storage::{DataFolder, Identity, Sharding};
+use penstock::storage::{DataFolders, Sharding, StorageError};
 use penstock::wire::{DirectoryId, NodeId};
 use prometheus_client::registry::Registry;
 
@@ -27,6 +28,7 @@ pub use self::process::Output;
 use self::process::Process;
 pub use self::settings::Settings;
 use self::stages::Stage;
+use crate::clock::Clock;
 use crate::disk::{Disk, ROOT};
 use crate::tally::{Tally, trace};
 
@@ -57,12 +59,20 @@ pub struct Node {
     /// Each start first makes the settings suit large batches.
     pub is_bulk: bool,
     pub config: Arc<BrokerConfig>,
+    /// Those that the release of its next start reads.
+    pub levels: FormatLevels,
+    /// Why the controller turned its last start away. A scenario that expects that must take it.
+    pub refusal: Option<String>,
+    /// Its shards see no other time.
+    pub clock: Clock,
     /// Until then it does nothing, and its sockets stay open.
     pub paused_until: Moment,
     /// What the rest of the world has yet to hear of, oldest first.
     pub outputs: Vec<(Life, Output)>,
-    /// That of its last start.
-    pub directory: DirectoryId,
+    /// For the next start.
+    pub roots: &'static [&'static str],
+    /// Those of its last start.
+    pub directories: Vec<DirectoryId>,
     life: Life,
     running: Option<(Process, Stage)>,
     random: Rng,
@@ -75,9 +85,13 @@ impl Node {
             disk: Disk::new(config.node_id, random.fork(), tally.clone()),
             settings,
             is_bulk: false,
+            levels: FormatLevels::OURS,
+            refusal: None,
+            clock: Clock::new(Now::default()),
             paused_until: Moment::default(),
             outputs: Vec::new(),
-            directory: DirectoryId(0),
+            roots: &[ROOT],
+            directories: Vec::new(),
             life: Life { node: config.node_id, number: 0 },
             config,
             running: None,
@@ -96,16 +110,36 @@ impl Node {
 
     pub fn start(&mut self, now: Now) -> Result<(), ShardError> {
         assert!(self.running.is_none());
+        assert_eq!(self.refusal, None, "the controller refused node {}", self.id());
         if self.is_bulk {
             self.settings.suit_bulk();
         }
         trace(format_args!("{:?} {} starts with {:?}", now.moment, self.id(), self.settings));
-        let (folder, sharding) = (self.open_folder()?, self.sharding());
+        if self.disk.is_spoilt {
+            self.settings.scrub_at_once();
+        }
+        let mut folders = self.open_folders()?;
+        self.clock.restart(now);
         let incarnation = Incarnation(self.random.u64(..));
-        self.directory = folder.identity().directory;
-        let cores = ShardId::all(sharding.shard_count.into()).map(|id| self.recover(&folder, id, incarnation, now));
-        let (cores, empty) = (cores.collect::<Result<_, _>>()?, Image::new(Arc::clone(&self.config)));
-        let mut process = Process::new(cores, folder, empty, self.settings, self.random.fork(), self.tally.clone());
+        let cores = loop {
+            let (mut cores, mut harms) = (Vec::new(), Vec::new());
+            for id in ShardId::all(self.settings.shard_count.into()) {
+                match self.recover(&folders, id, incarnation, now) {
+                    Err(ShardError::Storage(StorageError::Harmed(more))) => harms.extend(more),
+                    core => cores.push(core?),
+                }
+            }
+            if harms.is_empty() {
+                break cores;
+            }
+            folders = folders.mend(&mut self.disk, harms, &self.settings.limits, &mut || self.random.u64(..))?;
+            self.tally.count("folders mended");
+        };
+        let known: Vec<_> = cores.iter().flat_map(|core| core.shard.folders()).collect();
+        folders.check_partition_folders(&mut self.disk, &known)?;
+        self.directories = folders.online().iter().map(|folder| folder.identity().directory).collect();
+        let empty = Image::new(Arc::clone(&self.config));
+        let mut process = Process::new(cores, folders, empty, self.settings, self.random.fork(), self.tally.clone());
         let stage = Stage::first(&mut process, now);
         self.life.number += 1;
         self.running = Some((process, stage));
@@ -113,16 +147,16 @@ impl Node {
         Ok(())
     }
 
-    pub fn open_folder(&mut self) -> Result<DataFolder, ShardError> {
-        let identity = Identity { node_id: self.id(), directory: DirectoryId(self.random.u64(..)), founding: None };
-        let (sharding, salt) = (self.sharding(), self.random.u64(..));
-        let folder = DataFolder::open(&mut self.disk, ROOT.into(), identity)?;
-        Ok(folder.arrange(&mut self.disk, sharding, salt, &self.settings.limits)?)
+    pub fn open_folders(&mut self) -> Result<DataFolders, ShardError> {
+        let (id, sharding, roots) = (self.id(), self.sharding(), self.roots.iter().map(PathBuf::from).collect());
+        let random = &mut || self.random.u64(..);
+        let folders = DataFolders::open(&mut self.disk, roots, Vec::new(), id, random)?;
+        Ok(folders.arrange(&mut self.disk, sharding, &self.settings.limits, random)?)
     }
 
     fn recover(
         &mut self,
-        folder: &DataFolder,
+        folders: &DataFolders,
         id: ShardId,
         incarnation: Incarnation,
         now: Now,
@@ -130,9 +164,10 @@ impl Node {
         let (mut registry, mut seed) = (Registry::default(), [0; 32]);
         self.random.fill(&mut seed);
         let (config, metrics) = (Arc::clone(&self.config), ShardMetrics::register(&mut registry));
-        let setup = ShardSetup { id, config, limits: self.settings.limits, metrics, incarnation, seed };
+        let setup =
+            ShardSetup { id, config, limits: self.settings.limits, levels: self.levels, metrics, incarnation, seed };
         let reads_before = self.disk.segment_read_count;
-        let shard = Shard::recover(&mut self.disk, folder, setup, now)?;
+        let shard = Shard::recover(&mut self.disk, folders, setup, self.clock.read(now))?;
         self.tally.add("direct entries read back", self.disk.segment_read_count - reads_before);
         Ok(Core::new(shard, registry, now))
     }
@@ -157,7 +192,8 @@ impl Node {
     }
 
     fn end(&mut self, is_silent: bool) {
-        if let Some((process, _)) = self.running.take() {
+        if let Some((process, stage)) = self.running.take() {
+            self.refusal = stage.into_refusal();
             trace(format_args!("{} ends", self.id()));
             process.kill(&mut self.disk);
             self.paused_until = Moment::default();
@@ -210,7 +246,7 @@ impl Node {
     /// Takes one step that is due. A shard's failure ends the process.
     pub fn step(&mut self, now: Now) -> Result<(), ShardError> {
         let (process, stage) = self.running.as_mut().expect("a step is due");
-        let result = process.step(&mut self.disk, now);
+        let result = process.step(&mut self.disk, &self.clock, now);
         self.outputs.extend(process.outputs.drain(..).map(|output| (self.life, output)));
         if result.is_err() || stage.advance(process, now) {
             self.kill();
@@ -224,7 +260,7 @@ impl Node {
     }
 
     pub fn check_idle_bounds(&self) {
-        self.cores().for_each(|core| core.check_idle_bounds(&self.settings.limits));
+        self.cores().for_each(|core| core.check_idle_bounds(&self.settings.limits, self.roots.len()));
     }
 
     fn cores(&self) -> impl Iterator<Item = &Core> {

@@ -9,13 +9,14 @@ use penstock::runtime::clock::{Moment, Now};
 use penstock::runtime::disk::{Access, BlockingDisk, DiskError, DiskOp, DiskReply};
 use penstock::runtime::mesh::ShardId;
 use penstock::shard::{Message, Shard, ShardError};
-use penstock::storage::{DataFolder, Task, Ticket};
+use penstock::storage::{DataFolders, Task, Ticket};
 use penstock::wire::{LeaderEpoch, NodeId, PartitionIndex, TopicId};
 
 use super::Settings;
 use super::core::{Core, Job};
 use crate::agenda::Agenda;
 use crate::chance::Chance;
+use crate::clock::Clock;
 use crate::disk::{self, Disk, UsedFiles};
 use crate::tally::Tally;
 
@@ -44,7 +45,7 @@ pub enum Output {
 
 pub struct Process {
     pub cores: Vec<Core>,
-    pub folder: DataFolder,
+    pub folders: DataFolders,
     pub published: Arc<Image>,
     pub outputs: Vec<Output>,
     settings: Settings,
@@ -57,7 +58,7 @@ pub struct Process {
 impl Process {
     pub fn new(
         cores: Vec<Core>,
-        folder: DataFolder,
+        folders: DataFolders,
         empty: Image,
         settings: Settings,
         random: Rng,
@@ -65,7 +66,7 @@ impl Process {
     ) -> Self {
         Self {
             cores,
-            folder,
+            folders,
             published: Arc::new(empty),
             outputs: Vec::new(),
             settings,
@@ -92,21 +93,21 @@ impl Process {
     }
 
     /// Takes one step that is due.
-    pub fn step(&mut self, disk: &mut Disk, now: Now) -> Result<(), ShardError> {
+    pub fn step(&mut self, disk: &mut Disk, clock: &Clock, now: Now) -> Result<(), ShardError> {
         if let Some(shard) = self.cores.iter().position(|core| core.turn_due.is_some_and(|due| due <= now.moment)) {
-            return self.turn(ShardId(shard as u16), now);
+            return self.turn(ShardId(shard as u16), clock, now);
         }
         let (shard, event) = self.events.pop().expect("a step is due");
         let core = &mut self.cores[shard.index()];
         match event {
-            Event::Job => core.inbox.pop_front().expect("each job has its event")(&mut core.shard, now),
+            Event::Job => core.inbox.pop_front().expect("each job has its event")(&mut core.shard, clock.read(now)),
             Event::Task(task) => core.shard.handle_worked(task.run()),
             Event::Disk(..) | Event::StoreFounding(_) if now.moment < disk.stalled_until => {
                 self.schedule(disk.stalled_until, shard, event);
                 return Ok(());
             }
             Event::StoreFounding(founding) => {
-                self.folder.store_founding(disk, &founding)?;
+                self.folders.store_founding(disk, &founding)?;
                 core.shard.handle_founding_stored(founding);
             }
             Event::Disk(ticket, op) => {
@@ -115,9 +116,12 @@ impl Process {
                 return Ok(());
             }
             Event::Completion(ticket, op, result) => {
-                let must_stop = result.as_ref().err().filter(|_| is_vital(&op)).map(ToString::to_string);
-                core.shard.handle_result(ticket, result, now)?;
-                assert_eq!(must_stop, None, "the shard carried on after a failure");
+                let is_failure =
+                    |error: &&DiskError| error.repeat.is_none() && !(disk.is_spoilt && error.is_not_found());
+                let failure =
+                    result.as_ref().err().filter(is_failure).filter(|_| is_vital(&op)).map(ToString::to_string);
+                core.shard.handle_result(ticket, result, clock.read(now))?;
+                assert!(failure.is_none() || core.offline_folders() > 0, "the shard carried on after {failure:?}");
             }
         }
         self.turn_soon(shard, now.moment);
@@ -131,19 +135,28 @@ impl Process {
                 disk.abandon(op);
             }
         }
+        let damage_count = self.cores.iter().map(Core::damage_found).sum::<usize>();
+        assert!(damage_count == 0 || disk.is_spoilt || disk.has_failed(), "damage was found on a sound disk");
+        self.tally.add("damage found", damage_count as u64);
+        self.tally.add("bytes scrubbed", self.cores.iter().map(Core::scrubbed_bytes).sum::<usize>() as u64);
+        self.tally.add("folders offline", self.cores[0].offline_folders() as u64);
         self.tally.add("bytes written directly", self.cores.iter().map(Core::direct_bytes).sum::<usize>() as u64);
         self.tally.add("bytes journaled", self.cores.iter().map(Core::journaled_bytes).sum::<usize>() as u64);
         self.tally.add("bytes shipped", self.cores.iter().map(Core::check_peer_metrics).sum::<usize>() as u64);
     }
 
-    fn turn(&mut self, shard: ShardId, now: Now) -> Result<(), ShardError> {
+    fn turn(&mut self, shard: ShardId, clock: &Clock, now: Now) -> Result<(), ShardError> {
         let core = &mut self.cores[shard.index()];
-        core.shard.advance(now)?;
+        core.shard.advance(clock.read(now))?;
         if !core.has_been_checked() || self.random.one_in(TURNS_PER_BOUNDS_CHECK) {
-            self.tally.add("congested turns sampled", core.check_busy_bounds(&self.settings.limits).into());
+            self.tally.add(
+                "congested turns sampled",
+                core.check_busy_bounds(&self.settings.limits, self.folders.online().len()).into(),
+            );
         }
         core.turn_due = None;
-        if let Some(due) = if core.shard.has_work() { Some(now.moment) } else { core.shard.poll_timeout() } {
+        let timeout = || core.shard.poll_timeout().map(|due| clock.when(due));
+        if let Some(due) = if core.shard.has_work() { Some(now.moment) } else { timeout() } {
             self.turn_soon(shard, due.max(now.moment));
         }
         while let Some((ticket, op)) = self.cores[shard.index()].shard.poll_op() {
@@ -195,6 +208,9 @@ impl Process {
                 self.outputs.extend(leaders.iter().map(|(topic, index, it)| Output::Leads(*topic, *index, it.epoch)));
                 self.tell(ShardId::FIRST, Box::new(|shard, _| shard.handle_announcements(leaders)), now);
             }
+            Message::Report(report) => {
+                self.tell(ShardId::FIRST, Box::new(|shard, now| shard.handle_report(report, now)), now)
+            }
             Message::Place(image, changes) => self.tell_all(move |shard, now| shard.place(&image, &changes, now), now),
             Message::Liveness(liveness) => self.tell_all(|shard, now| shard.handle_liveness(liveness, now), now),
             Message::StoreFounding(founding) => {
@@ -220,7 +236,7 @@ fn check_no_epoch_falls(before: &Image, after: &Image) {
     }
 }
 
-/// Whether its failure must stop the shard. An index is only a cache, a draft can be made again, and a removed log's
+/// Whether its failure must take the data folder offline. An index is only a cache, a draft can be made again, and a removed log's
 /// files are of no use.
 fn is_vital(op: &DiskOp) -> bool {
     match op {
@@ -233,7 +249,7 @@ fn is_vital(op: &DiskOp) -> bool {
         DiskOp::SyncFolder(folder) => folder.components().any(|name| name.as_os_str() == "journals"),
         // It may be gone already, or its log may be.
         DiskOp::RemoveFile(_) => false,
-        DiskOp::Read { .. } | DiskOp::List(_) => false,
+        DiskOp::Read { .. } | DiskOp::List(_) | DiskOp::Measure(_) | DiskOp::Allocate { .. } => false,
     }
 }
 
@@ -250,6 +266,7 @@ fn kind(ticket: &Ticket, op: &DiskOp) -> &'static str {
         }
         DiskOp::Write { file, .. } if file.access() == Access::Buffered => "index writes",
         DiskOp::Read { .. } => "index reads",
+        DiskOp::SetLength { file, .. } if file.access() == Access::Buffered => "reserves cut",
         DiskOp::SetLength { .. } => "segments cut",
         DiskOp::RemoveFolder(_) => "folders removed",
         DiskOp::RemoveFile(_) => "files removed",

@@ -38,6 +38,9 @@ impl Settings {
             compaction_bytes: random.pick(&[1, 4, 64]) << 10,
             compaction_step_bytes: random.pick(&[500, 4096, 1 << 20]),
             internal_segment_bytes: random.pick(&[1, 4, 1024]) << 10,
+            scrub_bytes_per_second: random.pick(&[0, 1 << 20, 100 << 20]),
+            scrub_step_bytes: random.pick(&[3000, 256 << 10]),
+            scrub_delay: Duration::from_millis(random.pick(&[0, 50, 600_000])),
         };
         Self {
             shard_count: random.u16(1..=3),
@@ -60,6 +63,10 @@ impl Settings {
         limits.segment_max_bytes = limits.segment_max_bytes.max(192 << 10);
         limits.tail_cache_bytes = limits.tail_cache_bytes.max(128 << 10);
         limits.journal_file_bytes = limits.journal_file_bytes.max(64 << 10);
+    }
+
+    pub fn scrub_at_once(&mut self) {
+        (self.limits.scrub_bytes_per_second, self.limits.scrub_delay) = (100 << 20, Duration::ZERO);
     }
 
     pub fn disk_delay(&self, random: &mut Rng) -> Duration {

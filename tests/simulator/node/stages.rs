@@ -1,14 +1,15 @@
 //! A process's way from its start to serving clients, and from there to an orderly end.
 
-use penstock::cluster::Assignment;
 use penstock::runtime::clock::Now;
 use penstock::runtime::mesh::ShardId;
 use penstock::runtime::reply::{Answer, Reply};
+use penstock::shard::is_ready;
 
 use super::process::Process;
 
 pub enum Stage {
     Registering(Answer<Result<(), String>>),
+    Refused(String),
     AwaitingLeaders,
     Serving,
     HandingOver { done: Answer<()>, is_serving: bool },
@@ -38,16 +39,20 @@ impl Stage {
         matches!(self, Self::HandingOver { .. } | Self::Closing)
     }
 
+    pub fn into_refusal(self) -> Option<String> {
+        if let Self::Refused(cause) = self { Some(cause) } else { None }
+    }
+
     /// Returns whether the process has come to its end.
     pub fn advance(&mut self, process: &mut Process, now: Now) -> bool {
         match self {
             Self::Registering(verdict) => {
                 if let Some(verdict) = verdict.try_recv().expect("a registration is not given up") {
-                    verdict.expect("the controller takes the node");
-                    *self = Self::AwaitingLeaders;
+                    *self = verdict.map_or_else(Self::Refused, |()| Self::AwaitingLeaders);
                 }
             }
-            Self::AwaitingLeaders if leads_what_is_its_alone(process) => *self = Self::Serving,
+            Self::Refused(_) => return true,
+            Self::AwaitingLeaders if is_ready(&process.published, &process.folders) => *self = Self::Serving,
             Self::HandingOver { done, .. } => {
                 if done.try_recv().expect("a hand-over is answered").is_some() {
                     process.tell_all(|shard, _| shard.close(), now);
@@ -59,16 +64,4 @@ impl Stage {
         }
         false
     }
-}
-
-fn leads_what_is_its_alone(process: &Process) -> bool {
-    let (image, identity) = (&process.published, process.folder.identity());
-    let is_its_alone = |assignment: &Assignment| {
-        assignment.epoch() == 0 && matches!(assignment.replicas(), [only] if only.directory == identity.directory)
-    };
-    image.is_live(identity.node_id)
-        && image.topics().all(|topic| {
-            let mut alone = topic.partitions().filter(|(_, assignment)| is_its_alone(assignment));
-            alone.all(|(index, _)| image.live_leader(topic.id, index).is_some())
-        })
 }

@@ -145,7 +145,7 @@ fn thaw_once_known(simulation: &mut Simulation) {
     simulation.world.is_frozen.set(false);
 }
 
-fn stop_somehow(simulation: &mut Simulation, id: NodeId) {
+pub fn stop_somehow(simulation: &mut Simulation, id: NodeId) {
     match simulation.random.u8(..3) {
         0 => simulation.world.node(id).kill(),
         1 => simulation.world.node(id).cut_power(),

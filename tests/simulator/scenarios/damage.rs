@@ -3,7 +3,11 @@
 use std::iter;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
 
+use penstock::runtime::mesh::ShardId;
+use penstock::storage::Sharding;
 use penstock::wire::{BATCH_HEADER_BYTES, BatchHeader};
 
 use super::crashes::live_once;
@@ -17,23 +21,23 @@ use crate::tally::Tally;
 use crate::tasks::Tasks;
 
 #[test]
-fn flipped_bit_in_a_round_with_later_ones_refuses_the_start() {
-    for_each_seed("flipped_bit", 15, &["starts refused"], |seed| {
+fn flipped_bit_in_a_round_with_later_ones_is_never_passed_over() {
+    for_each_seed("flipped_bit", 15, &["starts refused", "partitions kept offline"], |seed| {
         let (mut simulation, rounds) = stopped_at_rest(seed);
         let Some(round) = simulation.random.choice(&rounds[..rounds.len() - 1]) else { return simulation.tally };
         let position = simulation.random.usize(round.bytes());
         simulation.node().disk.flip_bit(&round.path, position);
-        check_refused(simulation, &round.path)
+        check_named(simulation, &round.path)
     });
 }
 
 #[test]
-fn missing_journal_file_refuses_the_start() {
+fn missing_journal_file_is_never_passed_over() {
     for_each_seed("missing_journal", 15, &["starts refused"], |seed| {
         let (mut simulation, rounds) = stopped_at_rest(seed);
         let path = simulation.random.pick(&rounds).path;
         simulation.node().disk.lose(&path);
-        check_refused(simulation, &path)
+        check_named(simulation, &path)
     });
 }
 
@@ -49,13 +53,13 @@ fn damaged_manifest_refuses_the_start() {
         while is_whole(&simulation) {
             simulation.node().disk.damage(&path);
         }
-        check_refused(simulation, &path)
+        check_named(simulation, &path)
     });
 }
 
 #[test]
 fn damage_anywhere_causes_no_panic_and_no_endless_work() {
-    let expected = ["starts refused", "stops on a bad disk", "reads refused for damage"];
+    let expected = ["starts refused", "damage found", "reads refused for damage"];
     for_each_seed("damage_anywhere", 70, &expected, |seed| {
         let mut simulation = Simulation::new(seed);
         (0..2).for_each(|_| live_once(&mut simulation));
@@ -121,15 +125,36 @@ fn stopped_at_rest(seed: u64) -> (Simulation, Vec<Round>) {
     (simulation, rounds)
 }
 
-/// A start that would copy the journals for another number of shards must notice too, and so must the next.
-fn check_refused(mut simulation: Simulation, damaged: &Path) -> Tally {
-    let name = damaged.file_name().unwrap().to_str().unwrap();
+/// A start that would copy the journals for another number of shards must notice too, and so must the next. Without
+/// the metadata log it is refused. Otherwise just the partitions of that journal are offline.
+fn check_named(mut simulation: Simulation, damaged: &Path) -> Tally {
+    let (name, folder) = (damaged.file_name().unwrap().to_str().unwrap(), damaged.parent().unwrap().to_str().unwrap());
+    let (sharding, shard) =
+        (simulation.node().sharding(), folder.rsplit_once("/shard-").map(|(_, it)| it.parse().unwrap()));
+    simulation.tasks = Tasks::default();
     for _ in 0..2 {
         simulation.node().settings = Settings::random(&mut simulation.random);
-        let message = simulation.try_start().expect_err("the node started on a damaged disk").to_string();
-        let folder = damaged.parent().unwrap().to_str().unwrap();
+        let message = match (simulation.try_start(), shard) {
+            (Ok(()), Some(shard @ 1..)) => check_offline(&mut simulation, sharding, ShardId(shard)),
+            (Err(error), None | Some(0)) => error.to_string(),
+            (result, _) => panic!("with {damaged:?} damaged, the start ends with {result:?}"),
+        };
         assert!(message.contains(folder) && message.contains(name), "{damaged:?} is not named in: {message}");
-        simulation.tally.count("starts refused");
+        simulation.tally.add("starts refused", shard.is_none_or(|shard| shard == 0).into());
     }
     simulation.tally
+}
+
+/// Stops the node, and gives what its log says of the loss.
+fn check_offline(simulation: &mut Simulation, sharding: Sharding, lost: ShardId) -> String {
+    simulation.run_for(Duration::from_secs(2));
+    let mut node = simulation.node();
+    let image = Arc::clone(node.published(node.serving().expect("the node serves")).expect("it serves"));
+    for (topic, index) in image.topics().flat_map(|topic| topic.partitions().map(move |(index, _)| (topic, index))) {
+        let is_lost = sharding.owner(&topic.name, index) == lost;
+        assert_eq!(image.live_leader(topic.id, index).is_none(), is_lost, "{}-{index}", topic.name);
+        simulation.tally.add("partitions kept offline", is_lost.into());
+    }
+    node.cut_power();
+    node.open_folders().unwrap().online()[0].describe_losses(&mut node.disk).concat()
 }

@@ -55,7 +55,8 @@ pub fn start_some(simulation: &mut Simulation) {
 
 pub fn start(simulation: &mut Simulation, id: NodeId) {
     let mut node = simulation.world.node(id);
-    if simulation.random.one_in(4) {
+    // Another number of shards takes space for a copy of the journals.
+    if simulation.random.one_in(4) && !node.disk.has_been_full {
         let before = std::mem::replace(&mut node.settings, Settings::random_in_cluster(&mut simulation.random));
         simulation.tally.add("changes of the shard count", (before.shard_count != node.settings.shard_count).into());
     }
@@ -70,6 +71,7 @@ pub fn heal(simulation: &mut Simulation) {
         let mut node = simulation.world.node(id);
         calm_from = calm_from.max(node.paused_until).max(node.disk.stalled_until);
         node.disk.stop_failing();
+        node.disk.free_space();
     }
     simulation.run_for(calm_from.since(simulation.now()));
     for id in simulation.world.nodes.ids() {

@@ -1,13 +1,23 @@
 //! The tests: what is done to a node or a cluster, seed after seed.
 
 mod bulk;
+mod clocks;
 mod cluster;
 mod compaction;
 mod congestion;
 mod crashes;
-mod cuts;
 mod damage;
+mod direct;
 mod faults;
+mod folders;
+mod full_disk;
+mod journal;
+mod moves;
 mod races;
+mod recovery;
+mod refill;
+mod repair;
+mod replaced;
 mod rescue;
 mod transactions;
+mod upgrade;

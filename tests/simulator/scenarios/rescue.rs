@@ -44,7 +44,7 @@ fn voter_is_refused_until_it_has_the_whole_snapshot() {
 
         simulation.world.nodes.ids().for_each(|id| simulation.world.node(id).kill());
         let (now, mut node) = (simulation.world.now(), simulation.world.node(SURVIVOR));
-        let folder = node.open_folder().unwrap();
+        let folder = node.open_folders().unwrap().online().to_vec();
         Rescue::plan(&mut node.disk, &folder, &lost(), now).unwrap().carry_out(&mut node.disk, &folder, now).unwrap();
         drop(node);
         faults::start(&mut simulation, SURVIVOR);
@@ -83,7 +83,7 @@ fn verdicts_during_the_copy(simulation: &mut Simulation) -> Vec<Verdict> {
 
 fn verdict(simulation: &Simulation) -> Verdict {
     let mut node = simulation.world.node(SURVIVOR);
-    let folder = node.open_folder().unwrap();
+    let folder = node.open_folders().unwrap().online().to_vec();
     match Rescue::plan(&mut node.disk, &folder, &lost(), simulation.world.now()) {
         Ok(_) => Verdict::Taken,
         Err(ShardError::PartialSnapshot) => Verdict::Refused,

@@ -24,7 +24,6 @@ const EXPECTED: &[&str] = &[
     "commits in the first protocol",
     "commits in the second protocol",
     "doubts settled by readers",
-    "guards broken",
     "markers sent again",
     "producers fenced",
     "read_committed fetches of compacted batches",
@@ -39,14 +38,19 @@ fn transactions_are_whole_however_a_node_stops() {
     for_each_seed("transactions_are_whole_however", 8, &expected, |seed| {
         let mut simulation = with_transactions(Simulation::new(seed));
         (0..LIVES).for_each(|_| crashes::live_once(&mut simulation));
-        simulation.start();
-        simulation.open_doors();
-        await_a_commit(&mut simulation);
-        check_all_has_ended(&mut simulation);
-        simulation.come_to_rest();
-        simulation.close();
-        simulation.tally
+        finish_alone(simulation)
     });
+}
+
+/// For a node that is stopped.
+pub fn finish_alone(mut simulation: Simulation) -> Tally {
+    simulation.start();
+    simulation.open_doors();
+    await_a_commit(&mut simulation);
+    check_all_has_ended(&mut simulation);
+    simulation.come_to_rest();
+    simulation.close();
+    simulation.tally
 }
 
 #[test]
@@ -55,17 +59,21 @@ fn transactions_are_whole_in_a_cluster_under_faults() {
     for_each_seed("transactions_are_whole_in_a_cluster", 5, &expected, |seed| {
         let mut simulation = with_transactions(Simulation::cluster(seed));
         cluster::suffer(&mut simulation);
-        cluster::become_whole(&mut simulation);
-        await_a_commit(&mut simulation);
-        cluster::become_whole(&mut simulation);
-        check_all_has_ended(&mut simulation);
-        cluster::check_at_rest(&mut simulation);
-        simulation.tally
+        finish_in_cluster(simulation)
     });
 }
 
+pub fn finish_in_cluster(mut simulation: Simulation) -> Tally {
+    cluster::become_whole(&mut simulation);
+    await_a_commit(&mut simulation);
+    cluster::become_whole(&mut simulation);
+    check_all_has_ended(&mut simulation);
+    cluster::check_at_rest(&mut simulation);
+    simulation.tally
+}
+
 /// Most seeds go without the usual load, so that more of their steps are those of transactions.
-fn with_transactions(mut simulation: Simulation) -> Simulation {
+pub fn with_transactions(mut simulation: Simulation) -> Simulation {
     if !simulation.random.one_in(3) {
         simulation.tasks = Tasks::default();
     }

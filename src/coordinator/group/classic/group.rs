@@ -6,13 +6,17 @@ use std::time::Duration;
 use super::members::{Member, Members};
 use super::messages::{JoinResult, SyncResult};
 use crate::config::GroupConfig;
-use crate::coordinator::Deadlines;
-use crate::coordinator::Outcome;
 use crate::coordinator::group::ids::{Generation, GroupId, MemberId};
 use crate::coordinator::group::record::GroupRecord;
+use crate::coordinator::{Charge, Deadlines, Outcome, Room};
 use crate::runtime::clock::{Moment, Now};
 use crate::runtime::reply::Reply;
 use crate::wire::ErrorCode;
+
+// What each takes in memory beside its texts. The first member brings a node of each of the group's trees.
+const GROUP_BYTES: usize = 1024;
+const TREES_BYTES: usize = 4096;
+pub(super) const MEMBER_BYTES: usize = 768;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -41,6 +45,7 @@ impl State {
 pub struct Step<'a> {
     pub now: Now,
     pub config: &'a GroupConfig,
+    pub room: &'a Room,
     pub random: &'a mut fastrand::Rng,
     pub outcome: &'a mut Outcome<GroupRecord>,
 }
@@ -81,6 +86,7 @@ pub struct ClassicGroup {
     pub(super) timers: Deadlines<Timer>,
     /// The log names this group, so only a tombstone ends it.
     is_stored: bool,
+    charge: Charge,
 }
 
 impl ClassicGroup {
@@ -101,6 +107,7 @@ impl ClassicGroup {
             initial_delay: None,
             timers: Deadlines::new(),
             is_stored: false,
+            charge: Charge::default(),
         }
     }
 
@@ -114,6 +121,17 @@ impl ClassicGroup {
 
     pub fn mark_stored(&mut self) {
         self.is_stored = true;
+    }
+
+    /// Call it after each change.
+    pub fn pay(&mut self, room: &Room) {
+        let texts = [Some(self.id.as_str()), self.protocol_type.as_deref(), self.protocol.as_deref()];
+        let own_bytes = GROUP_BYTES + texts.into_iter().flatten().map(str::len).sum::<usize>();
+        let count = self.members.len() + self.pending.len();
+        // A tree that has been emptied keeps its first node.
+        let trees_bytes = if count > 0 || self.protocol_type.is_some() { TREES_BYTES } else { 0 };
+        let members_bytes = count * MEMBER_BYTES + self.members.size_bytes() + self.members.assigned_bytes();
+        room.charge(&mut self.charge, own_bytes + trees_bytes + members_bytes);
     }
 
     /// Whether dropping the group would lose nothing.

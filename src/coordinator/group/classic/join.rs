@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::group::{ClassicGroup, State, Step, Timer};
+use super::group::{ClassicGroup, MEMBER_BYTES, State, Step, Timer};
 use super::members::Member;
 use super::messages::{JoinRefusal, JoinRequest, JoinResult, Joined, JoinedMember, Profile};
 use crate::coordinator::group::ids::MemberId;
@@ -63,9 +63,13 @@ impl ClassicGroup {
 
     /// `seat` is the member that the joiner is, or takes the place of.
     fn has_room(&self, id: &MemberId, profile: &Profile, seat: Option<&MemberId>, step: &Step) -> bool {
-        if (seat.is_none() && self.members.len() >= MAX_MEMBERS)
-            || self.members.size_bytes_with(id, profile, seat) > MEMBERS_MAX_BYTES
-        {
+        let size_bytes = self.members.size_bytes_with(id, profile, seat);
+        let growth_bytes = size_bytes.saturating_sub(self.members.size_bytes()) + seat.map_or(MEMBER_BYTES, |_| 0);
+        if !step.room.fits_growth(growth_bytes) {
+            step.room.report_refusal(format_args!("a member of group {:?}", self.id));
+            return false;
+        }
+        if (seat.is_none() && self.members.len() >= MAX_MEMBERS) || size_bytes > MEMBERS_MAX_BYTES {
             tracing::warn!(
                 "group {:?} cannot take {id:?}: a group holds at most {MAX_MEMBERS} members and {MEMBERS_MAX_BYTES} \
                  bytes of their metadata; split the group, or subscribe to fewer topics",

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::messages::{Profile, Protocol};
-use crate::coordinator::group::ids::{InstanceId, MemberId};
+use crate::coordinator::group::ids::{InstanceId, MemberId, identify};
 use crate::wire::ErrorCode;
 
 pub struct Member {
@@ -31,6 +31,7 @@ pub struct Members {
     /// How many members offer each protocol.
     offers: BTreeMap<String, usize>,
     size_bytes: usize,
+    assigned_bytes: usize,
 }
 
 impl Members {
@@ -58,15 +59,8 @@ impl Members {
         self.by_instance.get(instance_id)
     }
 
-    /// The member that a request is from, unless a newer process has taken its instance id.
     pub fn identify(&self, id: Option<&MemberId>, instance_id: Option<&InstanceId>) -> Result<MemberId, ErrorCode> {
-        if let Some(instance_id) = instance_id {
-            let holder = self.holder_of(instance_id).ok_or(ErrorCode::UnknownMemberId)?;
-            if Some(holder) != id {
-                return Err(ErrorCode::FencedInstanceId);
-            }
-        }
-        id.filter(|id| self.by_id.contains_key(id)).cloned().ok_or(ErrorCode::UnknownMemberId)
+        identify(id, instance_id.map(|name| self.holder_of(name)), |id| self.by_id.contains_key(id))
     }
 
     pub fn insert(&mut self, id: MemberId, member: Member) {
@@ -78,6 +72,7 @@ impl Members {
             *self.offers.entry(name.to_owned()).or_default() += 1;
         }
         self.size_bytes += size_bytes(&id, &member.profile);
+        self.assigned_bytes += member.assignment.len();
         self.by_id.insert(id, member);
     }
 
@@ -93,6 +88,7 @@ impl Members {
             }
         }
         self.size_bytes -= size_bytes(id, &member.profile);
+        self.assigned_bytes -= member.assignment.len();
         Some(member)
     }
 
@@ -101,6 +97,7 @@ impl Members {
         for (id, member) in &mut self.by_id {
             member.assignment = assignments.remove(id).unwrap_or_default();
         }
+        self.assigned_bytes = self.by_id.values().map(|member| member.assignment.len()).sum();
     }
 
     /// Makes every member an old one, with nothing assigned.
@@ -109,6 +106,16 @@ impl Members {
             member.is_new = false;
             member.assignment = Bytes::new();
         }
+        self.assigned_bytes = 0;
+    }
+
+    /// Of their ids and profiles.
+    pub fn size_bytes(&self) -> usize {
+        self.size_bytes
+    }
+
+    pub fn assigned_bytes(&self) -> usize {
+        self.assigned_bytes
     }
 
     /// What the members would take with this one among them, in place of the one it replaces.

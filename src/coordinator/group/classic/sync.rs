@@ -60,11 +60,7 @@ impl ClassicGroup {
 
     fn assign(&mut self, mut assignments: BTreeMap<MemberId, Bytes>, step: &mut Step) {
         assignments.retain(|id, _| self.members.get(id).is_some());
-        if assignments.values().map(Bytes::len).sum::<usize>() > ASSIGNMENTS_MAX_BYTES {
-            tracing::warn!(
-                "group {:?} cannot store its assignments: they exceed {ASSIGNMENTS_MAX_BYTES} bytes; split the group",
-                self.id
-            );
+        if !self.has_room_for_assignments(assignments.values().map(Bytes::len).sum(), step) {
             self.answer_held_syncs(Some(ErrorCode::UnknownServerError), step);
             return self.rebalance("its assignments are too large", step);
         }
@@ -72,6 +68,21 @@ impl ClassicGroup {
         self.enter(State::Stable, step);
         self.store(step);
         self.answer_held_syncs(None, step);
+    }
+
+    fn has_room_for_assignments(&self, size_bytes: usize, step: &Step) -> bool {
+        if size_bytes > ASSIGNMENTS_MAX_BYTES {
+            tracing::warn!(
+                "group {:?} cannot store its assignments: they exceed {ASSIGNMENTS_MAX_BYTES} bytes; split the group",
+                self.id
+            );
+            return false;
+        }
+        let fits = step.room.fits_growth(size_bytes);
+        if !fits {
+            step.room.report_refusal(format_args!("the assignments of group {:?}", self.id));
+        }
+        fits
     }
 
     fn synced(&self, id: &MemberId) -> Synced {

@@ -3,21 +3,25 @@
 use std::time::Duration;
 
 use super::members::Members;
-use super::pattern::Pattern;
+use super::pattern::{Matcher, Pattern, SCAN_BYTES};
 use super::record::{ConsumerProfile, ConsumerRecord, Epoch, GroupEpoch, Progress, Stage, TargetEpoch};
 use super::target::Pace;
 use crate::cluster::Image;
 use crate::config::{ConsumerTiming, GroupConfig};
-use crate::coordinator::Deadlines;
-use crate::coordinator::Outcome;
 use crate::coordinator::group::ids::{GroupId, MemberId};
 use crate::coordinator::group::limits::{CONSUMERS_MAX_BYTES, MAX_MEMBERS, MAX_PATTERNS};
 use crate::coordinator::group::record::GroupRecord;
+use crate::coordinator::{Charge, Deadlines, Outcome, Room};
 use crate::runtime::clock::{Moment, Now};
 use crate::wire::{ErrorCode, Refusal};
 
 const FIRST_EPOCH: GroupEpoch = GroupEpoch { epoch: Epoch::FIRST, topics_hash: 0 };
 const FIRST_TARGET: TargetEpoch = TargetEpoch { epoch: Epoch::FIRST, assigned_at_ms: None };
+
+// What each takes in memory beside its texts. A partition is in a target, in a member's progress and in an index.
+const GROUP_BYTES: usize = 8 << 10;
+const MEMBER_BYTES: usize = 1536;
+pub(super) const PARTITION_BYTES: usize = 160;
 
 /// What a group is lent while it handles one request or timeout.
 pub struct Step<'a> {
@@ -26,6 +30,7 @@ pub struct Step<'a> {
     pub image: &'a Image,
     /// Differs whenever the image has other topics or partitions.
     pub topics_version: u64,
+    pub room: &'a Room,
     pub random: &'a mut fastrand::Rng,
     pub outcome: &'a mut Outcome<GroupRecord>,
 }
@@ -45,6 +50,7 @@ pub struct ConsumerGroup {
     pub(super) timers: Deadlines<Timer>,
     pub(super) pace: Pace,
     is_stored: bool,
+    charge: Charge,
 }
 
 impl ConsumerGroup {
@@ -57,6 +63,7 @@ impl ConsumerGroup {
             timers: Deadlines::new(),
             pace: Pace::default(),
             is_stored: false,
+            charge: Charge::default(),
         }
     }
 
@@ -74,6 +81,15 @@ impl ConsumerGroup {
         self.is_stored
     }
 
+    /// Call it after each change.
+    pub fn pay(&mut self, room: &Room) {
+        let members = &self.members;
+        let members_bytes =
+            members.len() * MEMBER_BYTES + members.size_bytes() + members.target_count() * PARTITION_BYTES;
+        let matchers_bytes: usize = members.matchers.values().map(Matcher::size_bytes).sum();
+        room.charge(&mut self.charge, GROUP_BYTES + self.id.as_str().len() + members_bytes + matchers_bytes);
+    }
+
     /// The only way in which stored state changes: as a record is decided on, and again at each load.
     pub fn apply(&mut self, record: ConsumerRecord) {
         match record {
@@ -82,8 +98,7 @@ impl ConsumerGroup {
             }
             ConsumerRecord::Member(id, profile) => self.members.set_profile(id, profile),
             ConsumerRecord::TargetEpoch(target) => self.target = target.unwrap_or(FIRST_TARGET),
-            ConsumerRecord::Target(id, Some(target)) => drop(self.members.targets.insert(id, target)),
-            ConsumerRecord::Target(id, None) => drop(self.members.targets.remove(&id)),
+            ConsumerRecord::Target(id, target) => self.members.set_target(id, target),
             ConsumerRecord::Progress(id, progress) => self.members.set_progress(id, progress),
         }
     }
@@ -219,16 +234,25 @@ impl ConsumerGroup {
         let max_size = step.config.consumer.max_size.min(MAX_MEMBERS);
         // The group's id is in the key of each member's records.
         let keys_bytes = self.id.as_str().len() * (self.members.len() + usize::from(seat.is_none()));
+        let size_bytes = self.members.size_bytes_with(id, profile, seat);
+        let subscription = &profile.subscription;
+        let is_new_pattern = subscription.pattern.is_some() && !self.members.matchers.contains_key(subscription);
+        let growth_bytes = size_bytes.saturating_sub(self.members.size_bytes())
+            + seat.map_or(MEMBER_BYTES, |_| 0)
+            + if is_new_pattern { SCAN_BYTES } else { 0 };
         let message = if seat.is_none() && self.members.len() >= max_size {
             format!(
                 "the group has {max_size} members, which is its limit; raise group.consumer.max.size (to \
                  {MAX_MEMBERS} at most) or split the group"
             )
-        } else if self.members.size_bytes_with(id, profile, seat) + keys_bytes > CONSUMERS_MAX_BYTES {
+        } else if size_bytes + keys_bytes > CONSUMERS_MAX_BYTES {
             format!(
                 "the ids and subscriptions of the group's members would take more than {CONSUMERS_MAX_BYTES} bytes; \
                  subscribe by pattern or split the group"
             )
+        } else if !step.room.fits_growth(growth_bytes) {
+            step.room.report_refusal(format_args!("a member of group {:?}", self.id));
+            "the coordinator has no memory left for groups; delete those that are no longer used".into()
         } else {
             return Ok(());
         };

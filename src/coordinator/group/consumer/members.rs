@@ -10,7 +10,7 @@ use super::pattern::Matcher;
 use super::record::{ConsumerProfile, Partitions, Progress, Subscription, TopicPartition};
 use crate::config::Assignor;
 use crate::coordinator::group::classic::Protocol;
-use crate::coordinator::group::ids::{InstanceId, MemberId};
+use crate::coordinator::group::ids::{InstanceId, MemberId, identify};
 use crate::wire::ErrorCode;
 
 /// What a text takes in memory or in a response, beside its letters.
@@ -20,7 +20,9 @@ const TEXT_OVERHEAD_BYTES: usize = 32;
 pub struct Members {
     profiles: BTreeMap<MemberId, ConsumerProfile>,
     progress: BTreeMap<MemberId, Progress>,
-    pub targets: BTreeMap<MemberId, Partitions>,
+    targets: BTreeMap<MemberId, Partitions>,
+    /// The partitions of all targets.
+    target_count: usize,
     by_instance: BTreeMap<InstanceId, MemberId>,
     by_subscription: BTreeMap<Subscription, BTreeSet<MemberId>>,
     /// One for each subscription that has a pattern.
@@ -68,14 +70,8 @@ impl Members {
         self.by_instance.get(instance_id)
     }
 
-    /// The member that a request is from, unless a newer process has taken its instance id.
     pub fn identify(&self, id: Option<&MemberId>, instance_id: Option<&InstanceId>) -> Result<MemberId, ErrorCode> {
-        if let Some(instance_id) = instance_id
-            && Some(self.holder_of(instance_id).ok_or(ErrorCode::UnknownMemberId)?) != id
-        {
-            return Err(ErrorCode::FencedInstanceId);
-        }
-        id.filter(|id| self.profiles.contains_key(id)).cloned().ok_or(ErrorCode::UnknownMemberId)
+        identify(id, instance_id.map(|name| self.holder_of(name)), |id| self.profiles.contains_key(id))
     }
 
     pub fn is_held_by_another(&self, partition: &TopicPartition, own: &Progress) -> bool {
@@ -121,6 +117,18 @@ impl Members {
         {
             self.by_subscription.remove(&subscription);
             self.matchers.remove(&subscription);
+        }
+    }
+
+    pub fn target_count(&self) -> usize {
+        self.target_count
+    }
+
+    pub fn set_target(&mut self, id: MemberId, target: Option<Partitions>) {
+        self.target_count -= self.targets.remove(&id).map_or(0, |before| before.len());
+        if let Some(target) = target {
+            self.target_count += target.len();
+            self.targets.insert(id, target);
         }
     }
 

@@ -126,6 +126,10 @@ fn respell(mut text: &str) -> String {
     plain + text
 }
 
+/// The most that a compiled pattern and its cache take.
+pub const SCAN_BYTES: usize = 2 * AUTOMATON_MAX_BYTES;
+const MATCH_BYTES: usize = 192;
+
 #[derive(Default)]
 pub struct Matches {
     pub ids: BTreeSet<TopicId>,
@@ -162,6 +166,13 @@ impl Matcher {
 
     pub fn is_scanning(&self) -> bool {
         self.scan.is_some()
+    }
+
+    /// About what it takes in memory.
+    pub fn size_bytes(&self) -> usize {
+        let all = self.matches.iter().chain(self.scan.as_ref().map(|scan| &scan.matches));
+        let scan_bytes = if self.is_scanning() { SCAN_BYTES } else { 0 };
+        scan_bytes + all.map(|matches| matches.ids.len() * MATCH_BYTES).sum::<usize>()
     }
 
     /// Begins a scan if the topics have changed since the last began.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustc_hash::FxHasher;
 
 use super::assignors::{self, Candidate, SubscribedTopic, Topics};
-use super::group::{ConsumerGroup, Step};
+use super::group::{ConsumerGroup, PARTITION_BYTES, Step};
 use super::pattern::SCAN_STEP_WORK;
 use super::record::{ConsumerRecord, GroupEpoch, TargetEpoch};
 use crate::cluster::Image;
@@ -72,8 +72,13 @@ impl ConsumerGroup {
             self.write(ConsumerRecord::Epoch(Some(GroupEpoch { epoch, topics_hash })), step);
         }
         if self.target.epoch != self.current.epoch {
-            self.assign(&topics, step);
-            items += self.members.len() + topics.values().map(|topic| topic.partition_count).sum::<usize>();
+            let count: usize = topics.values().map(|topic| topic.partition_count).sum();
+            if step.room.fits_growth(count.saturating_sub(self.members.target_count()) * PARTITION_BYTES) {
+                self.assign(&topics, step);
+            } else {
+                step.room.report_refusal(format_args!("the {count} partitions of group {:?}", self.id));
+            }
+            items += self.members.len() + count;
         }
         self.pace.surveyed_version = Some(step.topics_version);
         self.pace.rests_until = now + Duration::from_millis((items / ITEMS_PER_MS_OF_REST) as u64);

@@ -12,6 +12,7 @@ mod joining;
 mod offsets;
 mod restart;
 mod rig;
+mod room;
 mod staging;
 mod static_members;
 mod timeouts;

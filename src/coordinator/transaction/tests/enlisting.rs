@@ -1,5 +1,6 @@
 use super::rig::Protocol::{First, Second};
 use super::rig::{Rig, answered, denied, enlistment};
+use crate::coordinator::Room;
 use crate::coordinator::transaction::limits::{MAX_PARTITIONS, OPEN_RESERVE_BYTES, TABLE_MAX_BYTES};
 use crate::coordinator::transaction::{Asker, Caller, Effect, Init, Producer};
 use crate::peer::{CallId, Incarnation};
@@ -68,6 +69,25 @@ fn full_table_refuses_new_ids_and_serves_those_that_it_has() {
     assert_eq!(init(room), denied(ErrorCode::PolicyViolation));
     assert!(init(0).is_ok());
     assert_eq!(rig.add(producer, 0..1000), Ok(()));
+}
+
+#[test]
+fn coordinators_share_their_room_and_keep_a_quarter_for_the_ids_that_they_have() {
+    let room = Room::new(400 << 10);
+    let [mut old, mut greedy] = [Rig::new(), Rig::new()].map(|mut rig| {
+        rig.machine.room = room.clone();
+        rig
+    });
+    let init = |rig: &mut Rig, number: usize| {
+        let init = Init { transactional_id: number.to_string().into(), ..rig.init_request(None) };
+        answered(rig.ask(|machine, reply, now| machine.init_producer(init, reply, now)))
+    };
+    let producer = old.init(None).unwrap();
+    assert!((0..1000).any(|number| init(&mut greedy, number).is_err()));
+    assert_eq!(init(&mut old, 0), denied(ErrorCode::PolicyViolation));
+    assert_eq!((old.add(producer, 0..700), old.add(producer, 0..900)), (Ok(()), Err(ErrorCode::PolicyViolation)));
+    drop(greedy);
+    assert!(init(&mut old, 0).is_ok());
 }
 
 #[test]

@@ -18,7 +18,8 @@ fn bytes_that_cannot_be_a_header_give_none() {
     assert_eq!(BatchHeader::parse(&good[..BATCH_HEADER_BYTES - 1]), None);
     assert_eq!(BatchHeader::parse(&[0; 4096]), None);
     let (negative_length, short_length, old_magic, negative_delta) = ((8, 0x80), (11, 48), (16, 1), (23, 0x80));
-    for (at, byte) in [negative_length, short_length, old_magic, negative_delta] {
+    let (negative_offset, vast_offset) = ((0, 0x80), (0, 0x40));
+    for (at, byte) in [negative_length, short_length, old_magic, negative_delta, negative_offset, vast_offset] {
         let mut batch = good.to_vec();
         batch[at] = byte;
         assert_eq!(BatchHeader::parse(&batch), None, "byte {at}");
@@ -47,6 +48,18 @@ fn damaged_or_cut_batch_is_reported_with_its_offset() {
             assert_eq!(refusal.code, ErrorCode::CorruptMessage);
             assert!(refusal.message.contains("offset 42"), "{refusal}");
         }
+    }
+}
+
+#[test]
+fn stored_batch_whose_records_do_not_fit_its_offsets_is_damaged() {
+    let numbered = |deltas: [i32; 2]| Draft::of(&deltas.map(record));
+    let negative_count = Draft::of(&[]).with(|it| (it.header.last_offset_delta, it.header.record_count) = (0, -1));
+    for draft in [numbered([0, 0]), numbered([1, 0]), numbered([-1, 0]), numbered([0, 2]), negative_count] {
+        let batch = draft.bytes();
+        let visited = IntactBatch::check(&batch).and_then(|batch| batch.visit(|_| {}));
+        let refusals = [visited.err(), find_newest(&batch, Offset(0)).err(), read_records(batch).err()];
+        assert_eq!(refusals.map(|refusal| refusal.map(|refusal| refusal.code)), [Some(ErrorCode::CorruptMessage); 3]);
     }
 }
 

@@ -54,6 +54,7 @@ fn emptied_batch_keeps_its_offsets_and_belongs_to_no_transaction() {
 fn batch_with_other_records_than_it_declares_is_refused() {
     for record_count in [2, 4] {
         let bytes = Draft::good().with(|draft| draft.header.record_count = record_count).bytes();
-        assert_eq!(IntactBatch::check(&bytes).unwrap().visit(|_| {}).unwrap_err().code, ErrorCode::CorruptMessage);
+        let refusal = IntactBatch::check(&bytes).and_then(|batch| batch.visit(|_| {})).unwrap_err();
+        assert_eq!(refusal.code, ErrorCode::CorruptMessage);
     }
 }

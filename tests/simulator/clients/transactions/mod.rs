@@ -1,6 +1,7 @@
 //! Transactions: producers of both protocols, and `read_committed` readers, on topics of their own.
 
 mod coordinator;
+mod late;
 mod producer;
 mod reader;
 mod session;
@@ -12,6 +13,7 @@ use fastrand::Rng;
 use penstock::cluster::Topic;
 use penstock::controller::{CreateTopics, Layout, NewTopic};
 
+pub use self::late::write_behind_the_marker;
 pub use self::reader::check_all_has_ended;
 use super::Habits;
 use super::connection::{Connection, Route};

@@ -3,6 +3,6 @@
 mod membership;
 mod migration;
 mod offsets;
-mod rig;
+pub(super) mod rig;
 mod scale;
 mod subscriptions;

@@ -1,4 +1,9 @@
 //! The way in for one connection's requests.
+//!
+//! It may use the rest of `api`. No request is decoded, and no large response kept, that a budget does not pay for.
+
+mod budgets;
+mod metered;
 
 use std::cell::RefCell;
 use std::net::IpAddr;
@@ -6,16 +11,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use budgets::Budgets;
 use kacrab_protocol::generated::ApiKey;
 
 use super::fetch::Sessions;
-use super::routing::TopicKey;
-use super::{ApiMetrics, Context, Hangup, PendingProduce, Request, Response, api_versions, fetch, produce, table};
+use super::produce::Refused;
+use super::{ApiMetrics, Hangup, PendingProduce, Request, Response, bounds, fetch, produce, table};
 use crate::config::{BrokerConfig, Listener};
-use crate::partition::Refusals;
-use crate::runtime::budget::Budget;
+use crate::runtime::budget::Claim;
 use crate::shard::{ConnectionId, LocalShard};
-use crate::wire::PartitionIndex;
 
 /// What the connections on one shard share.
 pub struct Broker {
@@ -23,8 +27,7 @@ pub struct Broker {
     pub(super) shard: Rc<LocalShard>,
     pub(super) metrics: ApiMetrics,
     pub(super) sessions: RefCell<Sessions>,
-    /// For batches that unsent Fetch responses keep in memory.
-    pub(super) responses: Rc<Budget>,
+    pub(super) budgets: Budgets,
 }
 
 impl Broker {
@@ -38,7 +41,12 @@ impl Broker {
     ) -> Rc<Self> {
         let slots = config.fetch_session_slots.div_ceil(shard.sharding.shard_count.into());
         let sessions = RefCell::new(Sessions::new(slots, memory_bytes / 32, seed));
-        Rc::new(Self { config, shard, metrics, sessions, responses: Budget::new(memory_bytes / 8) })
+        Rc::new(Self { config, shard, metrics, sessions, budgets: Budgets::new(memory_bytes) })
+    }
+
+    /// Whether a Produce request waits for the memory that others' batches have grown to.
+    pub fn has_waiting_writes(&self) -> bool {
+        self.budgets.growth.has_waiters()
     }
 }
 
@@ -48,42 +56,37 @@ pub struct Client {
     listener: usize,
     host: IpAddr,
     pub(super) id: ConnectionId,
-    /// Those that were made before a batch reached its shard.
-    pub(super) refusals: RefCell<Refusals<(PartitionIndex, TopicKey)>>,
+    pub(super) refused: RefCell<Refused>,
 }
 
 impl Client {
     pub fn new(broker: Rc<Broker>, listener: usize, host: IpAddr) -> Self {
         static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
         Self {
+            refused: RefCell::new(Refused::new(&broker.budgets.refusals)),
             broker,
             listener,
             host,
             id: ConnectionId(CONNECTIONS.fetch_add(1, Ordering::Relaxed)),
-            refusals: RefCell::default(),
         }
     }
 
     /// Returns once the batches are in their shards' queues, so that the next request's come behind them.
-    pub async fn start_produce(&self, request: Request) -> Result<PendingProduce, Hangup> {
+    /// `claim` pays for the request's frame.
+    pub async fn start_produce(&self, request: Request, claim: Claim) -> Result<PendingProduce, Hangup> {
         self.admit(&request)?;
-        produce::start(self, request).await
+        bounds::check_elements(&request, self.broker.budgets.element_limit)?;
+        produce::start(self, request, claim).await
     }
 
-    /// For any request but Produce.
-    pub async fn answer(&self, request: Request) -> Result<Response, Hangup> {
+    /// For any request but Produce. `claim` pays for its frame.
+    pub async fn answer(&self, request: Request, claim: Claim) -> Result<Response, Hangup> {
         self.admit(&request)?;
-        match request.key {
-            ApiKey::Fetch => fetch::handle(&self.broker, request).await,
-            ApiKey::ApiVersions => api_versions::handle(self.listener(), request),
-            _ => {
-                let client_id = String::from_utf8_lossy(&request.client_id).into_owned();
-                let context =
-                    Context::new(Rc::clone(&self.broker), self.listener, request.version, client_id, self.host);
-                // Boxed, or every connection would carry room for the largest handler.
-                Box::pin(table::answer(&context, request)).await
-            }
+        if request.key != ApiKey::Fetch {
+            return Box::pin(metered::answer(self, request)).await;
         }
+        bounds::check_elements(&request, self.broker.budgets.element_limit)?;
+        fetch::handle(&self.broker, request, claim).await
     }
 
     fn admit(&self, request: &Request) -> Result<(), Hangup> {

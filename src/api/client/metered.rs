@@ -1,0 +1,108 @@
+//! Answers a request other than Produce and Fetch within the shard's budgets.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_lite::future;
+use kacrab_protocol::generated::ApiKey;
+
+use super::Client;
+use crate::api::bounds::{self, ELEMENT_BYTES};
+use crate::api::{Context, Hangup, Request, Response, api_versions, table};
+use crate::runtime::executor;
+
+/// A connection has one such request at a time. Up to these sizes it needs no budget, so no other client holds it up.
+const FREE_ELEMENTS: usize = 16;
+const FREE_RESPONSE_BYTES: usize = 8 << 10;
+
+/// How long a response that can be made again waits for others to leave.
+const ROOM_PATIENCE: Duration = Duration::from_secs(5);
+
+/// A coordinator has taken what a request brought by then, even if it holds the response back for minutes.
+const HAND_OVER: Duration = Duration::from_secs(1);
+
+pub(super) async fn answer(client: &Client, request: Request) -> Result<Response, Hangup> {
+    if request.key == ApiKey::ApiVersions && !api_versions::VERSIONS.contains(&request.version) {
+        return api_versions::handle(client.listener(), request);
+    }
+    let budgets = &client.broker.budgets;
+    let elements = bounds::count_elements(&request, budgets.element_limit)?;
+    let mut response = handle(client, request.clone(), elements).await?;
+    let size_bytes = response.memory_bytes();
+    if size_bytes <= FREE_RESPONSE_BYTES {
+        return Ok(response);
+    }
+    let mut claim = future::poll_once(budgets.answers.reserve(size_bytes)).await;
+    // A large request does not wait, since its frame would keep other requests out.
+    if claim.is_none() && is_repeatable(request.key) && request.body.len() <= FREE_RESPONSE_BYTES {
+        drop(response);
+        claim = executor::timeout(ROOM_PATIENCE, budgets.answers.reserve(size_bytes)).await;
+        response = handle(client, request, elements).await?;
+    }
+    match claim {
+        Some(mut claim) => {
+            claim.resize(response.memory_bytes());
+            response.claims.push(claim);
+        }
+        None => {
+            budgets.answers.note_missed();
+            response.is_unpaid = true;
+        }
+    }
+    Ok(response)
+}
+
+async fn handle(client: &Client, request: Request, elements: usize) -> Result<Response, Hangup> {
+    let (budgets, key) = (&client.broker.budgets, request.key);
+    let claim =
+        if elements > FREE_ELEMENTS { Some(budgets.elements.overdraw(elements * ELEMENT_BYTES).await) } else { None };
+    // After the claim, as in OffsetFetch, or each could wait for what the other holds.
+    let _turn = if lists_state(key) { Some(budgets.listings.acquire().await) } else { None };
+    if key == ApiKey::ApiVersions {
+        return api_versions::handle(client.listener(), request);
+    }
+    let client_id = String::from_utf8_lossy(&request.client_id).into_owned();
+    let context = Context::new(Rc::clone(&client.broker), client.listener, request.version, client_id, client.host);
+    let holding = async {
+        if claim.is_some() && matches!(key, ApiKey::JoinGroup | ApiKey::SyncGroup) {
+            executor::sleep(HAND_OVER).await;
+            drop(claim);
+        }
+        future::pending().await
+    };
+    // Boxed, or every connection would carry room for the largest handler.
+    future::or(Box::pin(table::answer(&context, request)), holding).await
+}
+
+/// These gather their responses from other shards, so many at once could each hold a copy of all that there is.
+fn lists_state(key: ApiKey) -> bool {
+    matches!(
+        key,
+        ApiKey::ConsumerGroupDescribe
+            | ApiKey::DescribeGroups
+            | ApiKey::DescribeLogDirs
+            | ApiKey::DescribeProducers
+            | ApiKey::DescribeTransactions
+            | ApiKey::ListGroups
+            | ApiKey::ListTransactions
+    )
+}
+
+/// Whether a response that finds no room can be dropped, and made again when there is.
+fn is_repeatable(key: ApiKey) -> bool {
+    lists_state(key)
+        || matches!(
+            key,
+            ApiKey::DescribeCluster
+                | ApiKey::DescribeConfigs
+                | ApiKey::DescribeQuorum
+                | ApiKey::DescribeTopicPartitions
+                | ApiKey::FindCoordinator
+                | ApiKey::ListConfigResources
+                | ApiKey::ListOffsets
+                | ApiKey::ListPartitionReassignments
+                | ApiKey::Metadata
+                | ApiKey::OffsetFetch
+                | ApiKey::OffsetForLeaderEpoch
+        )
+}
