@@ -1,0 +1,3 @@
+#![no_main]
+
+penstock_fuzz::fuzz!(BATCHES);
