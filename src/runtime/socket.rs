@@ -179,7 +179,7 @@ impl Socket {
         };
         let mut position = range.bytes.start;
         while position < range.bytes.end {
-            let (file, resident_bytes) = disk.load(&range.file, position..range.bytes.end).await.map_err(unreadable)?;
+            let (file, resident_bytes) = disk.load(range, position).await.map_err(unreadable)?;
             let sent = rustix::fs::sendfile(self.stream.get_ref(), &*file, Some(&mut position), resident_bytes);
             drop(file);
             self.sent_bytes.update(|total| total + sent.unwrap_or(0) as u64);

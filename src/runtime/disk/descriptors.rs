@@ -15,7 +15,7 @@ use super::residency::Residency;
 pub struct OpenFile {
     file: File,
     /// Only the owning shard takes this lock. It is there so that a worker thread may close the file.
-    residency: Mutex<Option<Residency>>,
+    residency: Mutex<Option<Arc<Residency>>>,
 }
 
 impl OpenFile {
@@ -24,12 +24,16 @@ impl OpenFile {
     }
 
     pub(super) fn resident_prefix(&self, range: &Range<u64>) -> io::Result<usize> {
+        self.residency(range.end)?.resident_prefix(range)
+    }
+
+    pub(super) fn residency(&self, end: u64) -> io::Result<Arc<Residency>> {
         let mut slot = self.residency.lock().unwrap_or_else(PoisonError::into_inner);
-        let residency = match slot.take().filter(|residency| residency.covers(range.end)) {
+        let residency = match slot.take().filter(|residency| residency.covers(end)) {
             Some(residency) => residency,
-            None => Residency::map(&self.file, range.end)?,
+            None => Arc::new(Residency::map(&self.file, end)?),
         };
-        slot.insert(residency).resident_prefix(range)
+        Ok(Arc::clone(slot.insert(residency)))
     }
 }
 

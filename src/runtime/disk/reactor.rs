@@ -18,6 +18,7 @@ use rustix::fs::Advice;
 
 use super::blocking::Purpose;
 use super::descriptors::{Descriptors, OpenFile};
+use super::residency::UNIT_BYTES;
 use super::ring::Ring;
 use super::{Access, DiskError, DiskOp, DiskReply, FileRange, FileRef, FolderLock, HostDisk};
 use crate::runtime::executor;
@@ -29,6 +30,8 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 /// Cold reads for sockets that one shard may have in flight, and as many again for reading ahead.
 const COLD_READS: usize = 8;
 const READ_AHEAD_BYTES: u64 = 1 << 20;
+/// For a range of this size, whole huge pages are read. A smaller one may be all that its reader wants.
+const BULK_BYTES: u64 = 128 << 10;
 /// The page cache is asked for this much before a cold read waits, so that it need not wait page by page.
 const WAIT_STEP_BYTES: u64 = 256 << 10;
 
@@ -96,22 +99,26 @@ impl Disk {
         let disk = Rc::clone(self);
         executor::spawn(async move {
             for range in ranges {
-                let next = range.bytes.end..range.written_end.min(range.bytes.end + READ_AHEAD_BYTES);
-                for wanted in [range.bytes, next] {
+                let mut position = range.bytes.start;
+                let end = range.written_end.clamp(range.bytes.end, range.bytes.end + READ_AHEAD_BYTES);
+                while position < end {
+                    let piece = within_unit(position..end);
+                    position = piece.end;
                     // Whoever sends the range meets the same error, and reports it.
-                    drop(disk.request_missing(&range.file, wanted).await);
+                    drop(disk.request_missing(&range, piece).await);
                 }
             }
             drop(slot);
         });
     }
 
-    /// Waits until the start of the range is in the page cache, and says how much of it is.
+    /// Waits until this position of the range is in the page cache, and says how much is from there on.
     pub(in crate::runtime) async fn load(
         &self,
-        file: &FileRef,
-        range: Range<u64>,
+        whole: &FileRange,
+        position: u64,
     ) -> io::Result<(Arc<OpenFile>, usize)> {
+        let (file, range) = (&whole.file, position..whole.bytes.end);
         let open = self.open(file, Purpose::Read).await?;
         let resident_bytes = open.resident_prefix(&range)?;
         if resident_bytes > 0 {
@@ -119,7 +126,8 @@ impl Disk {
         }
         drop(open);
         let _slot = self.cold_reads.acquire().await;
-        self.request_missing(file, range.clone()).await?;
+        let range = within_unit(range);
+        self.request_missing(whole, range.clone()).await?;
         self.read(file, range.end.min(range.start + WAIT_STEP_BYTES) - 1, 1).await?;
         let open = self.open(file, Purpose::Read).await?;
         if open.resident_prefix(&range)? == 0 {
@@ -130,12 +138,19 @@ impl Disk {
         Ok((open, resident_bytes))
     }
 
-    async fn request_missing(&self, file: &FileRef, range: Range<u64>) -> io::Result<()> {
-        if range.is_empty() {
-            return Ok(());
+    /// `range` lies within one unit.
+    async fn request_missing(&self, whole: &FileRange, range: Range<u64>) -> io::Result<()> {
+        let open = self.open(&whole.file, Purpose::Read).await?;
+        let mut start = range.start + open.resident_prefix(&range)? as u64;
+        let unit_end = (range.start + 1).next_multiple_of(UNIT_BYTES);
+        if start < range.end && whole.bytes.end - whole.bytes.start >= BULK_BYTES && unit_end <= whole.written_end {
+            let residency = open.residency(unit_end)?;
+            for step in residency.fault_in(unit_end - UNIT_BYTES) {
+                // SAFETY: the entry names only the mapping. What it fails to read is asked for below.
+                drop(unsafe { self.ring.run(step, Arc::clone(&residency)) }.await);
+            }
+            start = range.start + open.resident_prefix(&range)? as u64;
         }
-        let open = self.open(file, Purpose::Read).await?;
-        let start = range.start + open.resident_prefix(&range)? as u64;
         if start < range.end {
             let advise = opcode::Fadvise::new(descriptor(&open), (range.end - start) as _, libc::POSIX_FADV_WILLNEED);
             // SAFETY: the entry names only the descriptor.
@@ -223,6 +238,11 @@ impl Disk {
             drop(closing.await);
         }
     }
+}
+
+/// The start of a range, up to the end of its first unit.
+fn within_unit(range: Range<u64>) -> Range<u64> {
+    range.start..range.end.min((range.start + 1).next_multiple_of(UNIT_BYTES))
 }
 
 fn descriptor(file: &OpenFile) -> Fd {

@@ -1,4 +1,4 @@
-//! Which of a file's pages are in the page cache.
+//! Which of a file's pages are in the page cache, and how to bring them there as huge pages.
 //!
 //! It asks `mincore`, since `cachestat` also counts pages that are still being read, and `sendfile` waits for those.
 
@@ -10,7 +10,8 @@ use std::io;
 use std::ops::Range;
 use std::ptr;
 
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use io_uring::{opcode, squeue};
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 
 /// Mappings grow in steps, so that a growing file is seldom mapped again.
 const STEP_BYTES: usize = 64 << 20;
@@ -18,7 +19,10 @@ const STEP_BYTES: usize = 64 << 20;
 /// The most pages that one call looks at.
 const WINDOW_PAGES: usize = 512;
 
-/// A mapping of a file that is never touched, and so takes address space alone.
+/// A huge page, where pages have 4 KiB.
+pub(super) const UNIT_BYTES: u64 = 2 << 20;
+
+/// A mapping of a file that only the kernel touches, and that keeps no page.
 pub(super) struct Residency {
     address: usize,
     size_bytes: usize,
@@ -29,7 +33,20 @@ impl Residency {
         let size_bytes = (end as usize).next_multiple_of(STEP_BYTES);
         // SAFETY: a new mapping at an address of the kernel's choice, through which nothing is read or written.
         let address = unsafe { mmap(ptr::null_mut(), size_bytes, ProtFlags::READ, MapFlags::SHARED, file, 0) }?;
+        for advice in [Advice::LinuxHugepage, Advice::Random] {
+            // SAFETY: neither changes any memory. A kernel without huge pages refuses the first, which only costs speed.
+            let _ = unsafe { madvise(address, size_bytes, advice) };
+        }
         Ok(Self { address: address.expose_provenance(), size_bytes })
+    }
+
+    /// To be run in turn: a fault, which reads the whole unit as one page, and the end of its mapping. Reading and
+    /// sending that costs a quarter of the CPU that 512 pages do, and those are all that `FADV_WILLNEED` gives.
+    pub(super) fn fault_in(&self, unit_start: u64) -> [squeue::Entry; 2] {
+        assert!(self.covers(unit_start + UNIT_BYTES));
+        let start = self.pointer(unit_start as usize);
+        [(1, libc::MADV_POPULATE_READ), (UNIT_BYTES, libc::MADV_DONTNEED)]
+            .map(|(size_bytes, advice)| opcode::Madvise::new(start, size_bytes as _, advice).build())
     }
 
     pub(super) fn covers(&self, end: u64) -> bool {

@@ -65,6 +65,8 @@ impl Ring {
         let ring = IoUring::new(DEPTH)?;
         ring.submitter().register_files(folder_locks)?;
         keep_workers_on(&ring, cores)?;
+        // By default there are four for each core, and cold reads could take them all. Linux 5.14 lacks the call.
+        drop(ring.submitter().register_iowq_max_workers(&mut [DEPTH, 0]));
         let completions = PollableFd::new(ring.as_raw_fd())?;
         let this = Rc::new(Self {
             state: RefCell::new(State { ring, in_flight: FxHashMap::default(), submitted: 0 }),
