@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd};
@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_lock::Semaphore;
+use async_lock::{Mutex, Semaphore};
 use bytes::{Buf, Bytes};
 use io_uring::opcode;
 use io_uring::types::{Fd, FsyncFlags};
@@ -21,6 +21,7 @@ use super::descriptors::{Descriptors, OpenFile};
 use super::residency::UNIT_BYTES;
 use super::ring::Ring;
 use super::{Access, DiskError, DiskOp, DiskReply, FileRange, FileRef, FolderLock, HostDisk};
+use crate::runtime::clock::{Moment, Now};
 use crate::runtime::executor;
 use crate::runtime::workers::Workers;
 
@@ -34,6 +35,9 @@ const READ_AHEAD_BYTES: u64 = 1 << 20;
 const BULK_BYTES: u64 = 128 << 10;
 /// The page cache is asked for this much before a cold read waits, so that it need not wait page by page.
 const WAIT_STEP_BYTES: u64 = 256 << 10;
+
+/// For how long after a write's start more are expected.
+const WRITING_SPELL: Duration = Duration::from_millis(100);
 
 /// What every shard's disk is made from.
 #[derive(Clone)]
@@ -52,6 +56,10 @@ pub struct Disk {
     ring: Rc<Ring>,
     descriptors: RefCell<Descriptors>,
     cold_reads: Semaphore,
+    /// Until when the shard counts as writing.
+    writing_until: Cell<Moment>,
+    /// Meanwhile huge pages are read one at a time. Flushes that queue behind several fall seconds behind.
+    read_turn: Mutex<()>,
     read_aheads: Arc<Semaphore>,
 }
 
@@ -64,6 +72,8 @@ impl Disk {
             ring: Ring::start(&locks, &setup.cores)?,
             descriptors: RefCell::new(Descriptors::new(setup.open_files_per_shard)),
             cold_reads: Semaphore::new(COLD_READS),
+            writing_until: Cell::default(),
+            read_turn: Mutex::new(()),
             read_aheads: Semaphore::new(COLD_READS).into(),
         });
         let sweeper = Rc::clone(&disk);
@@ -144,6 +154,8 @@ impl Disk {
         let mut start = range.start + open.resident_prefix(&range)? as u64;
         let unit_end = (range.start + 1).next_multiple_of(UNIT_BYTES);
         if start < range.end && whole.bytes.end - whole.bytes.start >= BULK_BYTES && unit_end <= whole.written_end {
+            let is_writing = Now::read().moment < self.writing_until.get();
+            let _turn = if is_writing { Some(self.read_turn.lock().await) } else { None };
             let residency = open.residency(unit_end)?;
             for step in residency.fault_in(unit_end - UNIT_BYTES) {
                 // SAFETY: the entry names only the mapping. What it fails to read is asked for below.
@@ -161,6 +173,7 @@ impl Disk {
 
     async fn write(&self, file: &FileRef, mut position: u64, mut parts: Vec<Bytes>) -> io::Result<()> {
         let open = self.open(file, Purpose::Write).await?;
+        self.writing_until.set(Now::read().moment + WRITING_SPELL);
         parts.retain(|part| !part.is_empty());
         while !parts.is_empty() {
             let vector = |part: &Bytes| libc::iovec { iov_base: part.as_ptr().cast_mut().cast(), iov_len: part.len() };
