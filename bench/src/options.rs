@@ -41,7 +41,7 @@ pub struct Options {
     #[arg(long, default_value_t = 15, value_parser = value_parser!(u64).range(1..=DAY_S))]
     pub(crate) seconds: u64,
 
-    /// How long to load the broker before measuring [default: 5 for Penstock, otherwise 45; three times that on three nodes]
+    /// How long to load the broker before measuring [default: 5 for Penstock, otherwise 45; three times that on three nodes; 65 for Penstock's latency]
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u64).range(0..=DAY_S))]
     pub(crate) warm_up_seconds: Option<u64>,
 
@@ -69,10 +69,14 @@ pub struct Options {
     #[arg(long)]
     pub(crate) skip_cache_fill: bool,
 
-    /// Load a broker that is already running, through topics that are deleted afterwards
-    #[arg(long, value_name = "HOST:PORT")]
+    /// Load a broker that is already running, through topics that are deleted afterwards; of a list, the first is used
+    #[arg(long, value_name = "HOST:PORT", value_parser = first_address)]
     #[arg(conflicts_with_all = ["only", "data_dir", "penstock_binary", "penstock_property", "skip_cache_fill", "settle_seconds"])]
     pub(crate) bootstrap_server: Option<String>,
+}
+
+fn first_address(list: &str) -> Result<String, &'static str> {
+    list.split(',').map(str::trim).find(|address| !address.is_empty()).map(str::to_owned).ok_or("give HOST:PORT")
 }
 
 fn parse_scale(text: &str) -> Result<f64, String> {

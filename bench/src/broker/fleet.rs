@@ -89,6 +89,13 @@ impl<'a> Fleet<'a> {
         self.wait_until_up().map(|()| died_at)
     }
 
+    /// The first node's warnings about keys that it does not know.
+    pub fn ignored_keys(&self) -> impl Iterator<Item = String> {
+        let output = self.members.first().map(|(_, process)| process.output()).unwrap_or_default();
+        let lines = output.lines().filter_map(|line| Some(line[line.find("unknown key")?..].to_owned()));
+        lines.collect::<Vec<_>>().into_iter()
+    }
+
     /// Adds the end of each node's output to an error.
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
         self.members.iter().fold(error, |error, (node, process)| process.explain(&format!("node {}", node.id), error))

@@ -77,6 +77,8 @@ fn perform(
         eprintln!("[{number}/{}, {} min in] {subject}", runs.len(), began.elapsed().as_secs() / 60);
         match measure(run, report) {
             Ok(findings) => report.add(workload.name, broker, findings),
+            // With nothing measured, an earlier command's results stay.
+            Err(_) if number == 1 && interrupt::has_happened() => return interrupt::check(),
             Err(error) => {
                 eprintln!("  failed: {error:#}");
                 let cause = format!("{error:#}");

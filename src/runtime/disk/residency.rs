@@ -40,8 +40,8 @@ impl Residency {
         Ok(Self { address: address.expose_provenance(), size_bytes })
     }
 
-    /// To be run in turn: a fault, which reads the whole unit as one page, and the end of its mapping. Reading and
-    /// sending that costs a quarter of the CPU that 512 pages do, and those are all that `FADV_WILLNEED` gives.
+    /// To be run in turn: a fault, which reads the whole unit as one page, and the end of its mapping. `FADV_WILLNEED`
+    /// gives 512 small pages, and with those a replay takes twice the CPU.
     pub(super) fn fault_in(&self, unit_start: u64) -> [squeue::Entry; 2] {
         assert!(self.covers(unit_start + UNIT_BYTES));
         let start = self.pointer(unit_start as usize);
