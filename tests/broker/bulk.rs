@@ -1,12 +1,13 @@
 //! Large batches at a rate at which they go straight to their segments.
 
-use std::fs;
+use std::fs::{self, File};
 use std::thread;
 
 use kacrab_protocol::generated::ProduceRequestData;
+use rustix::fs::{Advice, fadvise};
 
 use crate::http::metric;
-use crate::rig::requests::{batch, produce, produced, stored_values};
+use crate::rig::requests::{batch, produce, produced, stored_values, values};
 use crate::rig::{Broker, Connection, numbered, wait_until};
 
 /// About 300 KB, and no multiple of a disk block.
@@ -56,4 +57,30 @@ fn kill_loses_no_record_that_went_straight_to_its_segment() {
     broker.stop();
     let filed = broker.segments("bulk", 0).into_iter().flat_map(|path| stored_values(fs::read(path).unwrap().into()));
     assert!(filed.eq((0..end).map(value)), "the segments differ from what was fetched");
+}
+
+#[test]
+fn records_in_no_cache_are_read_from_any_offset() {
+    const RECORDS: usize = 60;
+    let mut broker = Broker::running();
+    // Each segment has whole huge pages and a remainder.
+    broker.create_topic("bulk", 1, &[("segment.bytes", "5500000")]);
+    let mut connection = broker.connect();
+    for offset in 0..RECORDS {
+        assert_eq!(connection.produce("bulk", 0, batch(&[value(offset)])), Ok(offset as i64));
+    }
+    broker.stop();
+    broker.start();
+    let mut connection = broker.connect();
+    wait_until("the partition", || connection.finds_all_serving());
+    for first in (0..RECORDS).step_by(7).rev() {
+        for segment in broker.segments("bulk", 0) {
+            fadvise(File::open(segment).unwrap(), 0, None, Advice::DontNeed).unwrap();
+        }
+        let read = values(&connection.fetch("bulk", 0, first as i64));
+        assert!(
+            !read.is_empty() && read.iter().zip(first..).all(|(read, offset)| *read == value(offset)),
+            "at {first}"
+        );
+    }
 }

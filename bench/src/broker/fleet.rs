@@ -90,10 +90,9 @@ impl<'a> Fleet<'a> {
     }
 
     /// The first node's warnings about keys that it does not know.
-    pub fn ignored_keys(&self) -> impl Iterator<Item = String> {
+    pub fn ignored_keys(&self) -> Vec<String> {
         let output = self.members.first().map(|(_, process)| process.output()).unwrap_or_default();
-        let lines = output.lines().filter_map(|line| Some(line[line.find("unknown key")?..].to_owned()));
-        lines.collect::<Vec<_>>().into_iter()
+        output.lines().filter_map(|line| Some(line[line.find("unknown key")?..].to_owned())).collect()
     }
 
     /// Adds the end of each node's output to an error.

@@ -75,7 +75,7 @@ impl<'a> Stage<'a> {
         eprintln!("  launching");
         let mut fleet = Fleet::launch(program, scratch.path(), &workload.setup, cores)?;
         let findings = fleet.wait_until_up().and_then(|()| trial.run(&mut fleet, &scratch));
-        fleet.ignored_keys().for_each(|line| report.note(format!("{} said: {line}", program.name())));
+        fleet.ignored_keys().iter().for_each(|line| report.note(format!("{} said: {line}", program.name())));
         fleet.caveats.drain(..).for_each(|caveat| report.note(caveat));
         findings.map_err(|error| fleet.explain(error))
     }

@@ -152,11 +152,12 @@ impl Disk {
     async fn request_missing(&self, whole: &FileRange, range: Range<u64>) -> io::Result<()> {
         let open = self.open(&whole.file, Purpose::Read).await?;
         let mut start = range.start + open.resident_prefix(&range)? as u64;
-        let unit_end = (range.start + 1).next_multiple_of(UNIT_BYTES);
+        let unit_end = unit_end(range.start);
         if start < range.end && whole.bytes.end - whole.bytes.start >= BULK_BYTES && unit_end <= whole.written_end {
             let is_writing = Now::read().moment < self.writing_until.get();
             let _turn = if is_writing { Some(self.read_turn.lock().await) } else { None };
             let residency = open.residency(unit_end)?;
+            // Whoever had the turn before may have read this unit, and then the fault costs no read.
             for step in residency.fault_in(unit_end - UNIT_BYTES) {
                 // SAFETY: the entry names only the mapping. What it fails to read is asked for below.
                 drop(unsafe { self.ring.run(step, Arc::clone(&residency)) }.await);
@@ -255,7 +256,11 @@ impl Disk {
 
 /// The start of a range, up to the end of its first unit.
 fn within_unit(range: Range<u64>) -> Range<u64> {
-    range.start..range.end.min((range.start + 1).next_multiple_of(UNIT_BYTES))
+    range.start..range.end.min(unit_end(range.start))
+}
+
+fn unit_end(position: u64) -> u64 {
+    (position + 1).next_multiple_of(UNIT_BYTES)
 }
 
 fn descriptor(file: &OpenFile) -> Fd {
