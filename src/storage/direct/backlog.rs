@@ -1,4 +1,4 @@
-//! Bounds what recovery reads back from segments: the direct entries that no checkpoint covers.
+//! Bounds what recovery reads of bulk data: the direct entries that no checkpoint covers, and a journal of references.
 
 use std::collections::VecDeque;
 
@@ -6,8 +6,12 @@ use rustc_hash::FxHashMap;
 
 use crate::storage::Limits;
 use crate::storage::flusher::Flusher;
+use crate::storage::journal::{FileNumber, Journal};
 use crate::storage::log::Logs;
 use crate::wire::ReplicaId;
+
+/// So few checkpoints cost next to nothing beside the direct writes that fill a journal file.
+const FEW_LOGS: usize = 64;
 
 #[derive(Default)]
 pub(in crate::storage) struct Backlog {
@@ -18,6 +22,8 @@ pub(in crate::storage) struct Backlog {
     /// Each with the count of checkpoints that covers it, and its bytes.
     asked: VecDeque<(ReplicaId, u64, u64)>,
     asked_bytes: u64,
+    /// The journal's current file, and the bytes that it refers to.
+    referenced: (FileNumber, u64),
 }
 
 impl Backlog {
@@ -27,11 +33,24 @@ impl Backlog {
             0
         }) += size_bytes;
         self.unasked_bytes += size_bytes;
+        self.referenced.1 += size_bytes;
     }
 
     /// Checkpoints have fallen behind. The journal takes the entries then, and makes producers wait.
     pub(super) fn is_full(&self, limits: &Limits) -> bool {
         self.unasked_bytes + self.asked_bytes >= 2 * limits.direct_backlog_bytes
+    }
+
+    /// Bulk logs are checkpointed often, so only idle ones hold on to a file of references. A few are made to let go.
+    pub(super) fn shorten_journal(&mut self, journal: &Journal, flusher: &mut Flusher, limits: &Limits) {
+        let current = journal.current_file();
+        if current != self.referenced.0 {
+            let (_, referenced_bytes) = std::mem::replace(&mut self.referenced, (current, 0));
+            let is_of_references = referenced_bytes >= limits.journal_files * limits.journal_file_bytes;
+            if is_of_references && journal.pinning_before(current).nth(FEW_LOGS).is_none() {
+                journal.pinning_before(current).for_each(|replica| flusher.request_checkpoint(replica));
+            }
+        }
     }
 
     pub(super) fn advance(&mut self, logs: &Logs, flusher: &mut Flusher, limits: &Limits) {

@@ -49,6 +49,7 @@ impl Store {
             self.step_job(job);
         }
         self.direct.backlog.advance(&self.logs, &mut self.flusher, &self.limits);
+        self.direct.backlog.shorten_journal(&self.journal, &mut self.flusher, &self.limits);
     }
 
     fn take_due_job(&mut self, durable: RoundNumber) -> Option<Job> {
