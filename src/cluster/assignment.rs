@@ -112,7 +112,14 @@ impl Assignment {
     pub fn can_spare(&self, id: ReplicaId) -> bool {
         let mut with_data = self.hosted().filter(|(_, is_witness)| !is_witness).map(|(replica, _)| replica.id);
         let is_moving_alone = self.replication_factor() == 1 && self.leaving().iter().any(|it| it.replica.id == id);
-        self.hosted().any(|(replica, _)| replica.id == id) && with_data.any(|other| other != id) && !is_moving_alone
+        // Those that join a lone replica may not have its data yet.
+        let lone_node = self.original().and_then(|original| original.first().filter(|_| original.len() == 1));
+        let mut on_lone_node = self.hosted().filter(|(it, is_witness)| Some(&it.node) == lone_node && !is_witness);
+        let is_being_joined = on_lone_node.next().is_some_and(|(it, _)| it.id == id) && on_lone_node.next().is_none();
+        self.hosted().any(|(replica, _)| replica.id == id)
+            && with_data.any(|other| other != id)
+            && !is_moving_alone
+            && !is_being_joined
     }
 
     /// Kafka's replica list: the target, then the brokers that a reassignment is removing.

@@ -4,6 +4,7 @@ mod nodes;
 mod placement;
 mod reassignment;
 mod reconfiguration;
+mod relocation;
 mod restarts;
 mod snapshots;
 mod topics;

@@ -63,3 +63,14 @@ fn lost_replica_is_replaced_once_and_never_if_it_alone_has_the_data() {
         assert!(rig.assignment().hosted().any(|(replica, _)| replica == sole));
     }
 }
+
+#[test]
+fn lone_replica_is_not_replaced_while_others_join_it() {
+    let mut rig = with_two_folders(&[1]);
+    rig.reassign(Some(&[1, 2, 3])).unwrap();
+    let before = rig.assignment().replicas().to_vec();
+    report_lost(&mut rig, before[0]);
+    assert_eq!(rig.assignment().replicas(), before);
+    report_lost(&mut rig, before[1]);
+    assert_ne!(rig.assignment().replicas()[1], before[1]);
+}
