@@ -17,4 +17,4 @@ pub use guard::{Guard, Pass};
 pub use producer::ActiveProducer;
 pub use refusals::Refusals;
 pub use replica::{AppendRules, Appended, Partition, UnreadableState, epoch_of};
-pub use state::stays_alone;
+pub use state::company;

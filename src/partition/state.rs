@@ -6,7 +6,8 @@ use rkyv::{Archive, Deserialize, Serialize};
 use super::epochs::Epochs;
 use super::producer::Producer;
 use crate::replication::GroupState;
-use crate::wire::ProducerId;
+use crate::storage::Company;
+use crate::wire::{ProducerId, ReplicaId};
 
 const VERSION: u8 = 1;
 
@@ -47,7 +48,7 @@ impl State {
     }
 }
 
-/// Whether a stopped replica is its group's only member, by its checkpoint's state and its later entries' own bytes.
-pub fn stays_alone<'a>(state: &[u8], entries: impl Iterator<Item = &'a [u8]>) -> bool {
-    State::decode(state).is_ok_and(|state| state.group.stays_alone(entries))
+/// Whether a stopped replica has peers, by its checkpoint's state and its later entries' own bytes.
+pub fn company<'a>(replica: ReplicaId, state: &[u8], entries: impl Iterator<Item = &'a [u8]>) -> Company {
+    State::decode(state).map_or(Company::Peers, |state| state.group.company(replica, entries))
 }

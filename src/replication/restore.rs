@@ -10,8 +10,8 @@ use super::arrival::Arrival;
 use super::election::Election;
 use super::entries::{Body, Entries};
 use super::group::{Env, Group, LogEvent};
-use super::members::Members;
-use crate::storage::{EntryId, FileNumber, Recovered, RecoveredStep, ShardKey, Store, Vote};
+use super::members::{Members, Role};
+use crate::storage::{Company, EntryId, FileNumber, Recovered, RecoveredStep, ShardKey, Store, Vote};
 use crate::wire::ReplicaId;
 
 /// A group's part of a checkpoint.
@@ -27,11 +27,17 @@ impl GroupState {
         Self { is_adrift: founders.is_none(), members: founders.unwrap_or_default() }
     }
 
-    /// Whether the group has one member, and none of the entries that follow, by their own bytes, gives it more.
-    pub fn stays_alone<'a>(&self, entries: impl Iterator<Item = &'a [u8]>) -> bool {
+    /// As of the last of the entries that follow, which are given by their own bytes.
+    pub fn company<'a>(&self, replica: ReplicaId, entries: impl Iterator<Item = &'a [u8]>) -> Company {
         let members_of = |own| if let Some(Body::Members(members)) = Body::recover(own) { Some(members) } else { None };
         let last = entries.filter_map(members_of).last();
-        last.as_deref().unwrap_or(&self.members).list.len() == 1
+        let members = last.as_deref().unwrap_or(&self.members);
+        match (members.list.len(), members.with_role(Role::Voter).count()) {
+            (1, _) => Company::Alone,
+            // The others are being filled from this one.
+            (_, 1) if members.get(replica).is_some_and(|own| own.role == Role::Voter) => Company::Unaided,
+            _ => Company::Peers,
+        }
     }
 }
 

@@ -175,6 +175,7 @@ impl Socket {
     /// the disk, and no descriptor is held while the peer is slow to read.
     pub async fn send_file(&self, disk: &Disk, range: &FileRange) -> Result<(), SendFileError> {
         let unreadable = |cause| {
+            range.file.suspect();
             SendFileError::Disk(DiskError { action: "read", path: range.file.path().into(), cause, repeat: None })
         };
         let mut position = range.bytes.start;

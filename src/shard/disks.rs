@@ -22,7 +22,9 @@ impl Shard {
         while let Some((replica, damage)) = self.stores[slot].poll_damage() {
             let Some(hosted) = self.replicas.get_mut(replica) else { continue };
             hosted.partition.group.handle_damage();
-            let remedy = if hosted.partition.group.has_peers() {
+            let has_peers = hosted.partition.group.has_peers();
+            self.stores[slot].set_refillable(replica, has_peers);
+            let remedy = if has_peers {
                 "it will be refilled from another replica"
             } else {
                 "it has no other replica: stop the node, and restore the file or run \"penstock data repair\""

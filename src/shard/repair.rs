@@ -13,14 +13,13 @@ pub struct Inspection(Vec<(DataFolder, Survey)>);
 impl Inspection {
     /// It changes nothing. The partitions in `unaided`, by their folders' names, count as having no other replica.
     pub fn new(disk: &mut dyn BlockingDisk, folders: &[DataFolder], unaided: &[String]) -> Result<Self, ShardError> {
-        let company = |name: &str, state: &[u8], entries: &mut dyn Iterator<Item = &[u8]>| match (
-            partition::stays_alone(state, entries),
-            unaided.iter().any(|unaided| unaided == name),
-        ) {
-            (true, _) => Company::Alone,
-            (false, true) => Company::Unaided,
-            (false, false) => Company::Peers,
-        };
+        let company =
+            |replica, name: &str, state: &[u8], entries: &mut dyn Iterator<Item = &[u8]>| match partition::company(
+                replica, state, entries,
+            ) {
+                Company::Peers if unaided.iter().any(|unaided| unaided == name) => Company::Unaided,
+                company => company,
+            };
         let survey = |folder: &DataFolder| Ok((folder.clone(), Survey::new(disk, folder, &company)?));
         Ok(Self(folders.iter().map(survey).collect::<Result<_, ShardError>>()?))
     }

@@ -66,6 +66,8 @@ pub(super) struct Damages {
     found: Vec<Damage>,
     /// How many of the last its owner has yet to hear of.
     untold_count: usize,
+    /// Its owner has peers to refill it from.
+    is_refillable: bool,
 }
 
 impl Log {
@@ -97,9 +99,14 @@ impl Log {
         };
         if damage.is_current(self) && !self.damage().any(is_known) {
             let found = self.damage().cloned().chain([damage]).collect();
-            let untold_count = self.damages.as_ref().map_or(0, |damages| damages.untold_count) + 1;
-            self.damages = Some(Box::new(Damages { found, untold_count }));
+            let damages = self.damages.get_or_insert_default();
+            (damages.found, damages.untold_count) = (found, damages.untold_count + 1);
         }
+    }
+
+    /// Whether what cannot be read may be written over.
+    pub(super) fn is_refillable(&self) -> bool {
+        self.damages.as_ref().is_some_and(|damages| damages.is_refillable && damages.untold_count == 0)
     }
 
     /// For a file that is no segment. Reads that need it fail by themselves.
@@ -107,6 +114,7 @@ impl Log {
         let (path, position, what) = match error {
             StorageError::Damaged { path, position, what } => (path.clone(), *position, what.clone()),
             StorageError::Disk(error) if error.is_not_found() => (error.path.clone(), 0, "it is missing".into()),
+            StorageError::Disk(error) if error.is_unreadable() => (error.path.clone(), 0, error.cause.to_string()),
             _ => return,
         };
         self.note_damage(Damage { path, position, what, batches: None, end_offset: self.high_watermark });
@@ -118,13 +126,20 @@ impl Store {
     pub fn poll_damage(&mut self) -> Option<(ReplicaId, Damage)> {
         while let Some(&replica) = self.newly_damaged.last() {
             let damages = self.logs.get_mut(&replica).and_then(|log| log.damages.as_mut());
-            if let Some(Damages { found, untold_count: count @ 1.. }) = damages.map(Box::as_mut) {
+            if let Some(Damages { found, untold_count: count @ 1.., .. }) = damages.map(Box::as_mut) {
                 *count = (*count).min(found.len()) - 1;
                 return Some((replica, found[found.len() - 1 - *count].clone()));
             }
             self.newly_damaged.pop();
         }
         None
+    }
+
+    /// The owner's answer to [`Self::poll_damage`].
+    pub fn set_refillable(&mut self, replica: ReplicaId, has_peers: bool) {
+        if let Some(damages) = self.logs.get_mut(&replica).and_then(|log| log.damages.as_mut()) {
+            damages.is_refillable = has_peers;
+        }
     }
 
     /// Call it after anything that may have noted damage in this log.

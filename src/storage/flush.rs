@@ -85,6 +85,7 @@ pub(super) struct Flush {
     is_direct: bool,
     /// The written part of the file's last block, when the tail no longer holds it.
     last_block: Option<Bytes>,
+    failed_reads: usize,
     index_file_exists: bool,
     /// A segment's file has gone missing, and is made again: how many of those steps are left.
     remaking_steps: usize,
@@ -132,6 +133,7 @@ impl Flush {
             snapshot,
             is_direct: false,
             last_block: None,
+            failed_reads: 0,
             index_file_exists: false,
             remaking_steps: 0,
             awaited: None,
@@ -296,6 +298,18 @@ impl Flush {
             (_, _, Err(error)) if error.is_not_found() && self.remaking_steps == 0 => {
                 return self.handle_missing(log, error);
             }
+            (Some(Awaited::LastBlock), Some(segment), Err(error)) if error.is_unreadable() => {
+                let (damage, size_bytes) =
+                    (Damage::of_segment(segment, &error.cause.to_string()), segment.on_disk.written % BLOCK);
+                self.failed_reads += 1;
+                match self.failed_reads {
+                    1 => {}
+                    2 => log.note_damage(damage),
+                    _ if log.is_refillable() => self.last_block = Some(vec![0; size_bytes as usize].into()),
+                    // The disk may yet give the only copy of these bytes back, so just a repair writes over them.
+                    _ => return Err(StorageError::Irreplaceable(damage.error().into())),
+                }
+            }
             (_, _, Err(error)) => return Err(error.into()),
             (Some(Awaited::Write), Some(segment), Ok(_)) => {
                 (segment.on_disk.written, self.last_block) = (segment.on_disk.writing, None)
@@ -307,7 +321,7 @@ impl Flush {
                     log.note_damage(damage);
                 }
                 block.resize(size_bytes, 0);
-                self.last_block = Some(block.into());
+                (self.last_block, self.failed_reads) = (Some(block.into()), 0);
             }
             (_, _, Ok(_)) => {}
         }

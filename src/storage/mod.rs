@@ -5,6 +5,7 @@
 
 mod aborted;
 mod appends;
+mod bad_blocks;
 mod cache;
 mod check;
 mod compaction;

@@ -116,7 +116,9 @@ impl Errand {
 impl Scrub {
     /// A reader has gone to this segment's file.
     pub fn note_read(&mut self, replica: ReplicaId, segment: &Segment, limits: &Limits) {
-        if limits.scrub_bytes_per_second > 0 && segment.checked.position < segment.cold_end() {
+        if segment.file.take_suspicion() {
+            self.add(Errand::new(replica, Cause::Suspicion, segment.base_offset));
+        } else if limits.scrub_bytes_per_second > 0 && segment.checked.position < segment.cold_end() {
             self.add(Errand::new(replica, Cause::Reader, segment.base_offset));
         }
     }
@@ -159,12 +161,15 @@ impl Store {
 
     /// Whether all of the log was checked just now, and is sound. If it was not checked, that begins; ask again.
     pub fn vouch(&mut self, replica: ReplicaId, now: Moment) -> bool {
+        if self.logs.get(&replica).is_none_or(|log| log.is_damaged()) {
+            return false;
+        }
         self.scrub.vouched.retain(|(_, at)| now.since(*at) < VOUCHED_FOR);
         let is_checked = self.scrub.vouched.iter().any(|(vouched, _)| *vouched == replica);
         if !is_checked {
             self.scrub.add(Errand::new(replica, Cause::Vouching, Offset(0)));
         }
-        is_checked && self.logs.get(&replica).is_some_and(|log| !log.is_damaged())
+        is_checked
     }
 
     pub fn scrubbed_bytes(&self) -> u64 {

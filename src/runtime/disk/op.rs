@@ -31,16 +31,21 @@ struct Identity {
     draft_path: Option<PathBuf>,
     access: Access,
     retired: AtomicBool,
+    suspected: AtomicBool,
 }
 
 impl FileRef {
     pub fn new(path: PathBuf, access: Access) -> Self {
-        Self(Arc::new(Identity { path, draft_path: None, access, retired: AtomicBool::new(false) }))
+        Self::with_draft(None, path, access)
     }
 
     /// A file that is about to be renamed to `path`, and may be opened at any moment of that.
     pub fn renamed(draft_path: PathBuf, path: PathBuf, access: Access) -> Self {
-        Self(Arc::new(Identity { path, draft_path: Some(draft_path), access, retired: AtomicBool::new(false) }))
+        Self::with_draft(Some(draft_path), path, access)
+    }
+
+    fn with_draft(draft_path: Option<PathBuf>, path: PathBuf, access: Access) -> Self {
+        Self(Arc::new(Identity { path, draft_path, access, retired: false.into(), suspected: false.into() }))
     }
 
     /// Where to look first. No other file ever has this name, so if none is there, this one is at its path.
@@ -64,6 +69,15 @@ impl FileRef {
 
     pub fn is_retired(&self) -> bool {
         self.0.retired.load(Ordering::SeqCst)
+    }
+
+    /// A read has failed on a shard that need not be the file's owner.
+    pub fn suspect(&self) {
+        self.0.suspected.store(true, Ordering::Relaxed);
+    }
+
+    pub fn take_suspicion(&self) -> bool {
+        self.0.suspected.load(Ordering::Relaxed) && self.0.suspected.swap(false, Ordering::Relaxed)
     }
 
     /// Distinct among the `FileRef`s that are alive.
@@ -179,6 +193,11 @@ impl DiskError {
 
     /// Whether it speaks of the file's contents, and not of this process's rights, descriptors or memory.
     pub fn is_damage(&self) -> bool {
-        self.is_not_found() || matches!(self.cause.raw_os_error(), Some(libc::EIO | libc::EBADMSG | libc::EUCLEAN))
+        self.is_not_found() || self.is_unreadable()
+    }
+
+    /// Of a read: whether the disk or the file system found a block bad.
+    pub fn is_unreadable(&self) -> bool {
+        matches!(self.cause.raw_os_error(), Some(libc::EIO | libc::EBADMSG | libc::EUCLEAN))
     }
 }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::queue::Waiting;
-use crate::runtime::disk::{BlockingDisk, DiskOp, FileRef};
+use crate::runtime::disk::{BlockingDisk, FileRef};
+use crate::storage::bad_blocks::read_around;
 use crate::storage::journal::record::{DirectEntry, Record};
 use crate::storage::log::{Log, blocks_within};
 use crate::storage::{StorageError, Store};
@@ -55,7 +56,7 @@ pub(in crate::storage) fn read_whole(
         return Ok(None);
     }
     let size_bytes = (blocks.end - blocks.start) as usize;
-    let middle = disk.run(DiskOp::Read { file: file.clone(), position: blocks.start, size_bytes })?.bytes;
+    let middle = read_around(disk, &file, blocks.start, size_bytes)?.bytes;
     let (head, rest) = edges.split_at((blocks.start - entry.place.position) as usize);
     let bytes = [head, &middle, rest].concat();
     let is_whole = |batches: StoredBatches<'_>| {

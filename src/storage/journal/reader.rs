@@ -10,6 +10,7 @@ use super::{FileNumber, JournalHome, RoundNumber, SUFFIX, marker};
 use crate::runtime::chunk::BLOCK_BYTES;
 use crate::runtime::disk::{BlockingDisk, DiskOp};
 use crate::storage::StorageError;
+use crate::storage::bad_blocks::{Salvaged, read_around};
 
 /// What a writer needs to carry on.
 #[derive(Debug, Default)]
@@ -108,7 +109,11 @@ fn broken_chain(home: &JournalHome, earlier: FileNumber, position: u64, later: F
 
 fn read_run(disk: &mut dyn BlockingDisk, home: &JournalHome, number: FileNumber) -> Result<Run, StorageError> {
     let file = home.file(number);
-    let contents = disk.run(DiskOp::Read { file: file.clone(), position: 0, size_bytes: usize::MAX })?.bytes;
+    let Salvaged { bytes: contents, first_bad } = read_around(disk, &file, 0, usize::MAX)?;
+    // Even past the last round that can be read, since it may have held the next.
+    if let Some((position, what)) = first_bad {
+        return Err(StorageError::damaged(file.path(), position, what));
+    }
     let parse = |position| Round::parse(&contents, position, home.salt, number);
     let (mut rounds, mut position) = (Vec::<(u64, Round)>::new(), 0);
     while let Some(round) = parse(position)

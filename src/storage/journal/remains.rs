@@ -6,6 +6,7 @@ use super::{FileNumber, JournalHome, SUFFIX};
 use crate::runtime::chunk::BLOCK_BYTES;
 use crate::runtime::disk::{BlockingDisk, DiskOp};
 use crate::storage::StorageError;
+use crate::storage::bad_blocks::read_around;
 
 /// Hands over the records of every whole round in the files that the newest asks for, in order.
 pub fn read_remains(
@@ -22,7 +23,7 @@ pub fn read_remains(
         if files.iter().find_map(|rounds| rounds.last()).is_some_and(|newest| number < newest.header.oldest_file) {
             break;
         }
-        let contents = disk.run(DiskOp::Read { file: home.file(number), position: 0, size_bytes: usize::MAX })?.bytes;
+        let contents = read_around(disk, &home.file(number), 0, usize::MAX)?.bytes;
         let positions = (0..contents.len()).step_by(BLOCK_BYTES);
         files.push(positions.filter_map(|position| Round::parse(&contents, position, home.salt, number)).collect());
     }

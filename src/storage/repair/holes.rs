@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use crate::runtime::chunk::BLOCK_BYTES;
 use crate::runtime::disk::{BlockingDisk, DiskError, DiskOp, FileRef};
+use crate::storage::bad_blocks::read_around;
 use crate::storage::check::BatchCheck;
 use crate::storage::journal::record::SegmentState;
+use crate::storage::loss::if_found;
 use crate::storage::segment::Cursor;
 use crate::wire::{BATCH_HEADER_BYTES, BatchHeader, Offset, empty_batch};
 
@@ -97,23 +98,7 @@ impl Source<'_> {
         position: u64,
         size_bytes: usize,
     ) -> Result<Option<Bytes>, DiskError> {
-        let mut read = |position, size_bytes| disk.run(DiskOp::Read { file: self.file.clone(), position, size_bytes });
-        match read(position, size_bytes) {
-            Ok(reply) => Ok(Some(reply.bytes)),
-            Err(error) if error.is_not_found() => Ok(None),
-            Err(error) if error.is_damage() => {
-                let (mut bytes, end) = (Vec::new(), position + size_bytes as u64);
-                while let start = position + bytes.len() as u64
-                    && start < end
-                {
-                    let size_bytes = (end.min((start + 1).next_multiple_of(BLOCK_BYTES as u64)) - start) as usize;
-                    bytes.extend(read(start, size_bytes).unwrap_or_default().bytes);
-                    bytes.resize((start - position) as usize + size_bytes, 0);
-                }
-                Ok(Some(bytes.into()))
-            }
-            Err(error) => Err(error),
-        }
+        Ok(if_found(read_around(disk, &self.file, position, size_bytes))?.map(|read| read.bytes))
     }
 
     /// Each hole becomes a batch without records, so that consumers get past its offsets. Returns the draft's size.

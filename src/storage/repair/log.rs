@@ -49,12 +49,11 @@ impl Examined {
             folder = other.join(&name);
         }
         let own = history.steps.iter().filter(|step| matches!(step.fields, Step::Entry(Entry { place: None, .. })));
-        let company = judge(&name, &checkpoint.payload, &mut own.map(|step| &step.payload[..]));
+        let company = judge(replica, &name, &checkpoint.payload, &mut own.map(|step| &step.payload[..]));
         let (findings, holes) = Default::default();
         let mut log = Self { findings, checked_bytes: 0, checkpoint, history, folder, holes, cut: None, company };
         if is_lost && company != Company::Alone {
-            log.company = Company::Peers;
-            log.note("it was in a damaged journal".into(), Remedy::Refill);
+            log.note("it was in a damaged journal".into(), Remedy::None);
         } else {
             log.check_steps(disk, is_lost)?;
             log.check_segments(disk)?;
@@ -70,11 +69,19 @@ impl Examined {
     }
 
     pub fn is_mended(&self) -> bool {
-        self.company != Company::Peers && (self.cut.is_some() || !self.holes.is_empty())
+        match self.company {
+            Company::Alone => self.cut.is_some() || !self.holes.is_empty(),
+            Company::Unaided => self.cut.is_none() && !self.holes.is_empty(),
+            Company::Peers => false,
+        }
     }
 
     fn note(&mut self, what: String, remedy: Remedy) {
-        let remedy = if self.company == Company::Peers { Remedy::Refill } else { remedy };
+        let remedy = match self.company {
+            Company::Peers => Remedy::Refill,
+            Company::Unaided if self.cut.is_some() => Remedy::None,
+            _ => remedy,
+        };
         self.findings.push(Finding { partition: Some(self.name().folder()), what, remedy });
     }
 
@@ -153,9 +160,6 @@ impl Examined {
         }
         if let Some(what) = fault.or(is_lost.then(|| "it was in a damaged journal".into())) {
             self.cut = Some(end);
-            if self.company == Company::Unaided {
-                self.company = Company::Peers;
-            }
             self.note(what, Remedy::Cut(end, reached));
         }
         Ok(())

@@ -50,8 +50,8 @@ pub enum Company {
     Peers,
 }
 
-/// Judges a replica by its folder's name, its owner's state, and its entries without batches.
-pub type Judge<'a> = &'a dyn Fn(&str, &[u8], &mut dyn Iterator<Item = &[u8]>) -> Company;
+/// Judges a replica by its id, its folder's name, its owner's state, and its entries without batches.
+pub type Judge<'a> = &'a dyn Fn(ReplicaId, &str, &[u8], &mut dyn Iterator<Item = &[u8]>) -> Company;
 
 pub struct Survey {
     folder: DataFolder,

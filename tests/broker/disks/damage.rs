@@ -8,7 +8,7 @@ use rdkafka::consumer::Consumer;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::{VALUE_BYTES, data, flip, write};
-use crate::rig::requests::values;
+use crate::rig::requests::{fetch, values};
 use crate::rig::{Broker, Cluster, numbered, poll_records, wait_until};
 
 fn stopped_with_records() -> Broker {
@@ -54,6 +54,22 @@ fn damaged_batch_is_named_and_refused_until_a_repair_drops_just_it() {
     assert!(data(&broker, "repair", &["--yes"]).0 && data(&broker, "verify", &[]).0);
     broker.start();
     assert_eq!(read_offsets(&broker, "orders", 150), Vec::from_iter((0..20).chain(21..151)));
+}
+
+#[test]
+fn segment_that_fails_while_it_is_sent_is_checked_without_waiting_for_the_scrub() {
+    let mut broker = stopped_with_records();
+    broker.set("penstock.scrub.bytes.per.second", 0).start();
+    assert_eq!(broker.read_all("orders").len(), 150);
+    let segment = fs::File::options().write(true).open(&broker.segments("orders", 0)[0]).unwrap();
+    // The look-up of offset 0 reads less than this.
+    segment.set_len(500_000).unwrap();
+    wait_until("the damage to be named", || {
+        let mut connection = broker.connect();
+        connection.send(&fetch("orders", &[(0, 0)]));
+        connection.stays_silent();
+        broker.log().contains("00000000000000000000.log is damaged")
+    });
 }
 
 #[test]

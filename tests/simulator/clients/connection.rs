@@ -159,9 +159,13 @@ impl Connection {
                 || self.is_condemned(route)
                 || self.world.is_cluster()
                 || self.may_start_at(route, offset + 1));
-        let read =
-            self.world.node(route.place.0.node).disk.run(DiskOp::Read { file: range.file, position, size_bytes });
+        let read = self.world.node(route.place.0.node).disk.run(DiskOp::Read {
+            file: range.file.clone(),
+            position,
+            size_bytes,
+        });
         if self.is_spoilt(route) && !read.as_ref().is_ok_and(|reply| reply.bytes.len() == size_bytes) {
+            range.file.suspect();
             return None;
         }
         let Ok(reply) = read else {

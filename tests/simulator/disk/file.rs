@@ -16,6 +16,8 @@ pub struct File {
     dirty: BTreeSet<usize>,
     /// A power cut leaves the file no shorter than this.
     least_bytes: usize,
+    /// Blocks that cannot be read until they are written again.
+    bad: BTreeSet<usize>,
 }
 
 impl File {
@@ -27,14 +29,26 @@ impl File {
         self.durable.len()
     }
 
+    /// `None` if a bad block is among them.
+    pub fn read(&self, position: usize, size_bytes: usize) -> Option<&[u8]> {
+        let rest = self.visible.get(position..).unwrap_or_default();
+        let bytes = &rest[..rest.len().min(size_bytes)];
+        self.bad.range(blocks(position..position + bytes.len())).next().is_none().then_some(bytes)
+    }
+
+    pub fn lose_block_at(&mut self, position: usize) {
+        self.bad.insert(position / BLOCK_BYTES);
+    }
+
     pub fn write(&mut self, position: usize, bytes: &[u8]) {
+        self.bad.retain(|block| !blocks(position..position + bytes.len()).contains(block));
         overwrite(&mut self.visible, position, bytes);
         self.dirty.extend(blocks(position..position + bytes.len()));
     }
 
     /// As with O_DSYNC: these whole blocks become durable, and no others.
     pub fn write_through(&mut self, position: usize, bytes: &[u8]) {
-        overwrite(&mut self.visible, position, bytes);
+        self.write(position, bytes);
         overwrite(&mut self.durable, position, bytes);
         self.dirty.retain(|block| !blocks(position..position + bytes.len()).contains(block));
         self.least_bytes = self.least_bytes.max(position + bytes.len());
@@ -45,6 +59,7 @@ impl File {
         let old_bytes = self.visible.len();
         self.dirty.extend(blocks(size_bytes.min(old_bytes)..size_bytes.max(old_bytes)));
         self.least_bytes = self.least_bytes.min(size_bytes);
+        self.bad.retain(|block| block * BLOCK_BYTES < size_bytes);
         resize(&mut self.visible, size_bytes);
     }
 

@@ -54,6 +54,7 @@ pub struct Disk {
     /// This many more operations succeed, and the next fails.
     failing_after: Option<usize>,
     has_failed: bool,
+    has_failed_a_read: bool,
 }
 
 impl Disk {
@@ -74,6 +75,7 @@ impl Disk {
             tally,
             failing_after: None,
             has_failed: false,
+            has_failed_a_read: false,
         }
     }
 
@@ -139,6 +141,11 @@ impl Disk {
         self.has_failed
     }
 
+    /// Whether work should have ended so. It ends at the first failure, unless that is of a read, which may be tried again.
+    pub fn accounts_for<T, E>(&self, result: &Result<T, E>) -> bool {
+        result.is_err() == self.has_failed || (self.has_failed && self.has_failed_a_read)
+    }
+
     pub fn mend(&mut self) {
         (self.failing_after, self.broken_root, self.has_failed) = (None, None, false);
     }
@@ -192,12 +199,18 @@ impl Disk {
         self.tree.file(path).expect("the file exists").bytes().to_vec()
     }
 
+    /// The disk notices one time in three, and then fails every read of that block.
     pub fn flip_bit(&mut self, path: &Path, position: usize) {
         trace(format_args!("flipped a bit of {path:?} at {position}"));
         self.note_spoilt(path);
         let mut bytes = self.contents(path);
         bytes[position] ^= 1 << self.random.u8(..8);
-        self.tree.file(path).expect("the file exists").replace(bytes);
+        let file = self.tree.file(path).expect("the file exists");
+        file.replace(bytes);
+        if self.random.one_in(3) {
+            trace(format_args!("  and its block cannot be read"));
+            file.lose_block_at(position);
+        }
     }
 
     pub fn lose(&mut self, path: &Path) {
@@ -261,8 +274,9 @@ impl Disk {
         self.tally.add("drafts removed", matches!(op, DiskOp::RemoveFile(path) if is_draft(path)).into());
         match op {
             DiskOp::Read { file, position, size_bytes } => {
-                let rest = self.open(file)?.bytes().get(*position as usize..).unwrap_or_default();
-                return Ok(Bytes::copy_from_slice(&rest[..rest.len().min(*size_bytes)]).into());
+                let bytes = self.open(file)?.read(*position as usize, *size_bytes).map(Bytes::copy_from_slice);
+                self.tally.add("reads of bad blocks", bytes.is_none().into());
+                return bytes.map(Into::into).ok_or(io::Error::from_raw_os_error(libc::EIO));
             }
             DiskOp::List(folder) => return Ok(DiskReply { names: self.tree.list(folder)?, ..DiskReply::default() }),
             DiskOp::Measure(root) => {
@@ -296,7 +310,7 @@ impl Disk {
 
     /// A flush that fails may lose all that it covered, and the next one would report success.
     fn fail(&mut self, op: &DiskOp) -> io::Error {
-        self.has_failed = true;
+        (self.has_failed, self.has_failed_a_read) = (true, matches!(op, DiskOp::Read { .. }));
         self.abandon(op);
         let mut random = self.random.fork();
         if let DiskOp::Sync(file) = op

@@ -107,7 +107,7 @@ pub fn cut_start_short(simulation: &mut Simulation) {
     simulation.node().disk.mend();
     simulation.node().disk.fail_after(operations);
     let result = simulation.try_start();
-    assert_eq!(result.is_err(), simulation.node().disk.has_failed(), "the start ended with {result:?}");
+    assert!(simulation.node().disk.accounts_for(&result), "the start ended with {result:?}");
     simulation.tally.add("starts cut short", result.is_err().into());
     crash(simulation);
 }

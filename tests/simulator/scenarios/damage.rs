@@ -59,7 +59,7 @@ fn damaged_manifest_refuses_the_start() {
 
 #[test]
 fn damage_anywhere_causes_no_panic_and_no_endless_work() {
-    let expected = ["starts refused", "damage found", "reads refused for damage"];
+    let expected = ["starts refused", "damage found", "reads refused for damage", "reads of bad blocks"];
     for_each_seed("damage_anywhere", 70, &expected, |seed| {
         let mut simulation = Simulation::new(seed);
         (0..2).for_each(|_| live_once(&mut simulation));

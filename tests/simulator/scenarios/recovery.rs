@@ -54,10 +54,11 @@ fn change_of_the_shard_count_keeps_votes_and_uncommitted_entries_wherever_it_sto
             let shard_count = follower.random.pick(&[2, 3]);
             follower.disk.fail_after(operations);
             let result = follower.arrange(shard_count);
-            assert_eq!(result.is_err(), follower.disk.has_failed(), "the change ended with {result:?}");
+            assert!(follower.disk.accounts_for(&result), "the change ended with {result:?}");
+            let has_failed = follower.disk.has_failed();
             follower.disk.mend();
             follower.crash();
-            if result.is_ok() {
+            if !has_failed {
                 break;
             }
             follower.tally.count("changes cut short");
