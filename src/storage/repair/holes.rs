@@ -65,7 +65,9 @@ impl Source<'_> {
     /// The start of the next sound batch after a bad one, or the segment's end.
     fn next_sound(&self, disk: &mut dyn BlockingDisk, bad: Cursor) -> Result<Cursor, DiskError> {
         let (end, first) = (self.state.end, bad.position + BATCH_HEADER_BYTES as u64);
-        for start in (first..end.position).step_by(WINDOW_BYTES) {
+        // A file that ends early does not reach the block that the journal holds.
+        let journaled = self.last_block.map(|(start, _)| start).filter(|start| *start >= first);
+        for start in (first..end.position).step_by(WINDOW_BYTES).chain(journaled) {
             let window = self.read(disk, start, WINDOW_BYTES + BATCH_HEADER_BYTES - 1)?.unwrap_or_default();
             for (position, bytes) in (start..end.position).zip(window.windows(BATCH_HEADER_BYTES)) {
                 let is_later =

@@ -25,7 +25,7 @@ type Written = BTreeMap<&'static str, Vec<Offset>>;
 
 #[test]
 fn repair_of_segments_keeps_all_that_it_does_not_name() {
-    for_each_seed("repair_of_segments", 20, &["batches dropped", "repairs cut short"], |seed| {
+    for_each_seed("repair_of_segments", 64, &["batches dropped", "repairs cut short"], |seed| {
         let (mut simulation, written) = loaded(seed);
         stop_somehow(&mut simulation, NodeId(1));
         assert_eq!(inspect(&simulation).unwrap().findings().count(), 0, "a sound folder has findings");
