@@ -18,12 +18,14 @@ use super::shipping::Wish;
 use super::{Liveness, Presence, messages};
 use crate::cluster::{Leaving, Replica};
 use crate::peer::{EntryHeader, EntryKind, GroupMessage, Header, PeerMessage, Say};
-use crate::runtime::clock::Now;
-use crate::storage::{Command, Due, EntryId, Released, RoundNumber, ShardKey, Span, Store};
+use crate::runtime::clock::{Moment, Now};
+use crate::storage::{Command, Due, EntryId, Released, Room, RoundNumber, ShardKey, Span, Store};
 use crate::wire::{BatchHeader, Marker, NodeId, Offset, RaftIndex, ReplicaId, StoredBatches, Term};
 
 /// Twice what forcing a group adds to its term. A term near the limit would leave no room for another election.
 const MAX_TERM_STEP: u64 = 1 << 30;
+/// Long enough for any other majority to have committed.
+const FULL_DISK_PATIENCE: Duration = Duration::from_secs(1);
 
 /// What the groups of one shard share, besides the store.
 pub struct Neighbourhood {
@@ -88,6 +90,8 @@ pub struct Group {
     /// Its batches are not those of its entries: it is new, or is being caught up. It takes no entry until that ends.
     pub(super) is_adrift: bool,
     pub(super) shipment: Option<Box<Shipment>>,
+    /// Since when it has turned away entries that no other majority has taken.
+    pub(super) needed_since: Option<Moment>,
     pub(super) owes_want: Option<ReplicaId>,
     /// What it would announce has changed.
     pub(super) has_news: bool,
@@ -257,8 +261,8 @@ impl Group {
             Say::Append { .. } | Say::Ping { .. } if self.is_adrift && is_current => {
                 self.answer_adrift((from, term), &say, env)
             }
-            Say::Append { ref entries, .. }
-                if !payload.is_empty() && env.store.turns_away(self.replica(), entries.iter().any(has_batches)) =>
+            Say::Append { ref entries, commit, .. }
+                if !payload.is_empty() && self.turns_away(entries.iter().any(has_batches), commit, env) =>
             {
                 true
             }
@@ -269,6 +273,19 @@ impl Group {
             self.complain(env);
         }
         is_sound
+    }
+
+    /// A full disk still takes batches that the leader cannot commit without it, or retention would wait behind them
+    /// for ever. They are few, since that leader refuses producers.
+    fn turns_away(&mut self, has_batches: bool, commit: RaftIndex, env: &Env<'_>) -> bool {
+        let since = self.needed_since.take().unwrap_or(env.now.moment);
+        let is_unwelcome = env.store.turns_away(self.replica(), has_batches);
+        let may_overdraw = env.store.room() > Room::Enough && !env.store.is_reserve_low();
+        if is_unwelcome && may_overdraw && commit <= self.entries().last().0.index {
+            self.needed_since = Some(since).filter(|since| env.now.moment.since(*since) < FULL_DISK_PATIENCE);
+            return self.needed_since.is_some();
+        }
+        is_unwelcome
     }
 
     pub(super) fn take_raft_message(

@@ -80,6 +80,7 @@ impl Group {
             lead: None,
             is_adrift: state.is_adrift,
             shipment: None,
+            needed_since: None,
             owes_want: None,
             has_news: false,
         })

@@ -106,8 +106,11 @@ impl Store {
 
     /// Whether what is left of the reserve is needed for votes, commands and checkpoints.
     pub fn is_starved(&self) -> bool {
-        let is_reserve_low = self.steward.reserved_bytes.1 < self.limits.round_bytes as u64 / 2;
-        (self.room() > Room::Enough && self.is_full()) || (self.room() == Room::Exhausted && is_reserve_low)
+        (self.room() > Room::Enough && self.is_full()) || (self.room() == Room::Exhausted && self.is_reserve_low())
+    }
+
+    pub fn is_reserve_low(&self) -> bool {
+        self.steward.reserved_bytes.1 < self.limits.round_bytes as u64 / 2
     }
 
     /// The process is ending, so nothing waits for space to come back.

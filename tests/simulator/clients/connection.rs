@@ -135,7 +135,9 @@ impl Connection {
             return future::or(async { answer.await.ok() }, timeout).await;
         }
         let received = answer.await.ok();
-        assert!(received.is_some() || !self.is_serving(life), "a node that serves has dropped a request");
+        // A coordinator whose load fails sends its clients away, and begins again.
+        let is_explained = || !self.is_serving(life) || self.world.node(life.node).disk.has_failed_a_read();
+        assert!(received.is_some() || is_explained(), "a node that serves has dropped a request");
         received
     }
 

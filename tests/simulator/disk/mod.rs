@@ -143,7 +143,11 @@ impl Disk {
 
     /// Whether work should have ended so. It ends at the first failure, unless that is of a read, which may be tried again.
     pub fn accounts_for<T, E>(&self, result: &Result<T, E>) -> bool {
-        result.is_err() == self.has_failed || (self.has_failed && self.has_failed_a_read)
+        result.is_err() == self.has_failed || self.has_failed_a_read()
+    }
+
+    pub fn has_failed_a_read(&self) -> bool {
+        self.has_failed && self.has_failed_a_read
     }
 
     pub fn mend(&mut self) {

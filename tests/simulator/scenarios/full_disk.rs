@@ -110,6 +110,26 @@ fn retention_on_a_full_disk_lets_writes_resume() {
     });
 }
 
+/// The leader takes some before it hears that they are full.
+#[test]
+fn retention_gets_past_batches_that_full_followers_have_turned_away() {
+    for_each_seed("retention_gets_past", 3, &[], |seed| {
+        let mut simulation = steady(seed, &[BOTH; 3]);
+        simulation.carry_out(|world| errands::create(world, "large", &[1, 2, 3], &[("retention.ms", "20000")]));
+        cluster::become_whole(&mut simulation);
+        for _ in 0..200 {
+            simulation.carry_out(async |world| _ = errands::write(world, "large", 0..KEYS_PER_BATCH).await);
+        }
+        [2, 3].into_iter().for_each(|id| simulation.world.node(NodeId(id)).disk.fill(ROOT, 0));
+        while simulation.result_of(async |world| errands::offer(world, "large", 0..KEYS_PER_BATCH).await)
+            != Some(Err(ErrorCode::KafkaStorageError))
+        {}
+        simulation.run_for(Duration::from_secs(25));
+        simulation.carry_out(async |world| _ = errands::write(world, "large", [0]).await);
+        simulation.tally
+    });
+}
+
 #[test]
 fn leader_with_a_full_disk_hands_over() {
     for_each_seed("leader_with_a_full", 3, &[], |seed| {
