@@ -8,6 +8,7 @@ use super::settings::Settings;
 use crate::runtime::clock::Now;
 use crate::server;
 use crate::shard::Inspection;
+use crate::storage::Remedy;
 
 /// Drop what is damaged from this stopped node's partitions that have no other replica, so that the rest is served.
 ///
@@ -16,7 +17,7 @@ use crate::shard::Inspection;
 pub struct Arguments {
     #[command(flatten)]
     settings: Settings,
-    /// Also drop damaged batches of this partition, whose other replicas are damaged too. May be repeated.
+    /// Also drop damaged batches of this partition, if all its other replicas are damaged too. May be repeated.
     #[arg(long = "partition", value_name = "TOPIC-NUMBER")]
     partitions: Vec<String>,
     /// Go ahead.
@@ -36,7 +37,17 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     if inspection.cuts_metadata() {
         writeln!(out, "The metadata log is among them: the latest changes to topics and configs may be undone.")?;
     }
+    if !arguments.partitions.is_empty() {
+        writeln!(
+            out,
+            "Other nodes were not checked. Verify each first, and repair only the one that loses least: \
+             a sound replica would go on serving what this one drops."
+        )?;
+    }
     if !inspection.has_remedy() {
+        if inspection.findings().any(|finding| finding.remedy == Remedy::None) {
+            return Err("a repair cannot mend this damage; restore the data folder from a copy".into());
+        }
         writeln!(out, "There is nothing for a repair to do.")?;
     } else if arguments.yes {
         inspection.repair(&mut disk, &mut server::random()?, Now::read())?;

@@ -34,7 +34,11 @@ pub fn describe(inspection: &Inspection, out: &mut impl Write) -> io::Result<()>
     for Finding { partition, what, remedy } in inspection.findings() {
         writeln!(out, "{}: {what}", partition.as_deref().unwrap_or("journal"))?;
         match remedy {
-            Remedy::Refill => writeln!(out, "  The node refills it from another replica when it runs."),
+            Remedy::Refill => writeln!(
+                out,
+                "  The running node refills it from a sound replica, once its scrub has come to it. If none is sound, see \
+                 \"penstock data repair --help\"."
+            ),
             Remedy::Drop(offsets) => {
                 writeln!(out, "  A repair DROPS offsets {} to {}.", offsets.start, offsets.end.0 - 1)
             }
@@ -44,7 +48,10 @@ pub fn describe(inspection: &Inspection, out: &mut impl Write) -> io::Result<()>
                 reached.0 - 1
             ),
             Remedy::Cut(end, _) => {
-                writeln!(out, "  A repair keeps all below offset {end}. If it had more, that is lost.")
+                writeln!(
+                    out,
+                    "  A repair keeps all below offset {end}. Any later ones are DROPPED, even if its segments hold them."
+                )
             }
             Remedy::Salvage => Ok(()),
             Remedy::None => writeln!(out, "  A repair cannot mend this."),

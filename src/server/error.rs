@@ -23,6 +23,10 @@ pub enum ServeError {
     Folder { path: PathBuf, cause: io::Error },
     #[error("the data folder {} is locked by another broker; stop that one, or set \"log.dirs\" to another folder", .0.display())]
     Locked(PathBuf),
+    #[error("the data folder {} is locked by a running broker; stop it first", .0.display())]
+    Running(PathBuf),
+    #[error("{} holds no Penstock data; check \"log.dirs\", and that its disk is mounted", .0.display())]
+    NoData(PathBuf),
     #[error("the data folder {} belongs to {key} {stored}, not {given}; set {key} to that, or \"log.dirs\" to another folder", path.display())]
     OtherIdentity { path: PathBuf, key: &'static str, stored: String, given: String },
     #[error("{0}")]

@@ -51,8 +51,11 @@ pub fn open_stopped(config: &BrokerConfig) -> Result<(Vec<FolderLock>, HostDisk,
     let (mut locks, mut folders) = (Vec::new(), Vec::new());
     for path in &config.log_dirs {
         let unusable = |cause| ServeError::Folder { path: path.clone(), cause };
+        if !DataFolder::manifest_in(path).try_exists().map_err(unusable)? {
+            return Err(ServeError::NoData(path.clone()));
+        }
         let root = path.canonicalize().map_err(unusable)?;
-        locks.push(FolderLock::acquire(&root).map_err(unusable)?.ok_or_else(|| ServeError::Locked(root.clone()))?);
+        locks.push(FolderLock::acquire(&root).map_err(unusable)?.ok_or_else(|| ServeError::Running(root.clone()))?);
         folders.push(DataFolder::open_existing(&mut { HostDisk::BUFFERED }, root)?);
     }
     Ok((locks, probe(&folders)?, folders))

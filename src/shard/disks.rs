@@ -25,9 +25,9 @@ impl Shard {
             let has_peers = hosted.partition.group.has_peers();
             self.stores[slot].set_refillable(replica, has_peers);
             let remedy = if has_peers {
-                "it will be refilled from another replica"
+                "it will be refilled from another replica, if one is sound"
             } else {
-                "it has no other replica: stop the node, and restore the file or run \"penstock data repair\""
+                "it has no other replica: stop the node, and see what \"penstock data repair\" would drop"
             };
             tracing::error!("{damage}; {remedy}");
             self.metrics.disks.damage_found.inc();

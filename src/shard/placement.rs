@@ -21,6 +21,14 @@ pub struct ReplicaSize {
     pub future_lag: Option<i64>,
 }
 
+/// This node's replicas that it cannot host.
+#[derive(Default)]
+struct Missed {
+    lost: Vec<LostReplica>,
+    /// Of those that have no peers, and whose folder is not here: how many, and the name of one.
+    away: Option<(usize, String)>,
+}
+
 impl Shard {
     /// `image` is the one that the changes led to. Removals come first, since a new replica may have an old one's name.
     pub fn place(&mut self, image: &Arc<Image>, changes: &Arc<Changes>, now: Now) {
@@ -43,15 +51,22 @@ impl Shard {
             topics.extend(image.topics().map(|topic| (topic.id, PartitionIndex(0))));
             self.reset_throttles();
         }
-        let mut lost = Vec::new();
+        let mut missed = Missed::default();
         for (topic, from) in topics.into_iter().filter_map(|(id, from)| Some((image.any_topic(id)?, from))) {
             (from.0..topic.partition_count())
-                .for_each(|partition| self.place_partition(topic, PartitionIndex(partition), &mut lost, now));
+                .for_each(|partition| self.place_partition(topic, PartitionIndex(partition), &mut missed, now));
         }
         for (topic, partition) in
             changes.reassigned.iter().filter_map(|(id, partition)| Some((image.any_topic(*id)?, *partition)))
         {
-            self.place_partition(topic, partition, &mut lost, now);
+            self.place_partition(topic, partition, &mut missed, now);
+        }
+        let Missed { lost, away } = missed;
+        if let Some((count, example)) = away {
+            tracing::error!(
+                "{count} partition(s), such as {example:?}, are offline: their only replica is in a data folder that this \
+                 node does not have; check \"log.dirs\", and that each disk is mounted"
+            );
         }
         if !lost.is_empty() {
             self.messages.push_back(Message::Report(Report::Lost(lost)));
@@ -106,20 +121,19 @@ impl Shard {
         }
     }
 
-    fn place_partition(
-        &mut self,
-        topic: &Arc<Topic>,
-        partition: PartitionIndex,
-        lost: &mut Vec<LostReplica>,
-        now: Now,
-    ) {
+    fn place_partition(&mut self, topic: &Arc<Topic>, partition: PartitionIndex, missed: &mut Missed, now: Now) {
         let Some(assignment) =
             topic.assignment(partition).filter(|_| self.sharding.owner(&topic.name, partition) == self.id)
         else {
             return;
         };
         for (replica, is_witness) in assignment.hosted() {
-            let Some(slot) = self.stores.find(replica.directory) else { continue };
+            let Some(slot) = self.stores.find(replica.directory) else {
+                if replica.node == self.config.node_id && !is_witness && !assignment.can_spare(replica.id) {
+                    missed.away.get_or_insert_with(|| (0, format!("{}-{partition}", topic.name))).0 += 1;
+                }
+                continue;
+            };
             if self.replicas.get(replica.id).is_none() {
                 let (first_replicas, first_witness) = assignment.founders();
                 let founders = Some(Members::new(0, first_replicas, first_witness))
@@ -128,7 +142,7 @@ impl Shard {
                 if replica.directory != self.stores.directory(slot) {
                     let fate = if assignment.can_spare(replica.id) { "is being replaced" } else { "is offline" };
                     tracing::error!("the replica in {:?} was lost with its journal, and {fate}", name.folder());
-                    lost.push((topic.id, partition, replica.id));
+                    missed.lost.push((topic.id, partition, replica.id));
                     continue;
                 }
                 if !self.unclaimed_folders.is_empty() && self.unclaimed_folders.contains(&(slot, name.folder())) {

@@ -75,7 +75,11 @@ impl DataFolder {
     }
 
     pub fn manifest_path(&self) -> PathBuf {
-        manifest::path(&self.root)
+        Self::manifest_in(&self.root)
+    }
+
+    pub fn manifest_in(root: &Path) -> PathBuf {
+        manifest::path(root)
     }
 
     pub fn identity(&self) -> &Identity {

@@ -57,6 +57,14 @@ fn damaged_batch_is_named_and_refused_until_a_repair_drops_just_it() {
 }
 
 #[test]
+fn repair_fails_on_damage_that_it_cannot_mend() {
+    let broker = stopped_with_records();
+    let segment = broker.segments("__cluster_metadata", 0).remove(0);
+    fs::write(&segment, vec![0; fs::metadata(&segment).unwrap().len() as usize]).unwrap();
+    assert!(matches!(data(&broker, "repair", &["--yes"]), (false, said) if said.contains("cannot mend")));
+}
+
+#[test]
 fn segment_that_fails_while_it_is_sent_is_checked_without_waiting_for_the_scrub() {
     let mut broker = stopped_with_records();
     broker.set("penstock.scrub.bytes.per.second", 0).start();

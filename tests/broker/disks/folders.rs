@@ -8,7 +8,7 @@ use kacrab_protocol::generated::{
 };
 use penstock::wire::ErrorCode;
 
-use super::write;
+use super::{data, write};
 use crate::rig::{Broker, wait_until};
 
 fn with_two_folders() -> (Broker, [PathBuf; 2]) {
@@ -64,6 +64,19 @@ fn replicas_spread_over_the_folders_and_move_under_load() {
     assert!(!first.join("orders-0").exists() && second.join("orders-0").exists());
     broker.start();
     assert_eq!(broker.read_all("orders"), acknowledged);
+}
+
+#[test]
+fn disk_that_is_not_mounted_is_named() {
+    let (mut broker, [_, second]) = with_two_folders();
+    broker.create_topic("orders", 2, &[]);
+    write(&broker, "orders", 1, 0..3);
+    broker.stop();
+    fs::rename(&second, second.with_file_name("away")).unwrap();
+    fs::create_dir(&second).unwrap();
+    assert!(matches!(data(&broker, "verify", &[]), (false, said) if said.contains("holds no Penstock data")));
+    broker.launch();
+    broker.wait_for_line(&["1 partition(s), such as \"orders-1\", are offline", "mounted"]);
 }
 
 #[test]
