@@ -1,5 +1,6 @@
 //! One executor on a thread of its own, and its tasks and timers.
 
+use std::pin::pin;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -12,6 +13,9 @@ use super::timers::{self, Sleep};
 
 /// How long tasks may run before the reactor looks for I/O and timers.
 const TURN: Duration = Duration::from_millis(1);
+
+/// They cost 16 bytes each until the wait is begun again, and that costs two entries in the ring.
+const POLLS_PER_WAIT: usize = 256;
 
 /// glommio's least. Files go through our own ring, so its buffers are unused.
 const IO_MEMORY_BYTES: usize = 64 << 10;
@@ -84,4 +88,46 @@ pub async fn timeout<T>(duration: Duration, work: impl Future<Output = T>) -> Op
         None
     };
     future::or(async { Some(work.await) }, expiry).await
+}
+
+/// For a wait on a descriptor beside other work, which may last for days. glommio keeps another waker at each poll,
+/// so the wait is dropped and begun again now and then.
+pub(super) async fn renewing<F: Future>(mut begin: impl FnMut() -> F) -> F::Output {
+    let (mut wait, mut polls) = (pin!(begin()), 0);
+    future::poll_fn(|context| {
+        let polled = wait.as_mut().poll(context);
+        polls += 1;
+        if polled.is_pending() && polls % POLLS_PER_WAIT == 0 {
+            wait.set(begin());
+            return wait.as_mut().poll(context);
+        }
+        polled
+    })
+    .await
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::task::Poll;
+
+    use super::*;
+
+    #[test]
+    fn wait_that_is_polled_for_ever_holds_few_wakers_and_still_ends() {
+        let (is_ready, most_wakers) = (&Cell::new(false), &Cell::new(0));
+        let begin = || {
+            let mut wakers = 0;
+            future::poll_fn(move |_| {
+                wakers += 1;
+                most_wakers.set(most_wakers.get().max(wakers));
+                if is_ready.get() { Poll::Ready(()) } else { Poll::Pending }
+            })
+        };
+        let mut wait = pin!(renewing(begin));
+        assert!((0..10_000).all(|_| future::block_on(future::poll_once(&mut wait)).is_none()));
+        assert!(most_wakers.get() <= POLLS_PER_WAIT + 1);
+        is_ready.set(true);
+        assert!(future::block_on(future::poll_once(&mut wait)).is_some());
+    }
 }

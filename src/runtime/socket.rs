@@ -110,7 +110,7 @@ impl Socket {
     }
 
     pub async fn readable(&self) -> io::Result<()> {
-        Ok(self.stream.readable().await?)
+        Ok(executor::renewing(|| self.stream.readable()).await?)
     }
 
     /// How much has arrived and waits in the kernel.
@@ -201,6 +201,6 @@ impl Socket {
     }
 
     async fn writable(&self) -> io::Result<()> {
-        Ok(self.stream.writable().await?)
+        Ok(executor::renewing(|| self.stream.writable()).await?)
     }
 }
