@@ -25,8 +25,8 @@ pub struct ReplicaSize {
 #[derive(Default)]
 struct Missed {
     lost: Vec<LostReplica>,
-    /// Of those that have no peers, and whose folder is not here: how many, and the name of one.
-    away: Option<(usize, String)>,
+    /// Those that have no peers, and whose folder is not here.
+    away: BTreeSet<(Arc<str>, PartitionIndex)>,
 }
 
 impl Shard {
@@ -62,7 +62,8 @@ impl Shard {
             self.place_partition(topic, partition, &mut missed, now);
         }
         let Missed { lost, away } = missed;
-        if let Some((count, example)) = away {
+        if let Some((topic, partition)) = away.first() {
+            let (count, example) = (away.len(), format!("{topic}-{partition}"));
             tracing::error!(
                 "{count} partition(s), such as {example:?}, are offline: their only replica is in a data folder that this \
                  node does not have; check \"log.dirs\", and that each disk is mounted"
@@ -130,7 +131,7 @@ impl Shard {
         for (replica, is_witness) in assignment.hosted() {
             let Some(slot) = self.stores.find(replica.directory) else {
                 if replica.node == self.config.node_id && !is_witness && !assignment.can_spare(replica.id) {
-                    missed.away.get_or_insert_with(|| (0, format!("{}-{partition}", topic.name))).0 += 1;
+                    missed.away.insert((Arc::clone(&topic.name), partition));
                 }
                 continue;
             };
