@@ -174,7 +174,8 @@ impl Shard {
             Outcome::Abandoned => {}
             Outcome::Failed(error) => {
                 metrics.failures.inc();
-                let rest = match error.is_loss() {
+                let is_damaged = self.replicas.get(*replica).is_some() && self.stores.log(*replica).is_damaged();
+                let rest = match error.is_loss() || is_damaged {
                     true => REST_AFTER_DAMAGE,
                     false => self.cleaner().backoff.saturating_mul(BACKOFFS_AFTER_FAILURE),
                 };

@@ -104,7 +104,7 @@ impl Log {
         }
     }
 
-    /// Whether what cannot be read may be written over.
+    /// Whether all its damage will be made good from a peer.
     pub(super) fn is_refillable(&self) -> bool {
         self.damages.as_ref().is_some_and(|damages| damages.is_refillable && damages.untold_count == 0)
     }

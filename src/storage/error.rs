@@ -38,6 +38,11 @@ impl StorageError {
         matches!(self, Self::Damaged { .. }) || matches!(self, Self::Disk(error) if error.is_not_found())
     }
 
+    /// The same, or a block that the disk did not give this time.
+    pub(super) fn may_be_damage(&self) -> bool {
+        self.is_loss() || matches!(self, Self::Disk(error) if error.is_unreadable())
+    }
+
     pub(super) fn damaged(path: &Path, position: u64, what: impl Into<String>) -> Self {
         Self::Damaged { path: path.to_owned(), position, what: what.into() }
     }

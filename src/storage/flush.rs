@@ -86,6 +86,8 @@ pub(super) struct Flush {
     /// The written part of the file's last block, when the tail no longer holds it.
     last_block: Option<Bytes>,
     failed_reads: usize,
+    /// A last block that cannot be read. It is left as it is, without the new bytes, for a refill to make good.
+    lost_block: Option<u64>,
     index_file_exists: bool,
     /// A segment's file has gone missing, and is made again: how many of those steps are left.
     remaking_steps: usize,
@@ -134,6 +136,7 @@ impl Flush {
             is_direct: false,
             last_block: None,
             failed_reads: 0,
+            lost_block: None,
             index_file_exists: false,
             remaking_steps: 0,
             awaited: None,
@@ -170,7 +173,7 @@ impl Flush {
                 return Step::Disk(op);
             }
             self.targets.pop_front();
-            (self.last_block, self.index_file_exists) = (None, false);
+            (self.last_block, self.lost_block, self.index_file_exists) = (None, None, false);
         }
         self.checkpoint_step(log, journal, root)
     }
@@ -199,6 +202,11 @@ impl Flush {
         close: bool,
         write_bytes: u64,
     ) -> Option<Step> {
+        if let Some(past) =
+            self.lost_block.map(|block| end.min(block + BLOCK)).filter(|it| *it > segment.on_disk.written)
+        {
+            (segment.on_disk.written, segment.on_disk.flushed, segment.on_disk.exact) = (past, false, false);
+        }
         let next_referenced = segment.on_disk.skip_referenced();
         let (written, file) = (segment.on_disk.written, segment.file.clone());
         if written >= end && (segment.on_disk.exact || !close) {
@@ -208,7 +216,8 @@ impl Flush {
             return Some(Step::Disk(DiskOp::Create(file)));
         }
         let from = block_start(written);
-        if from < written && self.last_block.is_none() {
+        let is_lost = self.lost_block == Some(from);
+        if from < written && self.last_block.is_none() && !is_lost {
             let Some(tail) = segment.tail.as_ref().filter(|tail| tail.start() <= from) else {
                 self.awaited = Some(Awaited::LastBlock);
                 return Some(Step::Disk(DiskOp::Read { file, position: from, size_bytes: (written - from) as usize }));
@@ -216,7 +225,7 @@ impl Flush {
             self.last_block = Some(tail.slices(from..written).collect::<Vec<_>>().concat().into());
         }
         let last_block = self.last_block.as_deref().unwrap_or_default();
-        if from < segment.on_disk.journaled_from {
+        if from < segment.on_disk.journaled_from && !is_lost {
             // A power cut during the write could ruin the whole block, and the journal no longer holds its start.
             let place = Place { segment: segment.base_offset, position: from };
             let checkpointed = &last_block[..(segment.on_disk.journaled_from - from) as usize];
@@ -299,14 +308,13 @@ impl Flush {
                 return self.handle_missing(log, error);
             }
             (Some(Awaited::LastBlock), Some(segment), Err(error)) if error.is_unreadable() => {
-                let (damage, size_bytes) =
-                    (Damage::of_segment(segment, &error.cause.to_string()), segment.on_disk.written % BLOCK);
+                let damage = Damage::of_segment(segment, &error.cause.to_string());
+                let block = block_start(segment.on_disk.written);
                 self.failed_reads += 1;
                 match self.failed_reads {
                     1 => {}
                     2 => log.note_damage(damage),
-                    _ if log.is_refillable() => self.last_block = Some(vec![0; size_bytes as usize].into()),
-                    // The disk may yet give the only copy of these bytes back, so just a repair writes over them.
+                    _ if log.is_refillable() => (self.lost_block, self.failed_reads) = (Some(block), 0),
                     _ => return Err(StorageError::Irreplaceable(damage.error().into())),
                 }
             }

@@ -38,7 +38,10 @@ impl Tally {
 }
 
 pub fn trace(line: fmt::Arguments<'_>) {
-    static IS_ON: LazyLock<bool> = LazyLock::new(|| env::var_os("PENSTOCK_TRACE").is_some());
+    static IS_ON: LazyLock<bool> = LazyLock::new(|| {
+        let show_the_brokers_log = |_: &_| tracing_subscriber::fmt().without_time().with_test_writer().init();
+        env::var_os("PENSTOCK_TRACE").inspect(show_the_brokers_log).is_some()
+    });
     if *IS_ON {
         println!("{line}");
     }

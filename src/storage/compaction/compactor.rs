@@ -155,7 +155,7 @@ impl Store {
             self.flusher.request_checkpoint(running.replica);
         }
         let (outcome, Running { replica, read_bytes, written_bytes, .. }) = (outcome?, *slot.take()?);
-        if matches!(&outcome, Outcome::Failed(error) if error.is_loss()) {
+        if matches!(&outcome, Outcome::Failed(error) if error.may_be_damage()) {
             self.vouch(replica, now.moment);
         }
         Some(Report { replica, outcome, read_bytes, written_bytes })

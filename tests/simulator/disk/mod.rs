@@ -217,6 +217,12 @@ impl Disk {
         }
     }
 
+    pub fn lose_last_block(&mut self, path: &Path) {
+        self.note_spoilt(path);
+        let file = self.tree.file(path).expect("the file exists");
+        file.lose_block_at(file.bytes().len() - 1);
+    }
+
     pub fn lose(&mut self, path: &Path) {
         trace(format_args!("lost {path:?}"));
         self.note_spoilt(path);

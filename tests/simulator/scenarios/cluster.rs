@@ -21,7 +21,8 @@ const HEALING_UNDER_LOAD: Duration = Duration::from_secs(4);
 const HEALING_LIMIT: Duration = Duration::from_secs(60);
 /// Longer than any interval at which a group tries something again.
 const QUIET_SPELL: Duration = Duration::from_secs(3);
-const MAX_SPELLS: usize = 5;
+/// The slowest scrub reads four segments a second, and must end its round.
+const MAX_SPELLS: usize = 40;
 
 const EXPECTED: &[&str] = &[
     "blocks torn",

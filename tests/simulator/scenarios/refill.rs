@@ -3,12 +3,16 @@
 use std::iter;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use penstock::cluster::Image;
 use penstock::wire::{BatchHeader, NodeId};
 
-use super::{cluster, faults};
+use super::{cluster, faults, races};
 use crate::chance::Chance;
+use crate::clients::errands;
+use crate::disk::Disk;
+use crate::layout::BOTH;
 use crate::seeds::for_each_seed;
 use crate::simulation::Simulation;
 use crate::tally::Tally;
@@ -59,13 +63,55 @@ fn replicas_of_a_damaged_journal_rejoin_under_new_ids() {
     });
 }
 
+#[test]
+fn unreadable_block_under_the_next_records_stops_no_node_that_has_peers() {
+    for_each_seed("unreadable_block_under", 4, &["reads of bad blocks", "refills ordered"], |seed| {
+        let (mut simulation, id) = (races::prepare(seed, &[BOTH; 3], &[1, 2, 3]), NodeId(2));
+        for is_lost in [false, true] {
+            if is_lost {
+                let disk = &mut simulation.world.node(id).disk;
+                let segment = segments(disk).pop().expect("the stop has written it");
+                disk.lose_last_block(&segment);
+            }
+            simulation.carry_out(|world| errands::write(world, races::TOPIC, [0]));
+            cluster::become_whole(&mut simulation);
+            close(&mut simulation, id);
+            cluster::become_whole(&mut simulation);
+        }
+        simulation.run_for(Duration::from_secs(3));
+        let [leaders, own] = [NodeId(1), id].map(|id| {
+            close(&mut simulation, id);
+            let disk = &mut simulation.world.node(id).disk;
+            segments(disk).iter().flat_map(|path| disk.contents(path)).collect::<Vec<_>>()
+        });
+        assert!(own == leaders, "the replica was not refilled");
+        simulation.tally
+    });
+}
+
+fn close(simulation: &mut Simulation, id: NodeId) {
+    simulation.world.node(id).close(simulation.world.now());
+    simulation.run_until("an orderly stop", |simulation| !simulation.world.node(id).is_running());
+}
+
+fn segments(disk: &Disk) -> Vec<PathBuf> {
+    disk.files(".log").into_iter().filter(|path| path.to_string_lossy().contains(races::TOPIC)).collect()
+}
+
 /// A whole cluster that has records and changes no assignment, and one of its nodes.
 fn loaded(seed: u64) -> (Simulation, Arc<Image>, NodeId) {
     let mut simulation =
         if seed.is_multiple_of(3) { Simulation::cluster_in_bulk(seed) } else { Simulation::cluster(seed) };
     faults::heal(&mut simulation);
     simulation.run_until("the first writes", |simulation| simulation.tally.get("batches acknowledged") > 40);
-    let (image, id) = (cluster::become_whole(&mut simulation), faults::any_node(&mut simulation));
+    let mut image = cluster::become_whole(&mut simulation);
+    // The last topic may just have been deleted.
+    while image.topics().all(|topic| topic.name.starts_with("__")) {
+        simulation.world.is_frozen.set(false);
+        cluster::let_time_pass(&mut simulation);
+        image = cluster::become_whole(&mut simulation);
+    }
+    let id = faults::any_node(&mut simulation);
     (simulation, image, id)
 }
 
