@@ -61,8 +61,7 @@ impl<Stream: Ord> Refusals<Stream> {
 
     pub fn note(&mut self, stream: Stream, stamp: ProducerStamp, code: ErrorCode, now: Moment) {
         let (key, expiry) = ((stamp.id, stream), now + LIFETIME);
-        let is_retried = code.is_retriable() || code == ErrorCode::ConcurrentTransactions;
-        if !is_retried || self.refused.get(&key).is_some_and(|earlier| earlier.precedes(stamp, now)) {
+        if !is_retried(code) || self.refused.get(&key).is_some_and(|earlier| earlier.precedes(stamp, now)) {
             return;
         }
         if self.refused.len() >= MAX_REFUSALS {
@@ -83,6 +82,18 @@ impl<Stream: Ord> Refusals<Stream> {
     pub fn overflow(&mut self, code: ErrorCode, now: Moment) {
         (self.refused, self.overflow) = (BTreeMap::new(), Some((code, now + LIFETIME)));
     }
+}
+
+/// Whether Kafka's producers send a batch again after this error. The library's list lacks those named here.
+fn is_retried(code: ErrorCode) -> bool {
+    use ErrorCode::{
+        ConcurrentTransactions, FencedLeaderEpoch, InconsistentTopicId, KafkaStorageError, UnknownLeaderEpoch,
+    };
+    code.is_retriable()
+        || matches!(
+            code,
+            KafkaStorageError | FencedLeaderEpoch | UnknownLeaderEpoch | InconsistentTopicId | ConcurrentTransactions
+        )
 }
 
 impl Refused {
@@ -115,6 +126,20 @@ mod tests {
         refusals.note(0, stamp(0, 6), CODE, now);
         let answers = [6, 7, 5, 6].map(|sequence| refusals.ahead_of(|| 0, stamp(0, sequence), now));
         assert_eq!(answers, [Some(CODE), Some(CODE), None, None]);
+    }
+
+    #[test]
+    fn every_error_after_which_a_batch_is_sent_again_holds_later_ones_back() {
+        let holds_back = |code: i16| {
+            let (mut refusals, now) = (Refusals::default(), Moment::default());
+            refusals.note(0, stamp(0, 0), code.into(), now);
+            refusals.ahead_of(|| 0, stamp(0, 1), now).is_some()
+        };
+        // The codes of the subclasses of Java's RetriableException that a Produce can meet.
+        for code in [2, 3, 5, 6, 7, 13, 14, 15, 16, 19, 20, 51, 56, 74, 75, 89, 100, 103] {
+            assert!(holds_back(code), "{:?}", ErrorCode::from(code));
+        }
+        assert!(!holds_back(ErrorCode::MessageTooLarge.code()));
     }
 
     #[test]
