@@ -23,10 +23,20 @@ fn damaged_segments_are_refilled_from_peers() {
     for_each_seed("damaged_segments_are", 5, &["damage found", "refills ordered", "bytes scrubbed"], |seed| {
         let (mut simulation, image, id) = loaded(seed);
         cluster::stop_somehow(&mut simulation, id);
+        let mut has_one_peer = false;
         for _ in 0..3 {
             let mut files = simulation.world.node(id).disk.files(".log");
-            files.retain(|path| has_peers(&image, path));
-            simulation.random.choice(files).into_iter().for_each(|path| spoil(&mut simulation, id, path));
+            files.retain(|path| replica_count(&image, path) > 1);
+            let Some(path) = simulation.random.choice(files) else { continue };
+            has_one_peer |= replica_count(&image, &path) == 2;
+            spoil(&mut simulation, id, path);
+        }
+        // Were that peer down, the damaged replica would take writes alone, and neither could fill the other.
+        if has_one_peer {
+            faults::heal(&mut simulation);
+            simulation.run_for(Duration::from_secs(5));
+            cluster::become_whole(&mut simulation);
+            cluster::stop_somehow(&mut simulation, id);
         }
         carry_on(simulation, id)
     });
@@ -128,11 +138,11 @@ fn carry_on(mut simulation: Simulation, id: NodeId) -> Tally {
     simulation.tally
 }
 
-fn has_peers(image: &Image, segment: &Path) -> bool {
+fn replica_count(image: &Image, segment: &Path) -> usize {
     let folder = segment.parent().and_then(Path::file_name).expect("a segment is in a folder");
-    image.all_topics().any(|topic| {
-        topic.partitions().any(|(index, it)| *folder == *format!("{}-{index}", topic.name) && it.replicas().len() > 1)
-    })
+    let mut partitions = image.all_topics().flat_map(|topic| topic.partitions().map(move |it| (topic, it)));
+    let found = partitions.find(|(topic, (index, _))| *folder == *format!("{}-{index}", topic.name));
+    found.map_or(0, |(_, (_, assignment))| assignment.replicas().len())
 }
 
 /// In a way that a consumer would notice: no checksum covers a batch's offset.
