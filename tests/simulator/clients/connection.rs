@@ -191,10 +191,11 @@ impl Connection {
             }
             // A deposed leader lacks what its successor took. Real clients never go back to one.
             ErrorCode::OutOfOrderSequenceNumber => self.world.history.borrow().is_past(route.partition, route.epoch),
+            // A node that closes on a full disk cannot say whether the write will be stored.
+            ErrorCode::RequestTimedOut => is_cluster || !self.is_serving(route.place.0),
             ErrorCode::FencedLeaderEpoch
             | ErrorCode::UnknownLeaderEpoch
             | ErrorCode::OffsetNotAvailable
-            | ErrorCode::RequestTimedOut
             | ErrorCode::NotEnoughReplicas
             | ErrorCode::NotEnoughReplicasAfterAppend => is_cluster,
             _ => false,
