@@ -18,6 +18,7 @@ pub mod partition;
 pub mod peer;
 pub mod replication;
 pub mod runtime;
+pub mod security;
 pub mod server;
 pub mod shard;
 pub mod storage;

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use kacrab_protocol::generated::{AddOffsetsToTxnRequestData, AddOffsetsToTxnResponseData};
 
 use super::{Context, topic_changes, transactions};
-use crate::cluster::{OFFSETS_TOPIC, group_partition};
+use crate::cluster::{OFFSETS_TOPIC, Operation, group_partition};
 use crate::peer::Enlistment;
 use crate::wire::{ErrorCode, ProducerId};
 
@@ -19,6 +19,8 @@ pub async fn handle(context: &Context, request: AddOffsetsToTxnRequestData) -> A
 }
 
 async fn add(context: &Context, request: &AddOffsetsToTxnRequestData) -> Result<(), ErrorCode> {
+    context.access.transaction(Operation::Write, request.transactional_id.as_str())?;
+    context.access.group(Operation::Read, request.group_id.as_str())?;
     // A producer looks for the group's coordinator only after this request.
     if context.image().topic(OFFSETS_TOPIC).is_none() {
         topic_changes::auto_create(context, &[OFFSETS_TOPIC]).await.or(Err(ErrorCode::CoordinatorNotAvailable))?;

@@ -13,7 +13,7 @@ use kacrab_protocol::generated::{AddPartitionsToTxnRequestData, AddPartitionsToT
 
 use super::mentions::{self, READ_MAX_MENTIONS};
 use super::{Context, transactions};
-use crate::cluster::{Image, OFFSETS_TOPIC, is_internal_topic};
+use crate::cluster::{Image, OFFSETS_TOPIC, Operation, is_internal_topic};
 use crate::coordinator::transaction::Verdicts;
 use crate::peer::Enlistment;
 use crate::runtime::executor;
@@ -39,6 +39,9 @@ pub async fn handle(context: &Context, request: AddPartitionsToTxnRequestData) -
         };
         let results_by_topic_v3_and_below = answer(context, only).await.topic_results;
         return AddPartitionsToTxnResponseData { results_by_topic_v3_and_below, ..Default::default() };
+    }
+    if let Err(code) = context.access.cluster(Operation::ClusterAction) {
+        return AddPartitionsToTxnResponseData { error_code: code.code(), ..Default::default() };
     }
     let mention_count = request.transactions.iter().map(|transaction| 1 + count_mentions(&transaction.topics)).sum();
     if let Err(refusal) = mentions::check_count(mention_count, READ_MAX_MENTIONS) {
@@ -85,8 +88,17 @@ async fn answer(context: &Context, mut transaction: AddPartitionsToTxnTransactio
 /// One partition that cannot be added stops all.
 async fn decide(context: &Context, transaction: &AddPartitionsToTxnTransaction, asked: &Asked<'_>) -> Verdicts {
     let partitions = || asked.iter().flat_map(|(name, indexes)| indexes.iter().map(move |index| (*name, *index)));
-    let image = context.image();
-    let checked: Vec<_> = partitions().map(|(name, index)| check(&image, name, index, context.version)).collect();
+    let (image, is_of_a_broker) = (context.image(), context.version >= FIRST_WITH_MANY);
+    if !is_of_a_broker
+        && let Err(code) = context.access.transaction(Operation::Write, transaction.transactional_id.as_str())
+    {
+        return vec![Err(code); partitions().count()];
+    }
+    let mut checked = Vec::new();
+    for (name, indexes) in asked {
+        let allowed = if is_of_a_broker { Ok(()) } else { context.access.topic(Operation::Write, name) };
+        checked.extend(indexes.iter().map(|index| allowed.and_then(|()| check(&image, name, *index, context.version))));
+    }
     if checked.iter().any(Result::is_err) {
         return checked.into_iter().map(|verdict| verdict.and(Err(ErrorCode::OperationNotAttempted))).collect();
     }

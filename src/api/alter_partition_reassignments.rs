@@ -7,8 +7,8 @@ use kacrab_protocol::generated::{
     ReassignablePartitionResponse, ReassignableTopic, ReassignableTopicResponse,
 };
 
-use super::{Context, mentions, topic_changes};
-use crate::cluster::{check_topic_name, unknown_topic};
+use super::{Context, access, mentions, topic_changes};
+use crate::cluster::{Operation, check_topic_name, unknown_topic};
 use crate::controller::{Move, REQUEST_MAX_PARTITIONS, Reassign};
 use crate::wire::{NodeId, PartitionIndex, Refusal};
 
@@ -24,9 +24,13 @@ pub async fn handle(
         ..Default::default()
     };
     let count = request.topics.iter().map(|topic| topic.partitions.len().max(1)).sum();
-    let length = mentions::check_count(count, REQUEST_MAX_PARTITIONS);
-    (response.error_code, response.error_message) = topic_changes::error_fields(&length);
-    if length.is_err() {
+    let allowed = context
+        .access
+        .cluster(Operation::Alter)
+        .map_err(access::denied)
+        .and(mentions::check_count(count, REQUEST_MAX_PARTITIONS));
+    (response.error_code, response.error_message) = topic_changes::error_fields(&allowed);
+    if allowed.is_err() {
         return response;
     }
     let screened = request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|asked| screen(topic, asked)));

@@ -10,6 +10,7 @@ use kacrab_protocol::generated::{
 };
 
 use super::{Context, mentions, topic_changes};
+use crate::cluster::Operation;
 use crate::controller::{REQUEST_MAX_PARTITIONS, Relocate};
 use crate::wire::{DirectoryId, ErrorCode, PartitionIndex, Refusal};
 
@@ -26,11 +27,12 @@ pub async fn handle(context: &Context, request: AlterReplicaLogDirsRequestData) 
     }
     let (image, node) = (context.image(), context.config().node_id);
     let length = mentions::check_count(asked.values().map(BTreeMap::len).sum(), REQUEST_MAX_PARTITIONS);
+    let allowed = context.access.cluster(Operation::Alter).and(length.map_err(|refusal| refusal.code));
     let mut screened = Vec::new();
     for (name, partitions) in &asked {
         let topic = image.topic(name).map(|topic| topic.id).ok_or(ErrorCode::ReplicaNotAvailable);
         screened.extend(partitions.iter().map(|(partition, directory)| {
-            length.as_ref().map_err(|refusal| refusal.code)?;
+            allowed?;
             directory.and_then(|directory| Ok((topic?, PartitionIndex(*partition), directory)))
         }));
     }

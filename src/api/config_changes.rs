@@ -1,9 +1,15 @@
 //! What AlterConfigs and IncrementalAlterConfigs share: naming a resource, asking the controller, and the log's lines.
 
+use std::sync::Arc;
+
 use kacrab_protocol::KafkaString;
 
-use super::{Context, mentions, topic_changes};
-use crate::config::{Edit, Overrides, broker_keys_not_in_force, group_keys_not_in_force, topic_keys_not_in_force};
+use super::{Context, access, mentions, topic_changes};
+use crate::cluster::Operation;
+use crate::config::{
+    Edit, Overrides, broker_keys_not_in_force, edit_broker, group_keys_not_in_force, is_of_a_store,
+    topic_keys_not_in_force,
+};
 use crate::controller::{REQUEST_MAX_TOPICS, Reconfigure, Resource, ResourceEdits, Verdicts};
 use crate::wire::{ErrorCode, NodeId, Refusal};
 
@@ -33,10 +39,19 @@ pub async fn alter<R: Altered>(context: &Context, mut resources: Vec<R>, is_dry_
     let asked = mentions::distinct(&resources, |asked| (asked.key().0, asked.key().1.as_str()));
     let screen = |&(asked, is_repeated): &(&R, bool)| {
         length.clone()?;
+        authorize(context, Operation::AlterConfigs, asked.key().0, asked.key().1.as_str())?;
         let resource = resource(asked.key().0, asked.key().1.as_str(), is_repeated)?;
         Ok(ResourceEdits { resource, edits: asked.edits()?, is_replacement: R::IS_REPLACEMENT })
     };
-    let results = decide(context, asked.iter().map(screen).collect(), is_dry_run).await;
+    let mut screened: Vec<_> = asked.iter().map(screen).collect();
+    for edits in &mut screened {
+        if let Ok(asked) = edits
+            && let Err(refusal) = check_stores(context, asked).await
+        {
+            *edits = Err(refusal);
+        }
+    }
+    let results = decide(context, screened, is_dry_run).await;
     let verdicts = asked.iter().zip(results).map(|((asked, _), result)| {
         let ((code, message), (kind, name)) = (topic_changes::error_fields(&result), asked.key());
         (code, message, kind, name.clone())
@@ -51,6 +66,42 @@ async fn decide(context: &Context, screened: Vec<Result<ResourceEdits, Refusal>>
     let made = summaries.into_iter().zip(&results).filter(|(_, result)| result.is_ok() && !is_dry_run);
     made.filter_map(|(summary, _)| summary).for_each(Summary::log);
     results
+}
+
+/// Whatever is neither a topic nor a group belongs to the cluster.
+pub fn authorize(context: &Context, operation: Operation, kind: i8, name: &str) -> Result<(), Refusal> {
+    let allowed = match kind {
+        TOPIC => context.access.topic(operation, name),
+        GROUP => context.access.group(operation, name),
+        _ => context.access.cluster(operation),
+    };
+    allowed.map_err(access::denied)
+}
+
+/// Only a node itself can try the key stores that it is told to use.
+async fn check_stores(context: &Context, asked: &ResourceEdits) -> Result<(), Refusal> {
+    let (image, own) = (context.image(), Some(context.config().node_id));
+    match asked.resource {
+        Resource::Broker(node) if asked.edits.iter().any(|(name, _)| is_of_a_store(name)) && node != own => {
+            return Err(invalid(
+                "a key store or trust store is one node's; name that node, and send the request to it",
+            ));
+        }
+        Resource::Broker(node) if node == own => {}
+        _ => return Ok(()),
+    }
+    let kept = if asked.is_replacement { Overrides::new() } else { image.broker_overrides(own).clone() };
+    let edited = edit_broker(&kept, &asked.edits)?;
+    let is_idle = |name: &str| is_of_a_store(name) && !context.config().security.has_tls_for(name);
+    if let Some((name, _)) = asked.edits.iter().find(|(name, _)| edited.contains_key(name) && is_idle(name)) {
+        return Err(invalid(format!(
+            "{name:?} is for no listener of this node that speaks TLS; check the listener's name"
+        )));
+    }
+    let config = context.config().with_dynamic(&edited, image.broker_overrides(None));
+    let security = Arc::clone(&context.broker.security);
+    let check = move || security.check_stores(&config.security).map_err(std::io::Error::other);
+    context.broker.shard.disk.workers.run(check).await.map_err(|problem| invalid(problem.to_string()))
 }
 
 fn resource(kind: i8, name: &str, is_repeated: bool) -> Result<Resource, Refusal> {

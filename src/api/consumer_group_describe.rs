@@ -8,8 +8,8 @@ use kacrab_protocol::generated::consumer_group_describe_response::{
 };
 use kacrab_protocol::generated::{ConsumerGroupDescribeRequestData, ConsumerGroupDescribeResponseData};
 
-use super::{Context, authorized_operations, mentions};
-use crate::cluster::Image;
+use super::{Context, access, mentions};
+use crate::cluster::{Image, Operation, ResourceKind};
 use crate::coordinator::Outcome;
 use crate::coordinator::group::{
     ConsumerDescription, DescribedConsumer, Epoch, GroupId, InstanceId, Partitions, TopicName, by_topic,
@@ -29,9 +29,13 @@ pub async fn handle(
             Ok(()) => describe(context, group_id).await,
             Err(refusal) => Err(refusal.code),
         };
-        let group = respond(found, group_id.as_str(), &context.image());
+        let group = hide_if_it_shows_too_much(context, respond(found, group_id.as_str(), &context.image()));
         let is_asked = request.include_authorized_operations && group.error_code == ErrorCode::None.code();
-        let authorized_operations = authorized_operations::if_asked(is_asked, authorized_operations::ON_GROUP);
+        let authorized_operations = if is_asked {
+            context.access.operations(ResourceKind::Group, group_id.as_str())
+        } else {
+            access::NOT_ASKED
+        };
         groups.push(DescribedGroup { group_id: group_id.clone(), authorized_operations, ..group });
     }
     ConsumerGroupDescribeResponseData { groups, ..Default::default() }
@@ -41,6 +45,7 @@ async fn describe(context: &Context, group_id: &KafkaString) -> Result<Option<Co
     if !context.image().config().groups.consumer.is_enabled {
         return Err(ErrorCode::UnsupportedVersion);
     }
+    context.access.group(Operation::Describe, group_id.as_str())?;
     if group_id.is_empty() {
         return Err(ErrorCode::InvalidGroupId);
     }
@@ -66,6 +71,20 @@ fn respond(found: Result<Option<ConsumerDescription>, ErrorCode>, group_id: &str
             ..Default::default()
         },
         Err(code) => DescribedGroup::default().with_error_code(code.code()),
+    }
+}
+
+fn hide_if_it_shows_too_much(context: &Context, group: DescribedGroup) -> DescribedGroup {
+    let assignments = group.members.iter().flat_map(|member| [&member.assignment, &member.target_assignment]);
+    let topics = assignments.flat_map(|assignment| &assignment.topic_partitions);
+    let allowed = { topics }.try_for_each(|it| context.access.topic(Operation::Describe, it.topic_name.as_str()));
+    match allowed {
+        Ok(()) => group,
+        Err(code) => DescribedGroup {
+            error_code: code.code(),
+            error_message: Some(KafkaString::from_static("the group has a topic that this user may not describe")),
+            ..Default::default()
+        },
     }
 }
 

@@ -9,9 +9,10 @@ use kacrab_protocol::generated::consumer_group_heartbeat_request::TopicPartition
 use kacrab_protocol::generated::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
 use kacrab_protocol::generated::{ConsumerGroupHeartbeatRequestData, ConsumerGroupHeartbeatResponseData};
 
-use super::Context;
 use super::join_group::as_java_prints;
 use super::mentions::READ_MAX_MENTIONS;
+use super::{Context, access};
+use crate::cluster::{Operation, Requester};
 use crate::config::{Assignor, ConsumerGroupConfig};
 use crate::controller::CatchUp;
 use crate::coordinator::group::{
@@ -33,7 +34,10 @@ pub async fn handle(context: &Context, request: Request) -> Response {
 }
 
 async fn ask(context: &Context, request: &Request) -> Result<Beat, Refusal> {
-    let client = (&*context.client_id, &*as_java_prints(context.client_host));
+    context.access.group(Operation::Read, request.group_id.as_str()).map_err(access::denied)?;
+    let mut names = request.subscribed_topic_names.iter().flatten();
+    names.try_for_each(|name| context.access.topic(Operation::Describe, name.as_str())).map_err(access::denied)?;
+    let client = (&*context.client_id, &*context.access.requester);
     let heartbeat = read(request, context.version, client, &context.image().config().groups.consumer)?;
     match send(context, &request.group_id, heartbeat.clone()).await {
         Err(refusal) if refusal.code == ErrorCode::CoordinatorLoadInProgress => {
@@ -57,7 +61,7 @@ async fn send(context: &Context, name: &KafkaString, heartbeat: Heartbeat) -> Re
 fn read(
     request: &Request,
     version: i16,
-    (client_id, client_host): (&str, &str),
+    (client_id, requester): (&str, &Requester),
     config: &ConsumerGroupConfig,
 ) -> Result<Heartbeat, Refusal> {
     if !config.is_enabled {
@@ -79,7 +83,8 @@ fn read(
         instance_id: request.instance_id.as_ref().map(InstanceId::from),
         rack: request.rack_id.as_ref().map(|rack| rack.as_str().into()),
         client_id: client_id.into(),
-        client_host: client_host.into(),
+        client_host: as_java_prints(requester.host).into(),
+        requester: requester.clone(),
         rebalance_timeout: request.rebalance_timeout_ms.try_into().ok().map(Duration::from_millis),
         names: names.map(|names| Arc::new(names.iter().map(TopicName::from).collect())),
         pattern: request.subscribed_topic_regex.as_ref().map(|pattern| pattern.as_str().into()),
@@ -179,7 +184,8 @@ mod tests {
         };
         change(&mut join);
         let config = BrokerConfig::from_pairs(settings).unwrap().groups.consumer;
-        read(&join, version, ("", ""), &config).map_or_else(|refusal| refusal.code, |_| ErrorCode::None)
+        read(&join, version, ("", &Requester::anonymous([127, 0, 0, 1].into())), &config)
+            .map_or_else(|refusal| refusal.code, |_| ErrorCode::None)
     }
 
     #[test]

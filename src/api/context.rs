@@ -1,11 +1,11 @@
 //! What a handler knows of its request, and how it reaches the metadata and the coordinators.
 
-use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Broker;
+use super::access::Access;
 use super::routing::route;
 use crate::cluster::{Image, OFFSETS_TOPIC, Topic, group_partition};
 use crate::config::{BrokerConfig, Listener};
@@ -23,12 +23,12 @@ pub(super) struct Context {
     listener: usize,
     pub version: i16,
     pub client_id: String,
-    pub client_host: IpAddr,
+    pub access: Access,
 }
 
 impl Context {
-    pub fn new(broker: Rc<Broker>, listener: usize, version: i16, client_id: String, client_host: IpAddr) -> Self {
-        Self { broker, listener, version, client_id, client_host }
+    pub fn new(broker: Rc<Broker>, listener: usize, version: i16, client_id: String, access: Access) -> Self {
+        Self { broker, listener, version, client_id, access }
     }
 
     /// The one that the request came in on.

@@ -7,7 +7,8 @@ use kacrab_protocol::generated::{
     CreatePartitionsTopicResult,
 };
 
-use super::{Context, mentions, topic_changes};
+use super::{Context, access, mentions, topic_changes};
+use crate::cluster::Operation;
 use crate::controller::{GrowTopics, NewPartitions, REQUEST_MAX_TOPICS};
 use crate::wire::NodeId;
 
@@ -18,6 +19,7 @@ pub async fn handle(context: &Context, mut request: CreatePartitionsRequestData)
     let asked = mentions::distinct(&request.topics, |topic| topic.name.as_str());
     let screened = asked.iter().map(|&(topic, is_repeated)| {
         length.clone()?;
+        context.access.topic(Operation::Alter, topic.name.as_str()).map_err(access::denied)?;
         if is_repeated { Err(topic_changes::repeated()) } else { Ok(new_partitions(topic)) }
     });
     let is_dry_run = request.validate_only;

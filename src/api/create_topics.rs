@@ -7,7 +7,8 @@ use kacrab_protocol::generated::{
     CreateTopicsRequestData, CreateTopicsResponseData,
 };
 
-use super::{Context, mentions, topic_changes};
+use super::{Context, access, mentions, topic_changes};
+use crate::cluster::Operation;
 use crate::config::{Described, Overrides, VALUE_MAX_BYTES, describe_topic, topic_keys_not_in_force};
 use crate::controller::{CreateTopics, CreatedTopic, Layout, NewTopic, REQUEST_MAX_TOPICS};
 use crate::wire::{ErrorCode, NodeId, PartitionIndex, Refusal};
@@ -21,6 +22,7 @@ pub async fn handle(context: &Context, mut request: CreateTopicsRequestData) -> 
     let asked = mentions::distinct(&request.topics, |topic| topic.name.as_str());
     let screened = asked.iter().map(|&(topic, is_repeated)| {
         length.clone()?;
+        context.access.cluster_or_topic(Operation::Create, topic.name.as_str()).map_err(access::denied)?;
         if is_repeated { Err(topic_changes::repeated()) } else { new_topic(topic) }
     });
     let is_dry_run = request.validate_only;
@@ -87,6 +89,10 @@ fn describe(context: &Context, created: &CreatedTopic, overrides: &Overrides, an
         ..Default::default()
     };
     answer.topic_id = created.id.to_wire();
+    if let Err(code) = context.access.quietly().topic(Operation::DescribeConfigs, answer.name.as_str()) {
+        answer.topic_config_error_code = if context.version >= FIRST_WITH_CONFIGS { code.code() } else { 0 };
+        return;
+    }
     answer.num_partitions = created.partitions;
     answer.replication_factor = created.replication_factor;
     if context.version >= FIRST_WITH_CONFIGS {

@@ -6,6 +6,7 @@ use kacrab_protocol::KafkaString;
 use kacrab_protocol::generated::{DeletableGroupResult, DeleteGroupsRequestData, DeleteGroupsResponseData};
 
 use super::{Context, mentions};
+use crate::cluster::Operation;
 use crate::coordinator::group::GroupId;
 use crate::wire::ErrorCode;
 
@@ -32,6 +33,7 @@ pub async fn handle(context: &Context, mut request: DeleteGroupsRequestData) -> 
 }
 
 async fn delete(context: &Context, group_id: &KafkaString) -> Result<(), ErrorCode> {
+    context.access.group(Operation::Delete, group_id.as_str())?;
     let target = GroupId::from(group_id);
     context.ask_group(group_id.as_str(), move |groups, now, reply| groups.delete(&target, now, reply)).await?
 }

@@ -9,7 +9,7 @@ use kacrab_protocol::generated::{
 
 use super::Context;
 use super::routing::{Scatter, route_by_name};
-use crate::cluster::is_internal_topic;
+use crate::cluster::{Operation, is_internal_topic};
 use crate::runtime::executor;
 use crate::shard::Deletion;
 use crate::wire::{ErrorCode, Offset};
@@ -24,13 +24,15 @@ pub async fn handle(context: &Context, request: DeleteRecordsRequestData) -> Del
     let (image, mut deletions, mut topics) = (context.image(), Scatter::new(), Vec::new());
     for topic in request.topics {
         let (name, mut partitions) = (topic.name.as_str(), Vec::with_capacity(topic.partitions.len()));
+        let allowed = context.access.topic(Operation::Delete, name);
         for asked in topic.partitions {
-            let routed = match route_by_name(&context.broker, &image, name, asked.partition_index) {
-                Ok(_) | Err(ErrorCode::NotLeaderOrFollower) if is_internal_topic(name) => {
-                    Err(ErrorCode::InvalidTopicException)
-                }
-                routed => routed,
-            };
+            let routed =
+                match allowed.and_then(|()| route_by_name(&context.broker, &image, name, asked.partition_index)) {
+                    Ok(_) | Err(ErrorCode::NotLeaderOrFollower) if is_internal_topic(name) => {
+                        Err(ErrorCode::InvalidTopicException)
+                    }
+                    routed => routed,
+                };
             if let Ok((shard, replica)) = routed {
                 let before = (asked.offset != HIGH_WATERMARK).then_some(Offset(asked.offset));
                 deletions.push(shard, (topics.len(), partitions.len()), Deletion { replica, before }, 0);

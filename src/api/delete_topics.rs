@@ -6,7 +6,8 @@ use kacrab_protocol::generated::{
     DeletableTopicResult, DeleteTopicState, DeleteTopicsRequestData, DeleteTopicsResponseData,
 };
 
-use super::{Context, mentions, topic_changes};
+use super::{Context, access, mentions, topic_changes};
+use crate::cluster::Operation;
 use crate::controller::{REQUEST_MAX_TOPICS, RemoveTopics, RemovedTopic, TopicRef};
 use crate::wire::{ErrorCode, Refusal, TopicId};
 
@@ -25,7 +26,11 @@ pub async fn handle(context: &Context, request: DeleteTopicsRequestData) -> Dele
     let asked = mentions::distinct(&topics, |topic| (topic.name.as_ref().map(|name| name.as_str()), topic.topic_id));
     let screened = asked.iter().map(|&(topic, is_repeated)| {
         allowed.clone()?;
-        if is_repeated { Err(topic_changes::repeated()) } else { reference(topic) }
+        if is_repeated {
+            Err(topic_changes::repeated())
+        } else {
+            reference(topic).and_then(|it| authorize(context, it))
+        }
     });
     let results = topic_changes::decide(context, screened, RemoveTopics).await;
     for removed in results.iter().flatten() {
@@ -50,6 +55,25 @@ fn reference(topic: &DeleteTopicState) -> Result<TopicRef, Refusal> {
         (None, Some(id)) => Ok(TopicRef::Id(id)),
         _ => Err(Refusal::new(ErrorCode::InvalidRequest, "a topic to delete needs a name or an id; give exactly one")),
     }
+}
+
+/// An id that this node does not know is refused here, unless its name could not matter.
+fn authorize(context: &Context, topic: TopicRef) -> Result<TopicRef, Refusal> {
+    let (image, rights) = (context.image(), &context.access);
+    let name = match &topic {
+        _ if rights.quietly().cluster(Operation::Delete).is_ok() => return Ok(topic),
+        TopicRef::Name(name) => name.as_str(),
+        TopicRef::Id(id) => {
+            let unknown =
+                || Refusal::new(ErrorCode::UnknownTopicId, "no topic has this id; list the topics to see theirs");
+            &image.topic_by_id(*id).ok_or_else(unknown)?.name
+        }
+    };
+    rights
+        .topic(Operation::Delete, name)
+        .and_then(|()| rights.topic(Operation::Describe, name))
+        .map_err(access::denied)?;
+    Ok(topic)
 }
 
 fn answer(asked: &DeleteTopicState, result: Result<RemovedTopic, Refusal>) -> DeletableTopicResult {

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use kacrab_protocol::generated::{DescribeClusterBroker, DescribeClusterRequestData, DescribeClusterResponseData};
 
-use super::{Context, authorized_operations};
-use crate::cluster::{AdvertisedListener, Broker, Image};
+use super::Context;
+use crate::cluster::{AdvertisedListener, Broker, Image, Operation};
 use crate::wire::{ErrorCode, NodeId, PartitionIndex, Refusal, TopicId};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=2;
@@ -15,6 +15,9 @@ const CONTROLLERS: i8 = 2;
 
 pub async fn handle(context: &Context, request: DescribeClusterRequestData) -> DescribeClusterResponseData {
     let is_controller = context.listener().is_controller;
+    if is_controller && let Err(code) = context.access.cluster(Operation::Alter) {
+        return DescribeClusterResponseData { error_code: code.code(), ..Default::default() };
+    }
     if let Err(refusal) = check_endpoint_type(request.endpoint_type, is_controller) {
         // Version 0 is older than the endpoint types and their error codes.
         let code = if context.version == 0 { ErrorCode::InvalidRequest } else { refusal.code };
@@ -31,10 +34,7 @@ pub async fn handle(context: &Context, request: DescribeClusterRequestData) -> D
         cluster_id: image.cluster_id().unwrap_or_default().to_owned().into(),
         controller_id: NodeId::to_wire(controller),
         brokers,
-        cluster_authorized_operations: authorized_operations::if_asked(
-            request.include_cluster_authorized_operations,
-            authorized_operations::ON_CLUSTER,
-        ),
+        cluster_authorized_operations: context.access.cluster_operations(request.include_cluster_authorized_operations),
         ..Default::default()
     }
 }

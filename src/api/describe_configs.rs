@@ -10,10 +10,10 @@ use kacrab_protocol::generated::{
 };
 
 use super::bounds::ELEMENT_BYTES;
-use super::config_changes::{BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC, unknown_resource_type};
+use super::config_changes::{BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC, authorize, unknown_resource_type};
 use super::mentions::{self, READ_MAX_MENTIONS};
 use super::{Context, topic_changes};
-use crate::cluster::{Image, check_topic_name, unknown_topic};
+use crate::cluster::{Image, Operation, check_topic_name, unknown_topic};
 use crate::config::{Described, Synonym, describe_broker, describe_group, describe_shared, describe_topic};
 use crate::wire::{ErrorCode, Refusal};
 
@@ -28,7 +28,9 @@ pub async fn handle(context: &Context, mut request: DescribeConfigsRequestData) 
     let (image, mut results) = (context.image(), Vec::new());
     let (mut key_count, mut size_bytes, max_bytes) = (0, 0, context.broker.budgets.element_limit * ELEMENT_BYTES);
     for (resource, _) in asked {
-        let described = allowed.clone().and_then(|()| describe(&image, resource));
+        let (kind, name) = (resource.resource_type, resource.resource_name.as_str());
+        let may_see = allowed.clone().and_then(|()| authorize(context, Operation::DescribeConfigs, kind, name));
+        let described = may_see.and_then(|()| describe(&image, resource));
         key_count += described.as_ref().map_or(0, Vec::len);
         let result = answer(&request, resource, described);
         size_bytes += result.configs.iter().map(entry_bytes).sum::<usize>();

@@ -6,7 +6,8 @@ use kacrab_protocol::KafkaString;
 use kacrab_protocol::generated::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kacrab_protocol::generated::{DescribeGroupsRequestData, DescribeGroupsResponseData};
 
-use super::{Context, authorized_operations, mentions};
+use super::{Context, access, mentions};
+use crate::cluster::{Operation, ResourceKind};
 use crate::coordinator::Outcome;
 use crate::coordinator::group::{DescribedMember, Description, GroupId, InstanceId};
 use crate::wire::ErrorCode;
@@ -26,13 +27,18 @@ pub async fn handle(context: &Context, mut request: DescribeGroupsRequestData) -
         };
         let group = respond(found, group_id.as_str(), context.version);
         let is_asked = request.include_authorized_operations && group.error_code == ErrorCode::None.code();
-        let authorized_operations = authorized_operations::if_asked(is_asked, authorized_operations::ON_GROUP);
+        let authorized_operations = if is_asked {
+            context.access.operations(ResourceKind::Group, group_id.as_str())
+        } else {
+            access::NOT_ASKED
+        };
         groups.push(DescribedGroup { group_id: group_id.clone(), authorized_operations, ..group });
     }
     DescribeGroupsResponseData { groups, ..Default::default() }
 }
 
 async fn describe(context: &Context, group_id: &KafkaString) -> Result<Option<Description>, ErrorCode> {
+    context.access.group(Operation::Describe, group_id.as_str())?;
     let target = GroupId::from(group_id);
     context.ask_group(group_id.as_str(), move |groups, _, reply| Outcome::answer(reply, groups.describe(&target))).await
 }

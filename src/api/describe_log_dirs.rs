@@ -11,6 +11,7 @@ use kacrab_protocol::generated::{
 };
 
 use super::Context;
+use crate::cluster::Operation;
 use crate::runtime::disk::{DiskOp, DiskReply};
 use crate::runtime::mesh::ShardId;
 use crate::shard::ReplicaSize;
@@ -18,9 +19,15 @@ use crate::wire::ErrorCode;
 
 pub const VERSIONS: RangeInclusive<i16> = 1..=5;
 
+const FIRST_WITH_ERROR_CODE: i16 = 3;
+
 type Topics = BTreeMap<Arc<str>, Vec<DescribeLogDirsPartition>>;
 
 pub async fn handle(context: &Context, request: DescribeLogDirsRequestData) -> DescribeLogDirsResponseData {
+    if let Err(code) = context.access.cluster(Operation::Describe) {
+        let error_code = if context.version >= FIRST_WITH_ERROR_CODE { code.code() } else { 0 };
+        return DescribeLogDirsResponseData { error_code, ..Default::default() };
+    }
     let local = &context.broker.shard;
     let asked = request.topics.as_ref().map(|topics| {
         let pairs =

@@ -8,7 +8,7 @@ use kacrab_protocol::generated::{DescribeProducersRequestData, DescribeProducers
 use super::Context;
 use super::mentions::{READ_MAX_MENTIONS, REFUSED_MAX_MENTIONS, check_count};
 use super::routing::{Scatter, route_by_name};
-use crate::cluster::check_topic_name;
+use crate::cluster::{Operation, check_topic_name};
 use crate::partition::ActiveProducer;
 use crate::wire::{ErrorCode, Offset, Refusal};
 
@@ -25,6 +25,9 @@ pub async fn handle(context: &Context, request: DescribeProducersRequestData) ->
     for topic in request.topics.into_iter().take(room) {
         let (name, mut partitions) = (topic.name.as_str(), Vec::new());
         let is_valid = check_topic_name(name).is_ok();
+        let allowed = allowed
+            .clone()
+            .and_then(|()| context.access.topic(Operation::Read, name).map_err(|code| Refusal::new(code, "")));
         for partition_index in topic.partition_indexes.into_iter().take(room) {
             let mut response = PartitionResponse { partition_index, error_message: None, ..Default::default() };
             let routed = route_by_name(&context.broker, &image, name, partition_index)

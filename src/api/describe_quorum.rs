@@ -10,7 +10,7 @@ use kacrab_protocol::generated::describe_quorum_response::{
 
 use super::mentions::REFUSED_MAX_MENTIONS;
 use super::{Context, topic_changes};
-use crate::cluster::{AdvertisedListener, Broker, Image, METADATA_TOPIC};
+use crate::cluster::{AdvertisedListener, Broker, Image, METADATA_TOPIC, Operation};
 use crate::controller::{DescribeQuorum, QuorumProgress};
 use crate::runtime::clock::Now;
 use crate::wire::{ErrorCode, NodeId, Offset, PartitionIndex, TopicId};
@@ -20,6 +20,9 @@ pub const VERSIONS: RangeInclusive<i16> = 0..=2;
 const FIRST_WITH_NODES: i16 = 2;
 
 pub async fn handle(context: &Context, request: DescribeQuorumRequestData) -> DescribeQuorumResponseData {
+    if let Err(code) = context.access.cluster(Operation::Describe) {
+        return DescribeQuorumResponseData { error_code: code.code(), ..Default::default() };
+    }
     if !is_for_metadata_log(&request.topics) {
         return refuse(request.topics);
     }

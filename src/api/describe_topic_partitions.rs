@@ -9,10 +9,11 @@ use kacrab_protocol::generated::describe_topic_partitions_response::{
     DescribeTopicPartitionsResponseTopic,
 };
 
+use super::Context;
+use super::access::Access;
 use super::mentions::{self, READ_MAX_MENTIONS};
 use super::partition_view::PartitionView;
-use super::{Context, authorized_operations};
-use crate::cluster::{Image, Topic, check_topic_name, is_internal_topic};
+use crate::cluster::{Image, Operation, ResourceKind, Topic, check_topic_name, is_internal_topic};
 use crate::wire::{ErrorCode, PartitionIndex};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=0;
@@ -28,9 +29,10 @@ pub async fn handle(
     let image = context.image();
     let start = request.cursor.as_ref().map_or(("", 0), |cursor| (cursor.topic_name.as_str(), cursor.partition_index));
     let limit = request.response_partition_limit.min(context.config().describe_partitions_limit).max(1);
-    let page = Page { image: &image, listener: &context.listener().name, start, limit };
+    let page = Page { image: &image, access: &context.access, listener: &context.listener().name, start, limit };
     if request.topics.is_empty() {
-        page.fill(image.topics_from(start.0).map(|topic| &*topic.name))
+        let (names, quietly) = (image.topics_from(start.0).map(|topic| &*topic.name), context.access.quietly());
+        page.fill(names.filter(|name| quietly.topic(Operation::Describe, name).is_ok()))
     } else {
         let names: BTreeSet<_> = request.topics.iter().map(|topic| topic.name.as_str()).collect();
         page.fill(names.range(start.0..).copied())
@@ -47,6 +49,7 @@ fn check(request: &mut DescribeTopicPartitionsRequestData) -> Result<(), ErrorCo
 
 struct Page<'a> {
     image: &'a Image,
+    access: &'a Access,
     listener: &'a str,
     /// The topic and partition to begin at.
     start: (&'a str, i32),
@@ -62,8 +65,12 @@ impl Page<'_> {
                 response.next_cursor = cursor(name, 0);
                 break;
             }
+            if let Err(code) = self.access.topic(Operation::Describe, name) {
+                response.topics.push(refused(name, code));
+                continue;
+            }
             let Some(topic) = self.image.topic(name) else {
-                response.topics.push(missing(name));
+                response.topics.push(missing(name, self.access.operations(ResourceKind::Topic, name)));
                 continue;
             };
             let from = if name == self.start.0 { self.start.1.min(topic.partition_count()) } else { 0 };
@@ -98,7 +105,7 @@ impl Page<'_> {
             topic_id: topic.id.to_wire(),
             is_internal: topic.is_internal(),
             partitions: partitions.map(partition).collect(),
-            topic_authorized_operations: authorized_operations::ON_TOPIC,
+            topic_authorized_operations: self.access.operations(ResourceKind::Topic, &topic.name),
             ..Default::default()
         }
     }
@@ -108,10 +115,10 @@ fn cursor(name: &str, partition_index: i32) -> Option<Box<Cursor>> {
     Some(Box::new(Cursor { topic_name: name.to_owned().into(), partition_index, ..Default::default() }))
 }
 
-fn missing(name: &str) -> DescribeTopicPartitionsResponseTopic {
+fn missing(name: &str, topic_authorized_operations: i32) -> DescribeTopicPartitionsResponseTopic {
     DescribeTopicPartitionsResponseTopic {
         is_internal: is_internal_topic(name),
-        topic_authorized_operations: authorized_operations::ON_TOPIC,
+        topic_authorized_operations,
         ..refused(name, check_topic_name(name).err().map_or(ErrorCode::UnknownTopicOrPartition, |bad| bad.code))
     }
 }

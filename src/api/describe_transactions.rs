@@ -9,6 +9,7 @@ use kacrab_protocol::generated::{DescribeTransactionsRequestData, DescribeTransa
 use super::Context;
 use super::mentions::{self, READ_MAX_MENTIONS};
 use super::transactions::{self, Role};
+use crate::cluster::Operation;
 use crate::coordinator::Outcome;
 use crate::coordinator::transaction::{Description, TransactionalId, Transactions};
 use crate::runtime::executor;
@@ -34,9 +35,12 @@ pub async fn handle(
 }
 
 async fn describe(context: &Context, id: &str) -> Result<Description, ErrorCode> {
+    context.access.transaction(Operation::Describe, id)?;
     let owned = TransactionalId::from(id);
     let handler = move |all: &mut Transactions, reply, _| Outcome::answer(reply, all.describe(&owned));
-    transactions::ask(context, Role::Observer, id, handler).await?
+    let mut description = transactions::ask(context, Role::Observer, id, handler).await??;
+    description.topics.retain(|(name, _)| context.access.quietly().topic(Operation::Describe, name).is_ok());
+    Ok(description)
 }
 
 fn show(described: Result<Description, ErrorCode>) -> TransactionState {

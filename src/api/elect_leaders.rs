@@ -12,8 +12,8 @@ use kacrab_protocol::generated::elect_leaders_response::{
 };
 
 use super::mentions::{self, READ_MAX_MENTIONS};
-use super::{Context, topic_changes};
-use crate::cluster::{Image, Topic, unknown_partition, unknown_topic};
+use super::{Context, access, topic_changes};
+use crate::cluster::{Image, Operation, Topic, unknown_partition, unknown_topic};
 use crate::wire::{ErrorCode, NodeId, PartitionIndex, Refusal};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=2;
@@ -36,7 +36,10 @@ type Plan = Vec<(PartitionIndex, Result<Election, Refusal>)>;
 
 pub async fn handle(context: &Context, request: ElectLeadersRequestData) -> ElectLeadersResponseData {
     let count = request.topic_partitions.iter().flatten().map(|topic| topic.partitions.len().max(1)).sum();
-    if let Err(refusal) = mentions::check_count(count, READ_MAX_MENTIONS).and(check_type(request.election_type)) {
+    let allowed = context.access.cluster(Operation::Alter).map_err(access::denied);
+    if let Err(refusal) =
+        allowed.and(mentions::check_count(count, READ_MAX_MENTIONS)).and(check_type(request.election_type))
+    {
         return refuse(request, &refusal, context.version);
     }
     let (image, kind) = (context.image(), request.election_type);

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use kacrab_protocol::generated::{EndTxnRequestData, EndTxnResponseData};
 
 use super::{Context, transactions};
+use crate::cluster::Operation;
 use crate::coordinator::transaction::{End, Producer, Transactions};
 use crate::wire::ProducerId;
 
@@ -20,7 +21,10 @@ pub async fn handle(context: &Context, request: EndTxnRequestData) -> EndTxnResp
         let end = End { transactional_id: id.into(), producer, commits: request.committed, raises_epoch, fresh_id };
         |all: &mut Transactions, reply, now| all.end(end, reply, now)
     };
-    let granted = transactions::ask_for_epoch(context, id, handler).await;
+    let granted = match context.access.transaction(Operation::Write, id) {
+        Ok(()) => transactions::ask_for_epoch(context, id, handler).await,
+        Err(code) => Err(code),
+    };
     let error_code = transactions::error_code(&granted, context.version >= FIRST_WITH_FENCED);
     let (producer_id, producer_epoch) = transactions::producer_fields(granted.ok().filter(|_| raises_epoch));
     EndTxnResponseData { error_code, producer_id, producer_epoch, ..Default::default() }

@@ -10,8 +10,8 @@ use kacrab_protocol::generated::{FindCoordinatorRequestData, FindCoordinatorResp
 
 use super::mentions::{self, READ_MAX_MENTIONS};
 use super::partition_view::PartitionView;
-use super::{Context, topic_changes};
-use crate::cluster::{AdvertisedListener, Image, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, group_partition};
+use super::{Context, access, topic_changes};
+use crate::cluster::{AdvertisedListener, Image, OFFSETS_TOPIC, Operation, TRANSACTIONS_TOPIC, group_partition};
 use crate::wire::{ErrorCode, NodeId, Refusal};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=6;
@@ -29,15 +29,26 @@ pub async fn handle(context: &Context, mut request: FindCoordinatorRequestData) 
     let length = mentions::check_length(&mut request.coordinator_keys, READ_MAX_MENTIONS);
     let keys = if context.version >= FIRST_WITH_MANY_KEYS { request.coordinator_keys } else { vec![request.key] };
     let mut topic = length.and(topic_of(request.key_type));
-    if let Ok(name) = topic {
+    let authorize = |key: &KafkaString| match topic {
+        Ok(OFFSETS_TOPIC) => context.access.group(Operation::Describe, key.as_str()),
+        Ok(_) => context.access.transaction(Operation::Describe, key.as_str()),
+        Err(_) => Ok(()),
+    };
+    let rights: Vec<_> = keys.iter().map(authorize).collect();
+    if let Ok(name) = topic
+        && rights.iter().any(Result::is_ok)
+    {
         topic = prepare(context, name, &keys).await.map(|()| name);
     }
     let image = context.image();
-    let find = |key: KafkaString| {
-        let found = topic.clone().and_then(|topic| locate(&image, &context.listener().name, topic, key.as_str()));
+    let find = |(key, allowed): (KafkaString, Result<(), ErrorCode>)| {
+        let found = allowed
+            .map_err(access::denied)
+            .and(topic.clone())
+            .and_then(|topic| locate(&image, &context.listener().name, topic, key.as_str()));
         answer(key, found)
     };
-    let mut coordinators: Vec<_> = keys.into_iter().map(find).collect();
+    let mut coordinators: Vec<_> = keys.into_iter().zip(rights).map(find).collect();
     if context.version >= FIRST_WITH_MANY_KEYS {
         return FindCoordinatorResponseData { coordinators, ..Default::default() };
     }

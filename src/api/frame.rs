@@ -27,6 +27,9 @@ pub enum Hangup {
     Unencodable(ProtocolError),
     #[error("a write with acks=0 was refused")]
     RefusedWithoutAcks,
+    /// The log has its cause already.
+    #[error("its login was refused")]
+    LoginRefused,
 }
 
 #[derive(Clone)]

@@ -5,12 +5,16 @@ use std::ops::RangeInclusive;
 use kacrab_protocol::generated::{HeartbeatRequestData, HeartbeatResponseData};
 
 use super::Context;
+use crate::cluster::Operation;
 use crate::coordinator::group::{Claim, GroupId};
 use crate::wire::ErrorCode;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=4;
 
 pub async fn handle(context: &Context, request: HeartbeatRequestData) -> HeartbeatResponseData {
+    if let Err(code) = context.access.group(Operation::Read, request.group_id.as_str()) {
+        return HeartbeatResponseData { error_code: code.code(), ..Default::default() };
+    }
     let group_id = GroupId::from(&request.group_id);
     let claim = Claim::from_wire(&request.member_id, request.group_instance_id.as_ref(), request.generation_id);
     let result = context

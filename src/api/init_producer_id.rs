@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use kacrab_protocol::generated::{InitProducerIdRequestData, InitProducerIdResponseData};
 
 use super::{Context, transactions};
+use crate::cluster::Operation;
 use crate::coordinator::transaction::{Init, Producer, Transactions};
 use crate::wire::{ErrorCode, ProducerId};
 
@@ -20,6 +21,11 @@ pub async fn handle(context: &Context, request: InitProducerIdRequestData) -> In
 }
 
 async fn grant(context: &Context, request: &InitProducerIdRequestData) -> Result<Producer, ErrorCode> {
+    match &request.transactional_id {
+        Some(id) => context.access.transaction(Operation::Write, id.as_str())?,
+        None if context.access.may_write_some_topic().await => {}
+        None => context.access.cluster(Operation::IdempotentWrite)?,
+    }
     let current = match (request.producer_id, request.producer_epoch) {
         (-1, -1) => None,
         (-1, _) | (_, -1) => return Err(ErrorCode::InvalidRequest),

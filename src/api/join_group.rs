@@ -11,6 +11,7 @@ use kacrab_protocol::generated::{
 };
 
 use super::Context;
+use crate::cluster::Operation;
 use crate::coordinator::group::{
     GroupId, InstanceId, JoinRefusal, JoinRequest, JoinResult, Joined, JoinedMember, MemberId, Profile, Protocol,
 };
@@ -21,7 +22,10 @@ pub const VERSIONS: RangeInclusive<i16> = 0..=9;
 pub async fn handle(context: &Context, request: JoinGroupRequestData) -> JoinGroupResponseData {
     let group_id = GroupId::from(&request.group_id);
     let member_id = MemberId::from_wire(&request.member_id);
-    let join = read(request, context.version, &context.client_id, context.client_host);
+    if let Err(code) = context.access.group(Operation::Read, group_id.as_str()) {
+        return respond(Err(code.into()), None);
+    }
+    let join = read(request, context.version, &context.client_id, context.access.requester.host);
     let target = group_id.clone();
     let result = context.ask_group(group_id.as_str(), move |groups, now, reply| groups.join(&target, join, now, reply));
     respond(result.await.unwrap_or_else(|code| Err(code.into())), member_id)

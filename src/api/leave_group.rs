@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use kacrab_protocol::generated::{LeaveGroupRequestData, LeaveGroupResponseData, MemberIdentity, MemberResponse};
 
 use super::Context;
+use crate::cluster::Operation;
 use crate::coordinator::group::{GroupId, InstanceId, Leaver, MemberId};
 use crate::wire::ErrorCode;
 
@@ -14,6 +15,9 @@ pub const VERSIONS: RangeInclusive<i16> = 0..=5;
 const FIRST_BATCHED_VERSION: i16 = 3;
 
 pub async fn handle(context: &Context, request: LeaveGroupRequestData) -> LeaveGroupResponseData {
+    if let Err(code) = context.access.group(Operation::Read, request.group_id.as_str()) {
+        return respond(Vec::new(), Err(code), context.version);
+    }
     let members = if context.version >= FIRST_BATCHED_VERSION {
         request.members
     } else {

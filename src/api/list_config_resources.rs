@@ -7,7 +7,7 @@ use kacrab_protocol::generated::{ListConfigResourcesRequestData, ListConfigResou
 
 use super::Context;
 use super::config_changes::{BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC};
-use crate::cluster::Image;
+use crate::cluster::{Image, Operation};
 use crate::wire::ErrorCode;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=1;
@@ -15,6 +15,9 @@ pub const VERSIONS: RangeInclusive<i16> = 0..=1;
 const KINDS: [i8; 5] = [GROUP, CLIENT_METRICS, BROKER_LOGGER, BROKER, TOPIC];
 
 pub async fn handle(context: &Context, request: ListConfigResourcesRequestData) -> ListConfigResourcesResponseData {
+    if let Err(code) = context.access.cluster(Operation::DescribeConfigs) {
+        return ListConfigResourcesResponseData { error_code: code.code(), ..Default::default() };
+    }
     // Version 0 was ListClientMetricsResources.
     let asked = if context.version == 0 { vec![CLIENT_METRICS] } else { request.resource_types };
     if !asked.iter().all(|kind| KINDS.contains(kind)) {

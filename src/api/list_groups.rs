@@ -6,6 +6,7 @@ use kacrab_protocol::KafkaString;
 use kacrab_protocol::generated::{ListGroupsRequestData, ListGroupsResponseData, ListedGroup};
 
 use super::Context;
+use crate::cluster::Operation;
 use crate::coordinator::Outcome;
 use crate::coordinator::group::{ListFilter, Listing};
 use crate::wire::ErrorCode;
@@ -14,7 +15,12 @@ pub const VERSIONS: RangeInclusive<i16> = 0..=5;
 
 pub async fn handle(context: &Context, request: ListGroupsRequestData) -> ListGroupsResponseData {
     let filter = ListFilter::new(&names(&request.states_filter), &names(&request.types_filter));
-    respond(context.ask_all_groups(move |groups, _, reply| Outcome::answer(reply, groups.list(&filter))).await)
+    let listed = context.ask_all_groups(move |groups, _, reply| Outcome::answer(reply, groups.list(&filter))).await;
+    let (mut response, quietly) = (respond(listed), context.access.quietly());
+    if quietly.cluster(Operation::Describe).is_err() {
+        response.groups.retain(|group| quietly.group(Operation::Describe, group.group_id.as_str()).is_ok());
+    }
+    response
 }
 
 fn names(filter: &[KafkaString]) -> Vec<&str> {

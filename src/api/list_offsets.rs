@@ -10,6 +10,7 @@ use kacrab_protocol::generated::{
 use super::Context;
 use super::fetch::READ_COMMITTED;
 use super::routing::{Scatter, route_by_name};
+use crate::cluster::Operation;
 use crate::shard::{OffsetQuery, Sought};
 use crate::wire::{ErrorCode, LeaderEpoch};
 
@@ -28,8 +29,11 @@ pub async fn handle(context: &Context, request: ListOffsetsRequestData) -> ListO
     let (image, mut queries, mut topics) = (context.image(), Scatter::new(), Vec::new());
     for topic in &request.topics {
         let mut partitions = Vec::with_capacity(topic.partitions.len());
+        let allowed = context.access.topic(Operation::Describe, topic.name.as_str());
         for asked in &topic.partitions {
-            let routed = if mentions[&(topic.name.as_bytes(), asked.partition_index)] > 1 {
+            let routed = if let Err(code) = allowed {
+                Err(code)
+            } else if mentions[&(topic.name.as_bytes(), asked.partition_index)] > 1 {
                 Err(ErrorCode::InvalidRequest)
             } else {
                 sought(asked.timestamp, context.version).and_then(|sought| {

@@ -9,7 +9,7 @@ use kacrab_protocol::generated::{
 };
 
 use super::{Context, topic_changes};
-use crate::cluster::{Assignment, Image, Topic};
+use crate::cluster::{Assignment, Image, Operation, Topic};
 use crate::controller::CatchUp;
 use crate::wire::PartitionIndex;
 
@@ -19,6 +19,13 @@ pub async fn handle(
     context: &Context,
     request: ListPartitionReassignmentsRequestData,
 ) -> ListPartitionReassignmentsResponseData {
+    if let Err(code) = context.access.cluster(Operation::Describe) {
+        return ListPartitionReassignmentsResponseData {
+            error_code: code.code(),
+            error_message: None,
+            ..Default::default()
+        };
+    }
     // A tool takes a move that is not listed for done, and it may have started that move through another node.
     let caught_up = context.ask_controller(CatchUp).await.map_err(topic_changes::no_controller);
     let image = context.image();

@@ -12,7 +12,7 @@ use kacrab_protocol::generated::{ListTransactionsRequestData, ListTransactionsRe
 use super::Context;
 use super::mentions::{self, READ_MAX_MENTIONS};
 use super::transactions::{self, Role};
-use crate::cluster::TRANSACTIONS_TOPIC;
+use crate::cluster::{Operation, TRANSACTIONS_TOPIC};
 use crate::coordinator::Outcome;
 use crate::coordinator::group::Pattern;
 use crate::coordinator::transaction::{ListFilter, Listing, Transactions};
@@ -43,7 +43,8 @@ async fn answer(
     let states: BTreeSet<_> = request.state_filters.iter().map(KafkaString::as_str).collect();
     let producers = request.producer_id_filters.iter().copied().map(ProducerId).collect();
     let filter = ListFilter::new(&states, producers, Some(request.duration_filter).filter(|ms| *ms >= 0));
-    let mut listings = list(context, Arc::new(filter)).await;
+    let (mut listings, quietly) = (list(context, Arc::new(filter)).await, context.access.quietly());
+    listings.retain(|listing| quietly.transaction(Operation::Describe, &listing.transactional_id).is_ok());
     if let Some(pattern) = request.transactional_id_pattern.filter(|pattern| !pattern.is_empty()) {
         let _turn = MATCHING.acquire().await;
         let matching = context.broker.shard.disk.workers.run(move || Ok(keep_matches(listings, pattern.as_str())));

@@ -9,9 +9,11 @@ use kacrab_protocol::generated::{
 
 use super::mentions::{self, READ_MAX_MENTIONS};
 use super::partition_view::PartitionView;
-use super::{Context, authorized_operations, topic_changes};
+use super::routing::TopicKey;
+use super::{Context, topic_changes};
 use crate::cluster::{
-    Image, METADATA_TOPIC, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, check_topic_name, is_internal_topic,
+    Image, METADATA_TOPIC, OFFSETS_TOPIC, Operation, ResourceKind, TRANSACTIONS_TOPIC, Topic, check_topic_name,
+    is_internal_topic,
 };
 use crate::wire::{ErrorCode, NodeId, PartitionIndex, TopicId};
 
@@ -23,23 +25,25 @@ const FIRST_WITH_LOOKUP_BY_ID: i16 = 12;
 pub async fn handle(context: &Context, request: MetadataRequestData) -> MetadataResponseData {
     // Version 0 has no null, so there an empty list means every topic.
     let mut asked = request.topics.filter(|topics| context.version > 0 || !topics.is_empty());
+    let may_create = request.allow_auto_topic_creation && context.config().auto_create_topics;
     if let Some(asked) = &mut asked {
         if let Err(code) = check(asked, context.version) {
             return refuse(asked, code);
         }
-        if request.allow_auto_topic_creation && context.config().auto_create_topics && !is_by_id(asked) {
+        if may_create && !is_by_id(asked) {
             create_missing(context, asked).await;
         }
     }
     let image = context.image();
     let mut topics = match &asked {
-        None => image.topics().map(|topic| describe(context, &image, topic)).collect(),
+        None => describe_all(context, &image),
         Some(asked) if is_by_id(asked) => describe_by_id(context, &image, asked),
-        Some(asked) => describe_by_name(context, &image, asked),
+        Some(asked) => describe_by_name(context, &image, asked, may_create),
     };
     if request.include_topic_authorized_operations {
-        for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
-            topic.topic_authorized_operations = authorized_operations::ON_TOPIC;
+        for topic in topics.iter_mut().filter(|topic| topic.error_code != ErrorCode::TopicAuthorizationFailed.code()) {
+            let Some(name) = &topic.name else { continue };
+            topic.topic_authorized_operations = context.access.operations(ResourceKind::Topic, name.as_str());
         }
     }
     let brokers = brokers(context, &image);
@@ -50,10 +54,7 @@ pub async fn handle(context: &Context, request: MetadataRequestData) -> Metadata
         cluster_id: image.cluster_id().map(|id| id.to_owned().into()),
         controller_id: NodeId::to_wire(controller),
         topics,
-        cluster_authorized_operations: authorized_operations::if_asked(
-            request.include_cluster_authorized_operations,
-            authorized_operations::ON_CLUSTER,
-        ),
+        cluster_authorized_operations: context.access.cluster_operations(request.include_cluster_authorized_operations),
         ..Default::default()
     }
 }
@@ -97,32 +98,61 @@ async fn create_missing(context: &Context, asked: &[MetadataRequestTopic]) {
         METADATA_TOPIC => false,
         _ => !is_internal_topic(name) && check_topic_name(name).is_ok(),
     };
-    let image = context.image();
-    let missing: Vec<_> = names(asked).filter(|name| image.topic(name).is_none() && is_creatable(name)).collect();
+    let (image, quietly) = (context.image(), context.access.quietly());
+    let is_allowed = |name: &&str| {
+        quietly
+            .topic(Operation::Describe, name)
+            .and_then(|()| quietly.cluster_or_topic(Operation::Create, name))
+            .is_ok()
+    };
+    let missing = names(asked).filter(|name| image.topic(name).is_none() && is_creatable(name));
+    let missing: Vec<_> = missing.filter(is_allowed).collect();
     if !missing.is_empty() {
         // As on Kafka, a topic that could not be created is reported as unknown.
         drop(topic_changes::auto_create(context, &missing).await);
     }
 }
 
-fn describe_by_name(context: &Context, image: &Image, asked: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
+fn describe_all(context: &Context, image: &Image) -> Vec<MetadataResponseTopic> {
+    let quietly = context.access.quietly();
+    let visible = image.topics().filter(|topic| quietly.topic(Operation::Describe, &topic.name).is_ok());
+    visible.map(|topic| describe(context, image, topic)).collect()
+}
+
+fn describe_by_name(
+    context: &Context,
+    image: &Image,
+    asked: &[MetadataRequestTopic],
+    may_create: bool,
+) -> Vec<MetadataResponseTopic> {
     let missing = |name: &str| MetadataResponseTopic {
         error_code: check_topic_name(name).err().map_or(ErrorCode::UnknownTopicOrPartition, |bad| bad.code).code(),
         name: Some(name.to_owned().into()),
         is_internal: is_internal_topic(name),
         ..Default::default()
     };
-    let answer = |name| image.topic(name).map_or_else(|| missing(name), |topic| describe(context, image, topic));
-    names(asked).map(answer).collect()
+    let answer = |name: &str| {
+        context.access.topic(Operation::Describe, name)?;
+        match image.topic(name) {
+            Some(topic) => Ok(describe(context, image, topic)),
+            None if may_create => context.access.cluster_or_topic(Operation::Create, name).map(|()| missing(name)),
+            None => Ok(missing(name)),
+        }
+    };
+    let denied = |name: &str, code: ErrorCode| MetadataResponseTopic { error_code: code.code(), ..missing(name) };
+    names(asked).map(|name| answer(name).unwrap_or_else(|code| denied(name, code))).collect()
 }
 
 fn describe_by_id(context: &Context, image: &Image, asked: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
-    let missing = |id: TopicId| MetadataResponseTopic {
-        error_code: ErrorCode::UnknownTopicId.code(),
+    let refused = |id: TopicId, code: ErrorCode| MetadataResponseTopic {
+        error_code: code.code(),
         topic_id: id.to_wire(),
         ..Default::default()
     };
-    let answer = |id| image.topic_by_id(id).map_or_else(|| missing(id), |topic| describe(context, image, topic));
+    let answer = |id| {
+        let topic = TopicKey::Id(Some(id)).find_for(image, &context.access, Operation::Describe);
+        topic.map_or_else(|code| refused(id, code), |topic| describe(context, image, topic))
+    };
     let distinct = mentions::distinct(asked, |topic| topic.topic_id);
     distinct.iter().filter_map(|(topic, _)| TopicId::from_wire(topic.topic_id)).map(answer).collect()
 }

@@ -1,26 +1,33 @@
 //! One file for each Kafka API: request in, calls down, response out.
 //!
 //! It may use `shard` and the folders below. An API is served over its whole version range or not advertised, and
-//! `table.rs` drives both dispatch and ApiVersions.
+//! `table.rs` drives both dispatch and ApiVersions. It also says which ACLs each API needs.
 
+mod access;
+mod acl_fields;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
+mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
+mod alter_user_scram_credentials;
 mod api_versions;
-mod authorized_operations;
 mod bounds;
 mod client;
 mod config_changes;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
 mod context;
+mod create_acls;
 mod create_partitions;
 mod create_topics;
+mod delete_acls;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
+mod describe_acls;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -29,6 +36,7 @@ mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
 mod elect_leaders;
 mod end_txn;
 mod fetch;
@@ -54,6 +62,8 @@ mod offset_for_leader_epoch;
 mod partition_view;
 mod produce;
 mod routing;
+mod sasl_authenticate;
+mod sasl_handshake;
 mod sync_group;
 mod table;
 mod topic_changes;

@@ -1,6 +1,7 @@
 //! OffsetCommit: a group stores how far it has read.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use kacrab_protocol::KafkaString;
 use kacrab_protocol::generated::{
@@ -9,8 +10,8 @@ use kacrab_protocol::generated::{
 };
 
 use super::Context;
-use super::routing::route;
-use crate::cluster::Image;
+use super::routing::{TopicKey, route};
+use crate::cluster::{Operation, Topic};
 use crate::coordinator::group::{Claim, Commit, CommitKind, CommitRequest, GroupId, PartitionCodes, TopicName};
 use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex, TopicId};
 
@@ -21,7 +22,11 @@ const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
 
 pub async fn handle(context: &Context, request: OffsetCommitRequestData) -> OffsetCommitResponseData {
     let (image, mut commits) = (context.image(), Vec::new());
-    let check = |topic| check_topic(&image, context.version, topic, &mut commits);
+    let allowed = context.access.group(Operation::Read, request.group_id.as_str());
+    let check = |asked: &OffsetCommitRequestTopic| {
+        let key = TopicKey::new(context.version >= FIRST_VERSION_WITH_TOPIC_IDS, &asked.name, asked.topic_id);
+        check_topic(allowed.and_then(|()| key.find_for(&image, &context.access, Operation::Read)), asked, &mut commits)
+    };
     let mut topics: Vec<_> = request.topics.iter().map(check).collect();
     if !commits.is_empty() {
         let codes = commit(context, &request, commits).await;
@@ -36,16 +41,10 @@ pub async fn handle(context: &Context, request: OffsetCommitRequestData) -> Offs
 
 /// Refuses the partitions that do not exist, and adds the others to `commits`.
 fn check_topic(
-    image: &Image,
-    version: i16,
+    topic: Result<&Arc<Topic>, ErrorCode>,
     asked: &OffsetCommitRequestTopic,
     commits: &mut Vec<Commit>,
 ) -> OffsetCommitResponseTopic {
-    let topic = if version >= FIRST_VERSION_WITH_TOPIC_IDS {
-        TopicId::from_wire(asked.topic_id).and_then(|id| image.topic_by_id(id)).ok_or(ErrorCode::UnknownTopicId)
-    } else {
-        image.topic(asked.name.as_str()).ok_or(ErrorCode::UnknownTopicOrPartition)
-    };
     let topic = topic.map(|topic| (topic, TopicName::from(&*topic.name)));
     let check = |partition: &OffsetCommitRequestPartition| {
         let code = match &topic {

@@ -8,15 +8,19 @@ use kacrab_protocol::generated::{
 };
 
 use super::Context;
-use crate::cluster::Image;
+use crate::cluster::{Image, Operation};
 use crate::coordinator::group::{GroupId, TopicName};
 use crate::wire::{ErrorCode, PartitionIndex};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=0;
 
 pub async fn handle(context: &Context, request: OffsetDeleteRequestData) -> OffsetDeleteResponseData {
+    if let Err(code) = context.access.group(Operation::Delete, request.group_id.as_str()) {
+        return OffsetDeleteResponseData { error_code: code.code(), ..Default::default() };
+    }
     let (image, mut known) = (context.image(), Vec::new());
-    let mut topics: Vec<_> = request.topics.iter().map(|topic| check_topic(&image, topic, &mut known)).collect();
+    let mut topics: Vec<_> =
+        request.topics.iter().map(|topic| check_topic(context, &image, topic, &mut known)).collect();
     let group_id = GroupId::from(&request.group_id);
     let codes = context
         .ask_group(request.group_id.as_str(), move |groups, _, reply| groups.delete_offsets(&group_id, known, reply))
@@ -36,14 +40,18 @@ pub async fn handle(context: &Context, request: OffsetDeleteRequestData) -> Offs
 
 /// Refuses the partitions that do not exist, and adds the others to `known`.
 fn check_topic(
+    context: &Context,
     image: &Image,
     asked: &OffsetDeleteRequestTopic,
     known: &mut Vec<(TopicName, PartitionIndex)>,
 ) -> OffsetDeleteResponseTopic {
     let (topic, name) = (image.topic(asked.name.as_str()), TopicName::from(&asked.name));
+    let allowed = context.access.topic(Operation::Read, name.as_str());
     let check = |partition: &OffsetDeleteRequestPartition| {
         let index = PartitionIndex(partition.partition_index);
-        let code = if topic.is_some_and(|topic| topic.assignment(index).is_some()) {
+        let code = if let Err(code) = allowed {
+            code
+        } else if topic.is_some_and(|topic| topic.assignment(index).is_some()) {
             known.push((name.clone(), index));
             ErrorCode::None
         } else {

@@ -10,7 +10,7 @@ use kacrab_protocol::generated::{
 };
 
 use super::{Context, mentions};
-use crate::cluster::Image;
+use crate::cluster::{Image, Operation};
 use crate::controller::{CLUSTER_MAX_PARTITIONS, CatchUp};
 use crate::coordinator::Outcome;
 use crate::coordinator::group::{Claim, CommittedOffset, FetchedTopic, GroupId, NamedTopic, WantedTopic};
@@ -58,12 +58,14 @@ async fn fetch(
     asked: &OffsetFetchRequestGroup,
     must_be_stable: bool,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
+    context.access.group(Operation::Describe, asked.group_id.as_str())?;
     let (image, version) = (context.image(), context.version);
-    let mut unknown = Vec::new();
+    let mut refused = Vec::new();
     let resolve_or_refuse = |topic| {
-        let wanted = resolve(&image, version, topic);
-        unknown.extend(wanted.is_none().then(|| refuse_topic(topic, ErrorCode::UnknownTopicId)));
-        wanted
+        let wanted = resolve(&image, version, topic).ok_or(ErrorCode::UnknownTopicId);
+        let wanted =
+            wanted.and_then(|wanted| context.access.topic(Operation::Describe, wanted.name.as_str()).and(Ok(wanted)));
+        wanted.map_err(|code| refused.push(refuse_topic(topic, code))).ok()
     };
     let wanted = asked.topics.as_ref().map(|topics| topics.iter().filter_map(resolve_or_refuse).collect());
     let (group_id, member_id) = (GroupId::from(&asked.group_id), asked.member_id.clone().unwrap_or_default());
@@ -75,10 +77,11 @@ async fn fetch(
             Outcome::answer(reply, admitted.map(|()| groups.fetch_offsets(&group_id, wanted)))
         })
         .await??;
+    fetched.retain(|topic| context.access.quietly().topic(Operation::Describe, topic.name.as_str()).is_ok());
     drop_orphans(context, asked, &mut fetched).await?;
     let image = context.image();
     let shown = fetched.into_iter().filter_map(|topic| show_topic(&image, version, must_be_stable, topic));
-    Ok(shown.chain(unknown).collect())
+    Ok(shown.chain(refused).collect())
 }
 
 /// A topic may have been deleted while no coordinator was there to see it. Its offsets would make a consumer skip the

@@ -7,6 +7,7 @@ use kacrab_protocol::generated::{OffsetForLeaderEpochRequestData, OffsetForLeade
 
 use super::Context;
 use super::routing::{Scatter, route_by_name};
+use crate::cluster::Operation;
 use crate::shard::EpochQuery;
 use crate::wire::{ErrorCode, LeaderEpoch};
 
@@ -14,10 +15,13 @@ pub const VERSIONS: RangeInclusive<i16> = 2..=4;
 
 pub async fn handle(context: &Context, request: OffsetForLeaderEpochRequestData) -> OffsetForLeaderEpochResponseData {
     let (image, mut queries, mut topics) = (context.image(), Scatter::new(), Vec::new());
+    let is_a_broker = context.access.quietly().cluster(Operation::ClusterAction);
     for topic in request.topics {
+        let allowed = is_a_broker.or_else(|_| context.access.topic(Operation::Describe, topic.topic.as_str()));
         let mut partitions = Vec::with_capacity(topic.partitions.len());
         for asked in topic.partitions {
-            let routed = route_by_name(&context.broker, &image, topic.topic.as_str(), asked.partition);
+            let routed =
+                allowed.and_then(|()| route_by_name(&context.broker, &image, topic.topic.as_str(), asked.partition));
             if let Ok((shard, replica)) = routed {
                 let leader_epoch = LeaderEpoch::from_wire(asked.current_leader_epoch);
                 let query = EpochQuery { replica, leader_epoch, asked: LeaderEpoch::from_wire(asked.leader_epoch) };

@@ -6,7 +6,8 @@ use kacrab_protocol::{KafkaString, KafkaUuid};
 use smallvec::SmallVec;
 
 use super::Broker;
-use crate::cluster::{Image, Topic};
+use super::access::Access;
+use crate::cluster::{Image, Operation, Topic};
 use crate::runtime::clock::Now;
 use crate::runtime::mesh::ShardId;
 use crate::runtime::reply::{Answer, Reply};
@@ -29,6 +30,19 @@ impl TopicKey {
         match self {
             Self::Name(name) => image.topic(name).ok_or(ErrorCode::UnknownTopicOrPartition),
             Self::Id(id) => id.and_then(|id| image.topic_by_id(id)).ok_or(ErrorCode::UnknownTopicId),
+        }
+    }
+
+    /// A name is refused whether or not a topic has it. An id cannot be guessed, so it may be called unknown.
+    pub fn find_for<'a>(
+        &self,
+        image: &'a Image,
+        access: &Access,
+        operation: Operation,
+    ) -> Result<&'a Arc<Topic>, ErrorCode> {
+        match self {
+            Self::Name(name) => access.topic(operation, name).and_then(|()| self.find(image)),
+            Self::Id(_) => self.find(image).and_then(|topic| access.topic(operation, &topic.name).and(Ok(topic))),
         }
     }
 }

@@ -7,6 +7,7 @@ use kacrab_protocol::KafkaString;
 use kacrab_protocol::generated::{SyncGroupRequestData, SyncGroupResponseData};
 
 use super::Context;
+use crate::cluster::Operation;
 use crate::coordinator::group::{Claim, GroupId, SyncRequest, SyncResult};
 use crate::wire::ErrorCode;
 
@@ -28,6 +29,7 @@ async fn sync(context: &Context, request: SyncGroupRequestData) -> SyncResult {
     if context.version >= 5 && (request.protocol_type.is_none() || request.protocol_name.is_none()) {
         return Err(ErrorCode::InconsistentGroupProtocol);
     }
+    context.access.group(Operation::Read, request.group_id.as_str())?;
     let group_id = GroupId::from(&request.group_id);
     let (target, sync) = (group_id.clone(), read(request));
     context.ask_group(group_id.as_str(), move |groups, now, reply| groups.sync(&target, sync, now, reply)).await?

@@ -1,10 +1,12 @@
-//! The APIs that are served, and on which listeners.
+//! The APIs that are served, on which listeners, and under which ACLs.
 
 use std::ops::RangeInclusive;
 
 use kacrab_protocol::generated::{self as messages, ApiKey};
 
+use super::client::Allowance;
 use super::{Context, Hangup, Request, Response};
+use crate::cluster::{Operation, ResourceKind};
 use crate::config::Listener;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,25 +20,55 @@ pub(super) struct Api {
     pub key: ApiKey,
     pub versions: RangeInclusive<i16>,
     listeners: Listeners,
+    /// Every right that its handler may ask for. A test build stops at any other.
+    pub needs: &'static [Right],
+}
+
+type Right = (Operation, ResourceKind);
+
+/// A row does not compile without the rights that its handler asks for, or the word `anyone`. The test
+/// `every_api_asks_for_a_right_and_logs_the_refusal` shows that the handler does ask.
+macro_rules! needs {
+    (anyone) => {
+        &[]
+    };
+    ([$($operation:ident $kind:ident),+]) => {
+        &[$((Operation::$operation, ResourceKind::$kind)),+]
+    };
+}
+
+/// A few responses have no field for it.
+macro_rules! set_throttle_time {
+    ($response:ident, $allowance:ident) => {
+        $response.throttle_time_ms = $allowance.settle(None)
+    };
+    ($response:ident, $allowance:ident, unthrottled) => {
+        let _ = (&mut $response, $allowance.settle(None));
+    };
 }
 
 macro_rules! apis {
     (
-        own_framing { $($own_key:ident, $own_listeners:ident => $own_module:ident;)* }
-        generated { $($key:ident, $listeners:ident => $module:ident($request:ident);)* }
+        own_framing { $($own_key:ident, $own_listeners:ident => $own_module:ident, $own_needs:tt;)* }
+        generated { $($key:ident, $listeners:ident => $module:ident($request:ident) $($flag:ident)?, $needs:tt;)* }
     ) => {
         pub(super) const APIS: &[Api] = &[
-            $(Api { key: ApiKey::$own_key, versions: super::$own_module::VERSIONS, listeners: Listeners::$own_listeners },)*
-            $(Api { key: ApiKey::$key, versions: super::$module::VERSIONS, listeners: Listeners::$listeners },)*
+            $(Api::new(ApiKey::$own_key, super::$own_module::VERSIONS, Listeners::$own_listeners, needs!($own_needs)),)*
+            $(Api::new(ApiKey::$key, super::$module::VERSIONS, Listeners::$listeners, needs!($needs)),)*
         ];
 
         /// Answers a request whose messages the protocol library reads and writes.
-        pub(super) async fn answer(context: &Context, mut request: Request) -> Result<Response, Hangup> {
+        pub(super) async fn answer(
+            context: &Context,
+            allowance: &Allowance,
+            mut request: Request,
+        ) -> Result<Response, Hangup> {
             let (header, version) = (request.response_header(), request.version);
             match request.key {
                 $(ApiKey::$key => {
                     let decoded = messages::$request::read(&mut request.body, version)?;
-                    let response = super::$module::handle(context, decoded).await;
+                    let mut response = super::$module::handle(context, decoded).await;
+                    set_throttle_time!(response, allowance $(, $flag)?);
                     header.respond(|frame| response.write(frame, version))
                 })*
                 _ => Err(request.unsupported()),
@@ -47,57 +79,92 @@ macro_rules! apis {
 
 apis! {
     own_framing {
-        Produce, Broker => produce;
-        Fetch, Broker => fetch;
-        ApiVersions, All => api_versions;
+        Produce, Broker => produce, [Write Topic, Write TransactionalId];
+        Fetch, Broker => fetch, [Read Topic];
+        ApiVersions, All => api_versions, anyone;
+        SaslHandshake, All => sasl_handshake, anyone;
+        SaslAuthenticate, All => sasl_authenticate, anyone;
     }
     generated {
-        ListOffsets, Broker => list_offsets(ListOffsetsRequestData);
-        Metadata, Broker => metadata(MetadataRequestData);
-        OffsetCommit, Broker => offset_commit(OffsetCommitRequestData);
-        OffsetFetch, Broker => offset_fetch(OffsetFetchRequestData);
-        FindCoordinator, Broker => find_coordinator(FindCoordinatorRequestData);
-        JoinGroup, Broker => join_group(JoinGroupRequestData);
-        Heartbeat, Broker => heartbeat(HeartbeatRequestData);
-        LeaveGroup, Broker => leave_group(LeaveGroupRequestData);
-        SyncGroup, Broker => sync_group(SyncGroupRequestData);
-        DescribeGroups, Broker => describe_groups(DescribeGroupsRequestData);
-        ListGroups, Broker => list_groups(ListGroupsRequestData);
-        CreateTopics, All => create_topics(CreateTopicsRequestData);
-        DeleteTopics, All => delete_topics(DeleteTopicsRequestData);
-        DeleteRecords, Broker => delete_records(DeleteRecordsRequestData);
-        InitProducerId, Broker => init_producer_id(InitProducerIdRequestData);
-        OffsetForLeaderEpoch, Broker => offset_for_leader_epoch(OffsetForLeaderEpochRequestData);
-        AddPartitionsToTxn, Broker => add_partitions_to_txn(AddPartitionsToTxnRequestData);
-        AddOffsetsToTxn, Broker => add_offsets_to_txn(AddOffsetsToTxnRequestData);
-        EndTxn, Broker => end_txn(EndTxnRequestData);
-        WriteTxnMarkers, Broker => write_txn_markers(WriteTxnMarkersRequestData);
-        TxnOffsetCommit, Broker => txn_offset_commit(TxnOffsetCommitRequestData);
-        AlterReplicaLogDirs, Broker => alter_replica_log_dirs(AlterReplicaLogDirsRequestData);
-        DescribeLogDirs, Broker => describe_log_dirs(DescribeLogDirsRequestData);
-        DescribeConfigs, All => describe_configs(DescribeConfigsRequestData);
-        AlterConfigs, All => alter_configs(AlterConfigsRequestData);
-        ListConfigResources, Broker => list_config_resources(ListConfigResourcesRequestData);
-        CreatePartitions, All => create_partitions(CreatePartitionsRequestData);
-        DeleteGroups, Broker => delete_groups(DeleteGroupsRequestData);
-        ElectLeaders, All => elect_leaders(ElectLeadersRequestData);
-        IncrementalAlterConfigs, All => incremental_alter_configs(IncrementalAlterConfigsRequestData);
-        AlterPartitionReassignments, All => alter_partition_reassignments(AlterPartitionReassignmentsRequestData);
-        ListPartitionReassignments, All => list_partition_reassignments(ListPartitionReassignmentsRequestData);
-        OffsetDelete, Broker => offset_delete(OffsetDeleteRequestData);
-        DescribeQuorum, All => describe_quorum(DescribeQuorumRequestData);
-        DescribeCluster, All => describe_cluster(DescribeClusterRequestData);
-        DescribeProducers, Broker => describe_producers(DescribeProducersRequestData);
-        UnregisterBroker, All => unregister_broker(UnregisterBrokerRequestData);
-        DescribeTransactions, Broker => describe_transactions(DescribeTransactionsRequestData);
-        ListTransactions, Broker => list_transactions(ListTransactionsRequestData);
-        ConsumerGroupHeartbeat, Broker => consumer_group_heartbeat(ConsumerGroupHeartbeatRequestData);
-        ConsumerGroupDescribe, Broker => consumer_group_describe(ConsumerGroupDescribeRequestData);
-        DescribeTopicPartitions, Broker => describe_topic_partitions(DescribeTopicPartitionsRequestData);
+        ListOffsets, Broker => list_offsets(ListOffsetsRequestData), [Describe Topic];
+        Metadata, Broker => metadata(MetadataRequestData), [Describe Topic, Create Topic, Create Cluster];
+        OffsetCommit, Broker => offset_commit(OffsetCommitRequestData), [Read Group, Read Topic];
+        OffsetFetch, Broker => offset_fetch(OffsetFetchRequestData), [Describe Group, Describe Topic];
+        FindCoordinator, Broker => find_coordinator(FindCoordinatorRequestData),
+            [Describe Group, Describe TransactionalId];
+        JoinGroup, Broker => join_group(JoinGroupRequestData), [Read Group];
+        Heartbeat, Broker => heartbeat(HeartbeatRequestData), [Read Group];
+        LeaveGroup, Broker => leave_group(LeaveGroupRequestData), [Read Group];
+        SyncGroup, Broker => sync_group(SyncGroupRequestData), [Read Group];
+        DescribeGroups, Broker => describe_groups(DescribeGroupsRequestData), [Describe Group];
+        ListGroups, Broker => list_groups(ListGroupsRequestData), [Describe Group, Describe Cluster];
+        CreateTopics, All => create_topics(CreateTopicsRequestData),
+            [Create Topic, Create Cluster, DescribeConfigs Topic];
+        DeleteTopics, All => delete_topics(DeleteTopicsRequestData),
+            [Delete Topic, Delete Cluster, Describe Topic];
+        DeleteRecords, Broker => delete_records(DeleteRecordsRequestData), [Delete Topic];
+        InitProducerId, Broker => init_producer_id(InitProducerIdRequestData),
+            [Write TransactionalId, Write Topic, IdempotentWrite Cluster];
+        OffsetForLeaderEpoch, Broker => offset_for_leader_epoch(OffsetForLeaderEpochRequestData),
+            [Describe Topic, ClusterAction Cluster];
+        AddPartitionsToTxn, Broker => add_partitions_to_txn(AddPartitionsToTxnRequestData),
+            [Write TransactionalId, Write Topic, ClusterAction Cluster];
+        AddOffsetsToTxn, Broker => add_offsets_to_txn(AddOffsetsToTxnRequestData),
+            [Write TransactionalId, Read Group];
+        EndTxn, Broker => end_txn(EndTxnRequestData), [Write TransactionalId];
+        WriteTxnMarkers, Broker => write_txn_markers(WriteTxnMarkersRequestData) unthrottled,
+            [Alter Cluster, ClusterAction Cluster];
+        TxnOffsetCommit, Broker => txn_offset_commit(TxnOffsetCommitRequestData),
+            [Write TransactionalId, Read Group, Read Topic];
+        AlterReplicaLogDirs, Broker => alter_replica_log_dirs(AlterReplicaLogDirsRequestData), [Alter Cluster];
+        DescribeLogDirs, Broker => describe_log_dirs(DescribeLogDirsRequestData), [Describe Cluster];
+        DescribeConfigs, All => describe_configs(DescribeConfigsRequestData),
+            [DescribeConfigs Topic, DescribeConfigs Group, DescribeConfigs Cluster];
+        AlterConfigs, All => alter_configs(AlterConfigsRequestData),
+            [AlterConfigs Topic, AlterConfigs Group, AlterConfigs Cluster];
+        ListConfigResources, Broker => list_config_resources(ListConfigResourcesRequestData),
+            [DescribeConfigs Cluster];
+        CreatePartitions, All => create_partitions(CreatePartitionsRequestData), [Alter Topic];
+        DeleteGroups, Broker => delete_groups(DeleteGroupsRequestData), [Delete Group];
+        ElectLeaders, All => elect_leaders(ElectLeadersRequestData), [Alter Cluster];
+        IncrementalAlterConfigs, All => incremental_alter_configs(IncrementalAlterConfigsRequestData),
+            [AlterConfigs Topic, AlterConfigs Group, AlterConfigs Cluster];
+        AlterPartitionReassignments, All => alter_partition_reassignments(AlterPartitionReassignmentsRequestData),
+            [Alter Cluster];
+        ListPartitionReassignments, All => list_partition_reassignments(ListPartitionReassignmentsRequestData),
+            [Describe Cluster];
+        OffsetDelete, Broker => offset_delete(OffsetDeleteRequestData), [Delete Group, Read Topic];
+        DescribeQuorum, All => describe_quorum(DescribeQuorumRequestData) unthrottled, [Describe Cluster];
+        DescribeCluster, All => describe_cluster(DescribeClusterRequestData), [Alter Cluster];
+        DescribeProducers, Broker => describe_producers(DescribeProducersRequestData), [Read Topic];
+        UnregisterBroker, All => unregister_broker(UnregisterBrokerRequestData), [Alter Cluster];
+        DescribeTransactions, Broker => describe_transactions(DescribeTransactionsRequestData),
+            [Describe TransactionalId, Describe Topic];
+        ListTransactions, Broker => list_transactions(ListTransactionsRequestData), [Describe TransactionalId];
+        ConsumerGroupHeartbeat, Broker => consumer_group_heartbeat(ConsumerGroupHeartbeatRequestData),
+            [Read Group, Describe Topic];
+        ConsumerGroupDescribe, Broker => consumer_group_describe(ConsumerGroupDescribeRequestData),
+            [Describe Group, Describe Topic];
+        DescribeTopicPartitions, Broker => describe_topic_partitions(DescribeTopicPartitionsRequestData),
+            [Describe Topic];
+        DescribeAcls, All => describe_acls(DescribeAclsRequestData), [Describe Cluster];
+        CreateAcls, All => create_acls(CreateAclsRequestData), [Alter Cluster];
+        DeleteAcls, All => delete_acls(DeleteAclsRequestData), [Alter Cluster];
+        DescribeClientQuotas, Broker => describe_client_quotas(DescribeClientQuotasRequestData),
+            [DescribeConfigs Cluster];
+        AlterClientQuotas, All => alter_client_quotas(AlterClientQuotasRequestData), [AlterConfigs Cluster];
+        DescribeUserScramCredentials, Broker => describe_user_scram_credentials(DescribeUserScramCredentialsRequestData),
+            [Describe Cluster];
+        AlterUserScramCredentials, All => alter_user_scram_credentials(AlterUserScramCredentialsRequestData),
+            [Alter Cluster];
     }
 }
 
 impl Api {
+    const fn new(key: ApiKey, versions: RangeInclusive<i16>, listeners: Listeners, needs: &'static [Right]) -> Self {
+        Self { key, versions, listeners, needs }
+    }
+
     pub fn is_on(&self, listener: &Listener) -> bool {
         self.listeners == Listeners::All || !listener.is_controller
     }
@@ -122,14 +189,16 @@ mod tests {
             let (first, last) = (api.versions.start(), api.versions.end());
             let versions = if first == last { first.to_string() } else { format!("{first}-{last}") };
             let listeners = if api.listeners == Listeners::All { "broker, controller" } else { "broker" };
-            vec![(api.key as i16).to_string(), format!("{:?}", api.key), versions, listeners.into()]
+            let needs: Vec<_> =
+                api.needs.iter().map(|(operation, kind)| format!("{operation:?} on {kind:?}")).collect();
+            vec![(api.key as i16).to_string(), format!("{:?}", api.key), versions, listeners.into(), needs.join(", ")]
         };
         let mut apis: Vec<_> = APIS.iter().collect();
         apis.sort_by_key(|api| api.key as i16);
         check_section(
             "compatibility.md",
             "apis",
-            &table(&["Key", "API", "Versions", "Listeners"], apis.into_iter().map(row)),
+            &table(&["Key", "API", "Versions", "Listeners", "ACLs that it checks"], apis.into_iter().map(row)),
         );
 
         let features =

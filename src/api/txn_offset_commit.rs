@@ -11,7 +11,7 @@ use kacrab_protocol::generated::{
 use super::Context;
 use super::routing::route;
 use super::transaction_check::{self, Transaction};
-use crate::cluster::Image;
+use crate::cluster::{Image, Operation};
 use crate::coordinator::group::{Claim, Commit, CommitKind, CommitRequest, GroupId, PartitionCodes, TopicName};
 use crate::shard::Staging;
 use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex, ProducerId};
@@ -23,7 +23,13 @@ const FIRST_VERSION_THAT_ADDS: i16 = 5;
 
 pub async fn handle(context: &Context, request: TxnOffsetCommitRequestData) -> TxnOffsetCommitResponseData {
     let (image, mut commits) = (context.image(), Vec::new());
-    let mut topics: Vec<_> = request.topics.iter().map(|topic| check_topic(&image, topic, &mut commits)).collect();
+    let allowed = context.access.transaction(Operation::Write, request.transactional_id.as_str());
+    let allowed = allowed.and_then(|()| context.access.group(Operation::Read, request.group_id.as_str()));
+    let check = |asked: &TxnOffsetCommitRequestTopic| {
+        let allowed = allowed.and_then(|()| context.access.topic(Operation::Read, asked.name.as_str()));
+        check_topic(&image, allowed, asked, &mut commits)
+    };
+    let mut topics: Vec<_> = request.topics.iter().map(check).collect();
     if !commits.is_empty() {
         let codes = stage(context, &request, commits).await.map_err(|code| known_at(context.version, code));
         let partitions = topics.iter_mut().flat_map(|topic| &mut topic.partitions);
@@ -38,13 +44,14 @@ pub async fn handle(context: &Context, request: TxnOffsetCommitRequestData) -> T
 /// Refuses the partitions that do not exist, and adds the others to `commits`.
 fn check_topic(
     image: &Image,
+    allowed: Result<(), ErrorCode>,
     asked: &TxnOffsetCommitRequestTopic,
     commits: &mut Vec<Commit>,
 ) -> TxnOffsetCommitResponseTopic {
     let (topic, name) = (image.topic(asked.name.as_str()), TopicName::from(&asked.name));
     let check = |asked: &TxnOffsetCommitRequestPartition| {
         let partition = PartitionIndex(asked.partition_index);
-        let topic = topic.filter(|topic| topic.assignment(partition).is_some());
+        let topic = topic.filter(|topic| allowed.is_ok() && topic.assignment(partition).is_some());
         commits.extend(topic.map(|topic| Commit {
             topic: name.clone(),
             topic_id: topic.id,
@@ -53,7 +60,8 @@ fn check_topic(
             leader_epoch: LeaderEpoch::from_wire(asked.committed_leader_epoch),
             metadata: asked.committed_metadata.as_ref().map_or("", KafkaString::as_str).into(),
         }));
-        let code = if topic.is_some() { ErrorCode::None } else { ErrorCode::UnknownTopicOrPartition };
+        let code =
+            if topic.is_some() { ErrorCode::None } else { allowed.err().unwrap_or(ErrorCode::UnknownTopicOrPartition) };
         TxnOffsetCommitResponsePartition { partition_index: partition.0, error_code: code.code(), ..Default::default() }
     };
     let partitions = asked.partitions.iter().map(check).collect();

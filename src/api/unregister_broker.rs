@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 
 use kacrab_protocol::generated::{UnregisterBrokerRequestData, UnregisterBrokerResponseData};
 
-use super::{Context, topic_changes};
+use super::{Context, access, topic_changes};
+use crate::cluster::Operation;
 use crate::controller::Unregister;
 use crate::wire::NodeId;
 
@@ -12,7 +13,10 @@ pub const VERSIONS: RangeInclusive<i16> = 0..=0;
 
 pub async fn handle(context: &Context, request: UnregisterBrokerRequestData) -> UnregisterBrokerResponseData {
     let id = NodeId(request.broker_id);
-    let result = context.ask_controller(Unregister(id)).await.map_err(topic_changes::undecided).flatten();
+    let result = match context.access.cluster(Operation::Alter) {
+        Ok(()) => context.ask_controller(Unregister(id)).await.map_err(topic_changes::undecided).flatten(),
+        Err(code) => Err(access::denied(code)),
+    };
     if result.is_ok() {
         tracing::info!("unregistered broker {id}");
     }

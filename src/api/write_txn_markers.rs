@@ -10,6 +10,7 @@ use kacrab_protocol::generated::{WriteTxnMarkersRequestData, WriteTxnMarkersResp
 
 use super::Context;
 use super::routing::{Scatter, route_by_name};
+use crate::cluster::Operation;
 use crate::wire::{ErrorCode, Marker, MarkerWrite, ProducerId};
 
 pub const VERSIONS: RangeInclusive<i16> = 1..=2;
@@ -23,8 +24,13 @@ pub async fn handle(context: &Context, request: WriteTxnMarkersRequestData) -> W
     let topics = request.markers.iter().flat_map(|marker| &marker.topics);
     let is_too_long = topics.map(|topic| topic.partition_indexes.len()).sum::<usize>() > MAX_MARKERS;
     let (image, mut writes, mut markers) = (context.image(), Scatter::new(), Vec::new());
+    let allowed = context
+        .access
+        .quietly()
+        .cluster(Operation::ClusterAction)
+        .or_else(|_| context.access.cluster(Operation::Alter));
     for asked in request.markers {
-        let write = if is_too_long { Err(ErrorCode::PolicyViolation) } else { marker_write(&asked) };
+        let write = allowed.and(if is_too_long { Err(ErrorCode::PolicyViolation) } else { marker_write(&asked) });
         let mut topics = Vec::with_capacity(asked.topics.len());
         for topic in asked.topics {
             let mut partitions = Vec::new();

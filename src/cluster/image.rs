@@ -1,5 +1,6 @@
 //! The metadata at one point in its log, with the leaders that had been announced by then.
 
+mod access;
 mod apply;
 mod snapshot;
 
@@ -12,9 +13,9 @@ use smallvec::SmallVec;
 
 pub use apply::Change;
 
-use super::{Assignment, Broker, DirectoryState, Founding, Topic};
+use super::{Acls, Assignment, Broker, Credential, DirectoryState, Founding, Quotas, Topic};
 use crate::config::{BrokerConfig, ConsumerTiming, FOLLOWER_RATE, LEADER_RATE, Overrides};
-use crate::wire::{DirectoryId, LeaderEpoch, NodeId, PartitionIndex, ReplicaId, TopicId};
+use crate::wire::{DirectoryId, LeaderEpoch, NodeId, PartitionIndex, ReplicaId, ScramHash, TopicId};
 
 static NO_OVERRIDES: Overrides = Overrides::new();
 
@@ -29,6 +30,9 @@ pub struct Image {
     broker_overrides: OrdMap<Option<NodeId>, Arc<Overrides>>,
     /// Only groups that have keys of their own.
     group_overrides: OrdMap<Arc<str>, Arc<Overrides>>,
+    acls: Arc<Acls>,
+    credentials: OrdMap<(String, ScramHash), Arc<Credential>>,
+    quotas: Arc<Quotas>,
     /// The metadata log's topic is not among these.
     topic_ids: OrdMap<Arc<str>, TopicId>,
     topics: OrdMap<TopicId, TopicEntry>,
@@ -71,6 +75,9 @@ impl Image {
             brokers: OrdMap::new(),
             broker_overrides: OrdMap::new(),
             group_overrides: OrdMap::new(),
+            acls: Arc::default(),
+            credentials: OrdMap::new(),
+            quotas: Arc::default(),
             topic_ids: OrdMap::new(),
             topics: OrdMap::new(),
             leaders: OrdMap::new(),
@@ -241,6 +248,11 @@ impl Image {
     /// True only if no topic has been created, grown or removed between the two. It takes constant time.
     pub fn has_topics_of(&self, other: &Self) -> bool {
         self.topic_ids.ptr_eq(&other.topic_ids) && self.partition_count == other.partition_count
+    }
+
+    /// True only if no ACL has changed between the two.
+    pub fn has_acls_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.acls, &other.acls)
     }
 
     pub fn leadership(&self, topic: TopicId, partition: PartitionIndex) -> Option<&Leadership> {

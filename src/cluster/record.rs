@@ -6,9 +6,9 @@
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::layout::{open, seal};
-use super::{Broker, Founding, Replica, ReplicaSet, Revision, check_topic_name};
+use super::{Acl, Broker, Credential, Founding, QuotaEntity, Rates, Replica, ReplicaSet, Revision, check_topic_name};
 use crate::config::Overrides;
-use crate::wire::{DirectoryId, NodeId, Offset, PartitionIndex, ProducerId, ReplicaId, TopicId};
+use crate::wire::{DirectoryId, NodeId, Offset, PartitionIndex, ProducerId, ReplicaId, ScramHash, TopicId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MetadataRecord {
@@ -37,6 +37,19 @@ pub enum MetadataRecord {
         overrides: Overrides,
     },
     Reassigned(Reassignment),
+    AclAdded(Acl),
+    AclRemoved(Acl),
+    /// With no credential, the user's is deleted.
+    CredentialSet {
+        user: String,
+        hash: ScramHash,
+        credential: Option<Credential>,
+    },
+    /// All of the entity's rates.
+    QuotaSet {
+        entity: QuotaEntity,
+        rates: Rates,
+    },
     /// Every replica id below this one is spent.
     ReplicaIdsTaken {
         below: ReplicaId,
@@ -117,6 +130,10 @@ mod key {
     pub const SNAPSHOT: u8 = 13;
     /// The rest of the key, and the value, are the part's own.
     pub const SNAPSHOT_PART: u8 = 14;
+    /// These three have no id: the value says whom they concern.
+    pub const ACL: u8 = 15;
+    pub const CREDENTIAL: u8 = 16;
+    pub const QUOTA: u8 = 17;
 }
 
 mod layout {
@@ -135,6 +152,10 @@ mod layout {
     pub const REPLICAS_REMOVED: u8 = 13;
     pub const SNAPSHOT_BEGAN: u8 = 14;
     pub const SNAPSHOT_ENDED: u8 = 15;
+    pub const ACL_ADDED: u8 = 16;
+    pub const ACL_REMOVED: u8 = 17;
+    pub const CREDENTIAL_SET: u8 = 18;
+    pub const QUOTA_SET: u8 = 19;
 }
 
 impl MetadataRecord {
@@ -202,6 +223,9 @@ impl MetadataRecord {
             Self::TopicReconfigured { topic, .. } => join(key::TOPIC_OVERRIDES, &topic.0.to_be_bytes()),
             Self::GroupReconfigured { group, .. } => join(key::GROUP_OVERRIDES, group.as_bytes()),
             Self::Reassigned(Reassignment { topic, partition, .. }) => of_partition(key::ASSIGNMENT, topic, partition),
+            Self::AclAdded(_) | Self::AclRemoved(_) => vec![key::ACL],
+            Self::CredentialSet { .. } => vec![key::CREDENTIAL],
+            Self::QuotaSet { .. } => vec![key::QUOTA],
             Self::ReplicaIdsTaken { .. } => vec![key::REPLICA_IDS],
             Self::ProducerIdsReserved { .. } => vec![key::PRODUCER_IDS],
             Self::ReplicasRemoved { directory, .. } => join(key::REPLICAS_REMOVED, &directory.0.to_be_bytes()),
@@ -229,6 +253,12 @@ impl MetadataRecord {
                 seal(layout::GROUP_RECONFIGURED, &(group.clone(), overrides.clone()))
             }
             Self::Reassigned(reassignment) => seal(layout::REASSIGNED, reassignment),
+            Self::AclAdded(acl) => seal(layout::ACL_ADDED, acl),
+            Self::AclRemoved(acl) => seal(layout::ACL_REMOVED, acl),
+            Self::CredentialSet { user, hash, credential } => {
+                seal(layout::CREDENTIAL_SET, &(user.clone(), *hash, credential.clone()))
+            }
+            Self::QuotaSet { entity, rates } => seal(layout::QUOTA_SET, &(entity.clone(), *rates)),
             Self::ReplicaIdsTaken { below } => seal(layout::REPLICA_IDS_TAKEN, below),
             Self::ProducerIdsReserved { below } => seal(layout::PRODUCER_IDS_RESERVED, below),
             Self::ReplicasRemoved { directory, replicas } => {
@@ -260,6 +290,12 @@ impl MetadataRecord {
                 open(body).map(|(group, overrides)| Self::GroupReconfigured { group, overrides })
             }
             layout::REASSIGNED => open(body).map(Self::Reassigned),
+            layout::ACL_ADDED => open(body).map(Self::AclAdded),
+            layout::ACL_REMOVED => open(body).map(Self::AclRemoved),
+            layout::CREDENTIAL_SET => {
+                open(body).map(|(user, hash, credential)| Self::CredentialSet { user, hash, credential })
+            }
+            layout::QUOTA_SET => open(body).map(|(entity, rates)| Self::QuotaSet { entity, rates }),
             layout::REPLICA_IDS_TAKEN => open(body).map(|below| Self::ReplicaIdsTaken { below }),
             layout::PRODUCER_IDS_RESERVED => open(body).map(|below| Self::ProducerIdsReserved { below }),
             layout::REPLICAS_REMOVED => {

@@ -9,8 +9,10 @@ use super::error::ConfigError;
 use super::groups::GroupConfig;
 use super::listeners::{self, Endpoint, Listener};
 use super::quorum::{self, Voter};
+use super::quotas::QuotaConfig;
 use super::registry::RACK_AWARE_SELECTOR;
 use super::relations::check_together;
+use super::security::SecurityConfig;
 use super::topic::Overrides;
 use super::transactions::TransactionConfig;
 use super::values::Values;
@@ -30,6 +32,8 @@ pub struct BrokerConfig {
     pub listeners: Vec<Listener>,
     /// The name of one of `listeners`. `None` on a node that is only a controller.
     pub inter_broker_listener: Option<String>,
+    pub security: SecurityConfig,
+    pub quotas: QuotaConfig,
     pub replica_lag_max: Duration,
     /// `None` leaves leaders where they are.
     pub leader_rebalance_interval: Option<Duration>,
@@ -79,6 +83,7 @@ impl BrokerConfig {
         let listeners = listeners::resolve(&values, roles, host_name)?;
         let rebalance_interval = Duration::from_secs(values.typed("leader.imbalance.check.interval.seconds"));
         let log_dirs = log_dirs(&values)?;
+        let inter_broker_listener = listeners::inter_broker(&values, &listeners)?;
         Ok(Self {
             node_id: NodeId(values.typed("node.id")),
             cluster_id,
@@ -86,7 +91,9 @@ impl BrokerConfig {
             is_broker: roles.is_broker,
             is_controller: roles.is_controller,
             quorum,
-            inter_broker_listener: listeners::inter_broker(&values, &listeners)?,
+            security: SecurityConfig::build(&values, &listeners, inter_broker_listener.as_deref())?,
+            quotas: QuotaConfig::build(&values),
+            inter_broker_listener,
             listeners,
             replica_lag_max: values.duration("replica.lag.time.max.ms"),
             leader_rebalance_interval: values
@@ -128,6 +135,7 @@ impl BrokerConfig {
     pub fn with_dynamic(&self, own: &Overrides, shared: &Overrides) -> Self {
         let values = self.values.with_dynamic(own, shared);
         Self {
+            security: self.security.with_stores(&values),
             max_connections: values.typed("max.connections"),
             connections: ConnectionConfig::build(&values),
             producer_expiration: values.duration("producer.id.expiration.ms"),

@@ -5,7 +5,7 @@
 use super::broker::BrokerConfig;
 use super::error::Quoted;
 use super::groups::{BOUNDED, Bounded, HEARTBEAT_INTERVAL, SESSION_TIMEOUT};
-use super::key::{Class, Key};
+use super::key::{Class, Key, Kind};
 use super::registry::{self, Index};
 use super::relations::check_together;
 use super::topic::{Overrides, own_value};
@@ -50,7 +50,9 @@ pub fn topic_keys_not_in_force(overrides: &Overrides) -> Vec<&str> {
 }
 
 pub fn broker_keys_not_in_force(overrides: &Overrides) -> Vec<&str> {
-    not_in_force(registry::broker_keys(), overrides)
+    let mut names = not_in_force(registry::broker_keys(), overrides);
+    names.retain(|name| !registry::is_of_a_store(name));
+    names
 }
 
 pub fn group_keys_not_in_force(overrides: &Overrides) -> Vec<&str> {
@@ -83,7 +85,7 @@ fn check_broker_key(name: &str, text: &str) -> Result<String, String> {
     // The value is left out, since it may be a secret.
     if key.is_read_only() {
         let cure = match key.class {
-            Class::Security => "every listener is PLAINTEXT, so leave it unset",
+            Class::Security if registry::is_of_a_store(name) => "put listener.name.<listener>. before it",
             _ => "set it in the node's configuration and restart",
         };
         return Err(format!("broker config {} cannot change while Penstock runs; {cure}", Quoted(name)));
@@ -102,7 +104,8 @@ fn unknown(owner: &str, name: &str, suggestion: Option<&str>) -> String {
 }
 
 fn check_value(owner: &str, key: &Key, text: &str, inherited: Option<&str>) -> Result<String, String> {
-    let refusal = |problem| format!("{owner} config {}={}: {problem}", key.name, Quoted(text));
+    let shown = if key.kind == Kind::Password { String::new() } else { format!("={}", Quoted(text)) };
+    let refusal = |problem| format!("{owner} config {}{shown}: {problem}", key.name);
     let value =
         key.normalise(text).ok_or_else(|| refusal(format!("not a valid value; set it to {}", key.expected())))?;
     let default = registry::default_of(key).unwrap_or_default();

@@ -128,11 +128,10 @@ fn synonyms(values: &Values, name: &str, family: &[&str]) -> Vec<Synonym> {
 
 fn help(key: &Key) -> String {
     match key.class {
-        Class::InForce => key.help.to_owned(),
+        Class::InForce | Class::Security => key.help.to_owned(),
         Class::NotBuilt(feature) => format!("Checked and stored. Penstock has no {feature} yet."),
         Class::NoMeaning => "Has no meaning in Penstock.".into(),
         Class::NotHonoured(reason) => format!("True is not honoured: {reason}."),
-        Class::Security => "Not in force: every listener is PLAINTEXT and there is no authorizer.".into(),
         Class::Refused(promise) => format!("Only the default is accepted: Penstock does not support {promise}."),
     }
 }

@@ -30,7 +30,7 @@ pub(super) enum Class {
     NoMeaning,
     /// A switch that is taken to be off, for this reason.
     NotHonoured(&'static str),
-    /// It acts only through a TLS or SASL listener or an authorizer, and each of those stops the start by itself.
+    /// In force where a TLS or SASL listener or the authorizer reads it.
     Security,
     /// Any value but its default asks for the named thing, which cannot be had.
     Refused(&'static str),
@@ -120,7 +120,7 @@ impl Key {
     }
 
     pub fn is_read_only(&self) -> bool {
-        !self.dynamic || self.class == Class::Security
+        !self.dynamic
     }
 
     /// The value as Kafka would print it, or `None` if the key cannot hold it.

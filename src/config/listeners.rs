@@ -32,6 +32,12 @@ pub struct Listener {
     pub is_controller: bool,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Protocol {
+    pub has_tls: bool,
+    pub has_sasl: bool,
+}
+
 impl Endpoint {
     pub(super) fn parse(text: &str) -> Option<Self> {
         let (host, port) = text.rsplit_once(':')?;
@@ -67,7 +73,7 @@ impl fmt::Display for Endpoint {
 pub(super) fn resolve(values: &Values, roles: Roles, host_name: &str) -> Result<Vec<Listener>, ConfigError> {
     let derived = values.explicit("listeners").is_none() && values.text(ADVERTISED).is_some();
     let key = if derived { ADVERTISED } else { "listeners" };
-    let controllers: Vec<_> = values.list(CONTROLLER_NAMES).into_iter().map(str::to_ascii_uppercase).collect();
+    let controllers = controller_names(values);
     let mut to_advertise = BTreeMap::from_iter(parse_list(values, ADVERTISED)?);
     let mut listeners = Vec::new();
     for (name, mut bind) in parse_list(values, key)? {
@@ -97,6 +103,10 @@ pub(super) fn resolve(values: &Values, roles: Roles, host_name: &str) -> Result<
     }
     check_broker_listeners(values, key, &listeners, roles)?;
     Ok(listeners)
+}
+
+pub(super) fn controller_names(values: &Values) -> Vec<String> {
+    values.list(CONTROLLER_NAMES).into_iter().map(str::to_ascii_uppercase).collect()
 }
 
 fn unreachable_address(values: &Values, name: &str) -> ConfigError {
@@ -136,20 +146,24 @@ fn check_ports(values: &Values, key: &str, listeners: &[Listener]) -> Result<(),
 }
 
 fn check_protocols(values: &Values, key: &str, listeners: &[Listener]) -> Result<(), ConfigError> {
-    let protocols = protocol_map(values)?;
-    let map_is_default = values.explicit(PROTOCOL_MAP).is_none();
-    for Listener { name, is_controller, .. } in listeners {
-        let problem = match protocols.get(name) {
-            Some(&"PLAINTEXT") => continue,
-            None if *is_controller && map_is_default => continue,
-            None => format!("{name} has no security protocol; add {name}:PLAINTEXT to {PROTOCOL_MAP:?}"),
-            Some(protocol) => format!(
-                "listener {name} is to speak {protocol}, and only PLAINTEXT is supported yet; remove that listener"
-            ),
-        };
-        return Err(values.error(key, problem));
+    for Listener { name, .. } in listeners {
+        if protocol_of(values, name)?.is_none() {
+            let problem = format!("{name} has no security protocol; add {name}:PLAINTEXT to {PROTOCOL_MAP:?}");
+            return Err(values.error(key, problem));
+        }
     }
     Ok(())
+}
+
+/// As in Kafka, a controller's listener is PLAINTEXT by default only while no listener is named for a secured protocol.
+pub(super) fn protocol_of(values: &Values, name: &str) -> Result<Option<Protocol>, ConfigError> {
+    if let Some(protocol) = protocol_map(values)?.get(name) {
+        return Ok(Some(Protocol { has_tls: protocol.ends_with("SSL"), has_sasl: protocol.starts_with("SASL") }));
+    }
+    let named = [parse_list(values, "listeners")?, parse_list(values, ADVERTISED)?].concat();
+    let is_any_secured = named.iter().any(|(name, _)| PROTOCOLS[1..].contains(&name.as_str()));
+    let has_default = values.explicit(PROTOCOL_MAP).is_none() && controller_names(values).iter().any(|it| it == name);
+    Ok((has_default && !is_any_secured).then(Protocol::default))
 }
 
 fn protocol_map(values: &Values) -> Result<BTreeMap<String, &'static str>, ConfigError> {
@@ -192,14 +206,10 @@ fn check_way_to_controllers(
         return Err(values.error(key, problem));
     }
     let Some(name) = names.first() else { return Ok(()) };
-    let problem = match protocol_map(values)?.get(name) {
-        Some(&"PLAINTEXT") => return Ok(()),
-        None if values.explicit(PROTOCOL_MAP).is_none() => return Ok(()),
-        None => format!("{} has no security protocol; map it to PLAINTEXT in {PROTOCOL_MAP:?}", Quoted(name)),
-        Some(protocol) => {
-            format!("{} is to speak {protocol}, and only PLAINTEXT is supported yet; use that", Quoted(name))
-        }
-    };
+    if protocol_of(values, name)?.is_some() {
+        return Ok(());
+    }
+    let problem = format!("{} has no security protocol; give it one in {PROTOCOL_MAP:?}", Quoted(name));
     Err(values.error(CONTROLLER_NAMES, problem))
 }
 
@@ -217,9 +227,14 @@ fn check_broker_listeners(values: &Values, key: &str, listeners: &[Listener], ro
 /// The name of the listener on which other nodes reach this broker.
 pub(super) fn inter_broker(values: &Values, listeners: &[Listener]) -> Result<Option<String>, ConfigError> {
     const INTER_BROKER: &str = "inter.broker.listener.name";
+    const BY_PROTOCOL: &str = "security.inter.broker.protocol";
     let names: Vec<&str> = listeners.iter().filter(|it| !it.is_controller).map(|it| it.name.as_str()).collect();
     let Some(&first) = names.first() else { return Ok(None) };
-    let given = values.text(INTER_BROKER);
+    let (by_name, by_protocol) = (values.text(INTER_BROKER), values.explicit(BY_PROTOCOL));
+    if by_name.zip(by_protocol).is_some_and(|(name, protocol)| !name.eq_ignore_ascii_case(protocol)) {
+        return Err(values.error(BY_PROTOCOL, format!("{} says otherwise; remove one", values.cite(INTER_BROKER))));
+    }
+    let (key, given) = if by_protocol.is_some() { (BY_PROTOCOL, by_protocol) } else { (INTER_BROKER, by_name) };
     let wanted = given.unwrap_or("PLAINTEXT").to_ascii_uppercase();
     let cause = match given {
         _ if names.contains(&wanted.as_str()) => return Ok(Some(wanted)),
@@ -228,5 +243,5 @@ pub(super) fn inter_broker(values: &Values, listeners: &[Listener]) -> Result<Op
         None => "no broker listener is named PLAINTEXT",
         Some(_) => "not a broker listener",
     };
-    Err(values.error(INTER_BROKER, format!("{cause}; set it to one of {}", names.join(", "))))
+    Err(values.error(key, format!("{cause}; set {INTER_BROKER} to one of {}", names.join(", "))))
 }

@@ -15,9 +15,11 @@ mod key;
 mod listeners;
 mod memory;
 mod quorum;
+mod quotas;
 mod registry;
 mod relations;
 mod review;
+mod security;
 mod sources;
 #[cfg(test)]
 mod tests;
@@ -45,7 +47,13 @@ pub use key::Kind;
 pub use listeners::{Endpoint, Listener};
 pub use memory::DEFAULT_SHARD_MEMORY_BYTES;
 pub use quorum::Voter;
+pub use quotas::QuotaConfig;
+pub use registry::is_of_a_store;
 pub use review::Notice;
+pub use security::{
+    AuthorizerConfig, ChannelConfig, Check, ClientAuth, Login, MappingRule, Mechanism, NameCase, Offer, SaslConfig,
+    Secret, SecurityConfig, Store, StoreSource, Stores, TlsConfig, TokenCheck, TokenSource,
+};
 pub use topic::{Overrides, TopicConfig};
 pub use transactions::TransactionConfig;
 pub use values::Values;
@@ -78,7 +86,7 @@ pub fn load(
 }
 
 fn settle(settings: Settings, host_name: &str) -> Result<Loaded, ConfigError> {
-    let values = Values::check(settings.keys)?;
+    let values = Values::check(settings.keys, settings.jaas_file)?;
     let config = BrokerConfig::build(values, settings.cluster_id, host_name)?;
     review::refuse_unkept_promises(&config)?;
     let mut notices = review::notices(&config, &settings.other_variables);

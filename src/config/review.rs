@@ -40,6 +40,7 @@ pub(super) fn notices(config: &BrokerConfig, other_variables: &[String]) -> Vec<
                 notices.push(Notice::Warning(format!("{} is not honoured: {reason}", config.values.cite(name))));
             }
             Some(Class::NoMeaning | Class::NotHonoured(_) | Class::Refused(_)) => meaningless.push(name),
+            Some(Class::Security) if config.security.used_keys.contains(name) => {}
             Some(Class::Security) => unused_security.push(name),
             None => notices.push(unknown(name, &setting.origin)),
         }
@@ -51,8 +52,9 @@ pub(super) fn notices(config: &BrokerConfig, other_variables: &[String]) -> Vec<
             Notice::Warning,
         ));
     }
-    let unprotected = "not in force, since every listener is PLAINTEXT and there is no authorizer";
-    notices.extend(naming(unprotected, &unused_security, Notice::Warning));
+    let unused = "not in force, since no TLS or SASL listener and no authorizer reads them under these names";
+    notices.extend(naming(unused, &unused_security, Notice::Warning));
+    notices.extend(config.security.warnings.iter().cloned().map(Notice::Warning));
     meaningless.extend(other_variables.iter().map(String::as_str));
     notices.extend(naming("these settings have no meaning in Penstock", &meaningless, Notice::Info));
     if config.values.explicit("log.dir").is_some() && config.values.explicit("log.dirs").is_some() {
@@ -78,7 +80,8 @@ fn protocols_not_served(config: &BrokerConfig) -> Option<Notice> {
 fn class_of(config: &BrokerConfig, name: &str, class: Class) -> Class {
     let Some(rest) = name.strip_prefix(registry::LISTENER_PREFIX) else { return class };
     let rest = rest.to_ascii_uppercase();
-    let listener_exists = config.listeners.iter().any(|listener| rest.starts_with(&format!("{}.", listener.name)));
+    let mut names = config.listeners.iter().map(|listener| &listener.name).chain(config.security.channels.keys());
+    let listener_exists = names.any(|name| rest.starts_with(&format!("{name}.")));
     if listener_exists || class == Class::Security { class } else { Class::NoMeaning }
 }
 

@@ -17,6 +17,19 @@ use super::registry;
 const FILE_MAX_BYTES: usize = 1 << 20;
 const CLUSTER_ID_MAX_BYTES: usize = 255;
 
+const JAAS_FILE_FLAG: &str = "-Djava.security.auth.login.config=";
+/// Where Kafka's image looks for the files that these variables name.
+const SECRETS_FOLDER: &str = "/etc/kafka/secrets";
+const STORE_VARIABLES: [(&str, &str); 2] = [
+    ("KAFKA_SSL_KEYSTORE_FILENAME", "ssl.keystore.location"),
+    ("KAFKA_SSL_TRUSTSTORE_FILENAME", "ssl.truststore.location"),
+];
+const PASSWORD_FILE_VARIABLES: [(&str, &str); 3] = [
+    ("KAFKA_SSL_KEY_CREDENTIALS", "ssl.key.password"),
+    ("KAFKA_SSL_KEYSTORE_CREDENTIALS", "ssl.keystore.password"),
+    ("KAFKA_SSL_TRUSTSTORE_CREDENTIALS", "ssl.truststore.password"),
+];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
     File { path: PathBuf, line: usize },
@@ -45,6 +58,7 @@ pub(super) struct Setting {
 pub(super) struct Settings {
     pub keys: BTreeMap<String, Setting>,
     pub cluster_id: Option<String>,
+    pub jaas_file: Option<PathBuf>,
     /// `KAFKA_*` variables that are not keys.
     pub other_variables: Vec<String>,
 }
@@ -52,9 +66,9 @@ pub(super) struct Settings {
 impl Settings {
     pub fn read_file(&mut self, path: &Path) -> Result<(), ConfigError> {
         let fail = |problem: String| ConfigError::new(format!("cannot read {path:?}"), problem);
-        let bytes = read_bounded(path).map_err(|cause| fail(format!("{cause}; name a readable properties file")))?;
+        let text = read_text(path).map_err(|cause| fail(format!("{cause}; name a readable properties file")))?;
         // The parser drops a last line that ends in a backslash unless another follows it.
-        let text = UTF_8.decode(&bytes).0 + "\n";
+        let text = text + "\n";
         for line in PropertiesIter::new_with_encoding(text.as_bytes(), UTF_8) {
             let line = line.map_err(|cause| fail(format!(r"{cause}; write a plain backslash as \\")))?;
             if let LineContent::KVPair(key, value) = line.content() {
@@ -69,13 +83,30 @@ impl Settings {
         environment: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> Result<(), ConfigError> {
         let text = |raw: OsString| raw.to_string_lossy().into_owned();
-        let sorted: BTreeMap<_, _> = environment.into_iter().map(|(name, value)| (text(name), text(value))).collect();
+        let mut sorted: BTreeMap<_, _> =
+            environment.into_iter().map(|(name, value)| (text(name), text(value))).collect();
+        self.jaas_file = sorted.get("KAFKA_OPTS").and_then(|flags| jaas_file(flags));
+        sorted.retain(|name, _| name != "KAFKA_OPTS" || self.jaas_file.is_none());
+        let mut take_file = |name: &str| sorted.remove(name).and_then(|file| secret_file(file.trim()));
+        let stores = STORE_VARIABLES.map(|(name, key)| (name, key, take_file(name)));
+        let passwords = PASSWORD_FILE_VARIABLES.map(|(name, key)| (name, key, take_file(name)));
         for (name, value) in sorted {
             if name == "CLUSTER_ID" {
                 self.cluster_id = cluster_id(value.trim())?;
             } else if let Some(rest) = name.strip_prefix("KAFKA_") {
                 self.read_variable(&name, rest, value.trim());
             }
+        }
+        for (name, key, path) in stores {
+            let Some(path) = path else { continue };
+            self.set(key, &path.to_string_lossy(), Origin::Variable(name.into()));
+        }
+        for (name, key, path) in passwords {
+            let Some(path) = path else { continue };
+            let unreadable = |cause| format!("cannot read {path:?}: {cause}; name a file in {SECRETS_FOLDER}");
+            let text =
+                read_text(&path).map_err(|it| ConfigError::new(format!("the variable {name}"), unreadable(it)))?;
+            self.set(key, &text, Origin::Variable(name.into()));
         }
         Ok(())
     }
@@ -106,13 +137,26 @@ impl Settings {
     }
 }
 
-fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+fn jaas_file(flags: &str) -> Option<PathBuf> {
+    let quotes = ['"', '\''];
+    let flags = flags.split_whitespace().map(|flag| flag.trim_matches(quotes));
+    let path = flags.rev().find_map(|flag| flag.strip_prefix(JAAS_FILE_FLAG))?;
+    // A second equals sign tells Java to read no other file.
+    let path = path.trim_start_matches('=').trim_matches(quotes);
+    Some(path.strip_prefix("file:").unwrap_or(path).into())
+}
+
+fn secret_file(name: &str) -> Option<PathBuf> {
+    (!name.is_empty()).then(|| Path::new(SECRETS_FOLDER).join(name))
+}
+
+pub(super) fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(FILE_MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > FILE_MAX_BYTES {
         return Err(io::Error::other(format!("it is larger than {FILE_MAX_BYTES} bytes")));
     }
-    Ok(bytes)
+    Ok(UTF_8.decode(&bytes).0.into_owned())
 }
 
 fn cluster_id(text: &str) -> Result<Option<String>, ConfigError> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -29,11 +30,13 @@ pub struct Values {
     own_dynamic: Overrides,
     /// Set while the cluster runs, for all brokers.
     shared_dynamic: Overrides,
+    /// The one that `KAFKA_OPTS` names.
+    pub(super) jaas_file: Option<PathBuf>,
 }
 
 impl Values {
-    pub(super) fn check(set: BTreeMap<String, Setting>) -> Result<Self, ConfigError> {
-        let raw = Self { set, own_dynamic: Overrides::new(), shared_dynamic: Overrides::new() };
+    pub(super) fn check(set: BTreeMap<String, Setting>, jaas_file: Option<PathBuf>) -> Result<Self, ConfigError> {
+        let raw = Self { set, own_dynamic: Overrides::new(), shared_dynamic: Overrides::new(), jaas_file };
         let mut checked = raw.clone();
         for (name, setting) in &mut checked.set {
             let Some(key) = registry::find_broker_key(name) else { continue };
@@ -61,11 +64,10 @@ impl Values {
 
     /// A value that this release would not accept counts as not set.
     pub(super) fn with_dynamic(&self, own: &Overrides, shared: &Overrides) -> Self {
-        let valid = |(name, text): (&String, &String)| {
-            Some((name.clone(), registry::broker_keys().get(name.as_str())?.normalise(text)?))
-        };
+        let valid =
+            |(name, text): (&String, &String)| Some((name.clone(), registry::find_broker_key(name)?.normalise(text)?));
         let [own_dynamic, shared_dynamic] = [own, shared].map(|keys| keys.iter().filter_map(valid).collect());
-        Self { set: self.set.clone(), own_dynamic, shared_dynamic }
+        Self { set: self.set.clone(), own_dynamic, shared_dynamic, jaas_file: self.jaas_file.clone() }
     }
 
     pub(super) fn dynamic_names(&self) -> impl Iterator<Item = &str> {

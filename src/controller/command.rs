@@ -5,10 +5,11 @@
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::{
-    Controller, CreateTopics, CreatedTopic, Decision, GrowTopics, NewProducerId, Reassign, Reconfigure, Register,
-    Relocate, RemoveTopics, RemovedTopic, ReplaceLost, Unregister,
+    AddAcls, AlterCredentials, AlterQuotas, Controller, CreateTopics, CreatedTopic, Decision, GrowTopics,
+    NewProducerId, Reassign, Reconfigure, Register, Relocate, RemoveAcls, RemoveTopics, RemovedTopic, ReplaceLost,
+    Unregister,
 };
-use crate::cluster::{Image, open, seal};
+use crate::cluster::{Acl, Image, open, seal};
 use crate::wire::{LeaderEpoch, NodeId, Offset, ProducerId, Refusal, TopicId};
 
 pub trait Command: Send + 'static {
@@ -87,6 +88,10 @@ commands! {
     10: CatchUp(_) -> () = Decision::without_records(());
     11: Relocate(command) -> Verdicts<()> = controller.relocate(&command, view);
     12: ReplaceLost(ReplaceLost(lost)) -> () = controller.replace_lost(&lost, view);
+    13: AddAcls(AddAcls(acls)) -> Verdicts<()> = controller.add_acls(&acls);
+    14: RemoveAcls(RemoveAcls(filters)) -> Verdicts<Vec<Acl>> = controller.remove_acls(&filters);
+    15: AlterCredentials(AlterCredentials(changes)) -> Verdicts<()> = controller.alter_credentials(changes);
+    16: AlterQuotas(command) -> Verdicts<()> = controller.alter_quotas(command);
 }
 
 impl Controller {

@@ -33,6 +33,15 @@ pub fn check_request(what: &str, amount: usize, limit: usize) -> Result<(), Refu
     Err(Refusal::new(ErrorCode::PolicyViolation, message))
 }
 
+/// Whether there is room for one more.
+pub fn check_total(what: &str, existing: usize, limit: usize) -> Result<(), Refusal> {
+    if existing < limit {
+        return Ok(());
+    }
+    let message = format!("the cluster has {limit} {what}, and holds no more; delete some first");
+    Err(Refusal::new(ErrorCode::PolicyViolation, message))
+}
+
 pub fn check_cluster(existing: usize, added: usize) -> Result<(), Refusal> {
     if existing + added <= CLUSTER_MAX_PARTITIONS {
         return Ok(());

@@ -102,7 +102,7 @@ impl Controller {
             | Change::ReplicasRemoved(_)
             | Change::TopicReconfigured(_)
             | Change::AllReconfigured
-            | Change::GroupReconfigured => {}
+            | Change::ForGroups => {}
         }
         match record {
             MetadataRecord::ReplicaIdsTaken { below } => self.next_replica_id = *below,

@@ -1,7 +1,8 @@
 //! The handshake of a node that has dialed this one, and its connection's move to the shard that will read it.
 
 use std::cell::Cell;
-use std::net::{SocketAddr, TcpStream};
+use std::io::ErrorKind;
+use std::net::SocketAddr;
 use std::rc::Rc;
 
 use async_lock::SemaphoreGuardArc;
@@ -11,10 +12,10 @@ use super::transport::Task;
 use super::{Hello, Lane, Transport, Verdict};
 use crate::runtime::executor;
 use crate::runtime::mesh::ShardId;
-use crate::runtime::socket::Socket;
+use crate::runtime::socket::{Detached, Socket};
 
 pub(super) struct Admitted {
-    stream: TcpStream,
+    socket: Detached,
     address: SocketAddr,
     hello: Hello,
     _slot: SemaphoreGuardArc,
@@ -22,16 +23,17 @@ pub(super) struct Admitted {
 
 impl Transport {
     /// Takes over a connection whose `Opening` was a peer's. Returns when the handshake is over.
-    pub async fn admit(&self, socket: Socket, address: SocketAddr, body_bytes: usize) {
+    /// `is_shared` says that its listener is also for clients.
+    pub async fn admit(&self, socket: Socket, address: SocketAddr, body_bytes: usize, is_shared: bool) {
         let address = SocketAddr::new(address.ip().to_canonical(), address.port());
-        let handshake = executor::timeout(HANDSHAKE_PATIENCE, self.answer(&socket, body_bytes)).await;
+        let handshake = executor::timeout(HANDSHAKE_PATIENCE, self.answer(&socket, body_bytes, is_shared)).await;
         match handshake.unwrap_or(Err(LinkError::Silent)) {
             Ok((hello, slot)) => {
                 let shard = match hello.lane {
                     Lane::Control => ShardId::FIRST,
                     Lane::Data => ShardId((usize::from(hello.shard) % self.network.shards.shard_count()) as u16),
                 };
-                let admitted = Admitted { stream: socket.into_stream(), address, hello, _slot: slot };
+                let admitted = Admitted { socket: socket.detach(), address, hello, _slot: slot };
                 self.network.tell(shard, Task::Adopt(admitted)).await;
             }
             Err(LinkError::Unwelcome { node, cause }) => {
@@ -42,13 +44,31 @@ impl Transport {
         }
     }
 
-    async fn answer(&self, socket: &Socket, body_bytes: usize) -> Result<(Hello, SemaphoreGuardArc), LinkError> {
+    /// For one who has no right to be a peer. Its greeting is not parsed.
+    pub async fn turn_away(socket: &Socket, body_bytes: usize, cause: String) {
+        let refusing = async {
+            // Unread bytes would turn the close into a reset, which may overtake the cause.
+            socket.receive_exactly(body_bytes).await?;
+            socket.send(&mut [Verdict::Refused(cause).frame().into()], false).await
+        };
+        executor::timeout(HANDSHAKE_PATIENCE, refusing).await;
+    }
+
+    async fn answer(
+        &self,
+        socket: &Socket,
+        body_bytes: usize,
+        is_shared: bool,
+    ) -> Result<(Hello, SemaphoreGuardArc), LinkError> {
         let (hello, ours) = (Hello::read(socket, body_bytes).await?, self.greeting().await);
+        if is_shared && ours.founding_id.is_none() {
+            return Err(LinkError::Socket(ErrorKind::NotConnected.into()));
+        }
         if (hello.greeting.node, hello.greeting.incarnation) == (ours.node, ours.incarnation) {
             socket.send(&mut [Verdict::Welcome(ours).frame().into()], false).await?;
             return Err(LinkError::Ourselves);
         }
-        match self.judge(&hello).await {
+        match self.judge(&hello, is_shared).await {
             Ok(slot) => {
                 socket.give_up_after(STALL_LIMIT)?;
                 socket.send(&mut [Verdict::Welcome(ours).frame().into()], false).await?;
@@ -62,7 +82,11 @@ impl Transport {
         }
     }
 
-    async fn judge(&self, hello: &Hello) -> Result<SemaphoreGuardArc, String> {
+    async fn judge(&self, hello: &Hello, is_shared: bool) -> Result<SemaphoreGuardArc, String> {
+        // The founding's id is random, and only a controller listener gives it out. The next check compares it.
+        if is_shared && hello.greeting.founding_id.is_none() {
+            return Err(format!("node {} has not joined through a controller listener", hello.greeting.node));
+        }
         self.host().check_greeting(hello.greeting.clone()).await?;
         let ours = self.network.config.node_id;
         if let Some(meant) = hello.meant.filter(|meant| *meant != ours) {
@@ -74,8 +98,8 @@ impl Transport {
     }
 
     pub(super) async fn adopt(self: Rc<Self>, admitted: Admitted) {
-        let Admitted { stream, address, hello, _slot } = admitted;
-        let Ok(socket) = Socket::new(stream) else { return };
+        let Admitted { socket, address, hello, _slot } = admitted;
+        let Ok(socket) = socket.attach() else { return };
         let connection = Connection { socket, address, peer: hello.greeting };
         match hello.lane {
             Lane::Control => drop(self.run_control_link(connection).await),

@@ -10,6 +10,7 @@ use crate::config::Endpoint;
 use crate::runtime::clock::{Moment, Now};
 use crate::runtime::executor;
 use crate::runtime::socket::Socket;
+use crate::security::Unsecured;
 use crate::wire::NodeId;
 
 const LOOKUP_PATIENCE: Duration = Duration::from_secs(15);
@@ -54,18 +55,34 @@ pub(super) fn wrong_node(meant: NodeId, found: NodeId) -> String {
 impl Transport {
     /// A refusal by either side is logged here.
     pub(super) async fn dial(&self, to: &Endpoint, lane: Lane, meant: Option<NodeId>) -> Result<Connection, LinkError> {
-        let (socket, address) = self.connect(to).await?;
+        let (mut socket, address) = self.connect(to).await?;
         socket.give_up_after(STALL_LIMIT)?;
-        let handshake = executor::timeout(HANDSHAKE_PATIENCE, self.introduce(&socket, lane, meant)).await;
+        let handshake = async {
+            self.secure(&mut socket, to).await?;
+            self.introduce(&socket, lane, meant).await
+        };
+        let handshake = executor::timeout(HANDSHAKE_PATIENCE, handshake).await;
         let peer = handshake.ok_or(LinkError::Silent)?.inspect_err(|error| match error {
             LinkError::Unwelcome { node, cause } => self.network.complaints.turned_away(address, Some(*node), cause),
-            LinkError::RefusedUs(_) | LinkError::Nonsense(_) => {
+            LinkError::RefusedUs(_) | LinkError::Nonsense(_) | LinkError::Insecure(_) => {
                 let who = meant.map_or("the node".into(), |node| format!("node {node}"));
                 self.network.complaints.warn(format!("no link to {who} at {address}: {error}"));
             }
             _ => {}
         })?;
         Ok(Connection { socket, address, peer })
+    }
+
+    /// A voter's address is a controller listener, and any other an inter-broker one.
+    async fn secure(&self, socket: &mut Socket, to: &Endpoint) -> Result<(), LinkError> {
+        let config = &self.network.config;
+        let is_voter = config.quorum.iter().any(|voter| voter.endpoint == *to);
+        let name = if is_voter { &config.security.to_controllers } else { &config.inter_broker_listener };
+        let Some(channel) = name.as_ref().and_then(|name| self.network.security.channel(name)) else { return Ok(()) };
+        Box::pin(channel.dial(socket, &to.host)).await.map_err(|error| match error {
+            Unsecured::Socket(error) => error.into(),
+            Unsecured::Refused(cause) => LinkError::Insecure(cause),
+        })
     }
 
     async fn introduce(&self, socket: &Socket, lane: Lane, meant: Option<NodeId>) -> Result<Greeting, LinkError> {

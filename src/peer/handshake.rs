@@ -2,6 +2,7 @@
 
 use std::io;
 
+use bytes::Buf;
 use rkyv::rancor::Failure;
 use rkyv::{Archive, Deserialize, Serialize};
 
@@ -42,16 +43,15 @@ pub enum Opening {
 
 impl Opening {
     pub async fn read(socket: &Socket) -> io::Result<Self> {
-        let (mut length, mut key) = ([0; 4], [0; 2]);
-        socket.receive_exactly(&mut length).await?;
-        let size_bytes = u32::from_be_bytes(length) as usize;
-        if !(key.len()..=MAX_BYTES).contains(&size_bytes) {
+        let length = socket.receive_exactly(4).await?;
+        let size_bytes = length.clone().get_u32() as usize;
+        if !(API_KEY.len()..=MAX_BYTES).contains(&size_bytes) {
             return Ok(Self::Other(length.into()));
         }
-        socket.receive_exactly(&mut key).await?;
-        Ok(match key {
-            API_KEY => Self::Peer { body_bytes: size_bytes - key.len() },
-            _ => Self::Other([&length[..], &key].concat()),
+        let key = socket.receive_exactly(API_KEY.len()).await?;
+        Ok(match key[..] == API_KEY {
+            true => Self::Peer { body_bytes: size_bytes - key.len() },
+            false => Self::Other([length, key].concat()),
         })
     }
 }
@@ -62,7 +62,8 @@ impl Hello {
     }
 
     pub(super) async fn read(socket: &Socket, body_bytes: usize) -> Result<Self, LinkError> {
-        Ok(rkyv::from_bytes::<_, Failure>(&read_body(socket, body_bytes).await?).map_err(|_| Nonsense::Handshake)?)
+        Ok(rkyv::from_bytes::<_, Failure>(&socket.receive_exactly(body_bytes).await?)
+            .map_err(|_| Nonsense::Handshake)?)
     }
 }
 
@@ -73,16 +74,11 @@ impl Verdict {
 
     pub(super) async fn read(socket: &Socket) -> Result<Self, LinkError> {
         let Opening::Peer { body_bytes } = Opening::read(socket).await? else { return Err(Nonsense::Handshake.into()) };
-        Ok(rkyv::from_bytes::<_, Failure>(&read_body(socket, body_bytes).await?).map_err(|_| Nonsense::Handshake)?)
+        Ok(rkyv::from_bytes::<_, Failure>(&socket.receive_exactly(body_bytes).await?)
+            .map_err(|_| Nonsense::Handshake)?)
     }
 }
 
 fn frame(body: &[u8]) -> Vec<u8> {
     [&((API_KEY.len() + body.len()) as u32).to_be_bytes()[..], &API_KEY, body].concat()
-}
-
-async fn read_body(socket: &Socket, size_bytes: usize) -> io::Result<Vec<u8>> {
-    let mut body = vec![0; size_bytes];
-    socket.receive_exactly(&mut body).await?;
-    Ok(body)
 }

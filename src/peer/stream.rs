@@ -34,6 +34,9 @@ pub(super) enum LinkError {
     RefusedUs(String),
     #[error("{cause}")]
     Unwelcome { node: NodeId, cause: String },
+    /// TLS or SASL failed.
+    #[error("{0}")]
+    Insecure(String),
     #[error("it is this node")]
     Ourselves,
     #[error("another process has linked with its node id")]

@@ -75,7 +75,9 @@ impl Node {
         let node = Rc::new(Self { id: NodeId(id), endpoint, is_refusing, control_links, received, transports });
 
         let (mesh, inboxes) = Mesh::new(2);
-        let network = Arc::new(Network::new(config.into(), mesh, Workers::start().unwrap(), 1 << 30, 16));
+        let security = crate::security::Security::start(&config).unwrap();
+        let network =
+            Arc::new(Network::new((config.into(), security.into()), mesh, Workers::start().unwrap(), 1 << 30, 16));
         for (shard, errands) in ShardId::all(2).zip(inboxes) {
             let transport = Transport::new(shard, Arc::clone(&network), PeerMetrics::default());
             transport.start(Box::new((Rc::clone(&node), shard)), errands);
@@ -105,7 +107,7 @@ async fn accept(listener: TcpListener, transport: Rc<Transport>) {
         };
         let socket = Socket::new(stream).unwrap();
         if let Ok(Opening::Peer { body_bytes }) = Opening::read(&socket).await {
-            transport.admit(socket, address, body_bytes).await;
+            transport.admit(socket, address, body_bytes, false).await;
         }
     }
 }

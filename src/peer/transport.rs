@@ -20,6 +20,7 @@ use crate::runtime::executor;
 use crate::runtime::mesh::{Inbox, Mesh, ShardId};
 use crate::runtime::reply::Reply;
 use crate::runtime::workers::Workers;
+use crate::security::Security;
 use crate::wire::NodeId;
 
 /// The part of a shard's memory that may wait for one link.
@@ -45,6 +46,7 @@ pub trait Host {
 /// What the transports of all shards share.
 pub struct Network {
     pub(super) config: Arc<BrokerConfig>,
+    pub(super) security: Arc<Security>,
     pub(super) shards: Mesh<Errand>,
     pub(super) workers: Workers,
     pub(super) lookups: Arc<Semaphore>,
@@ -56,7 +58,7 @@ pub struct Network {
 
 impl Network {
     pub fn new(
-        config: Arc<BrokerConfig>,
+        (config, security): (Arc<BrokerConfig>, Arc<Security>),
         shards: Mesh<Errand>,
         workers: Workers,
         shard_memory_bytes: usize,
@@ -69,6 +71,7 @@ impl Network {
             inbound_slots: Semaphore::new(max_inbound_links).into(),
             complaints: Complaints::default(),
             config,
+            security,
             shards,
             workers,
         }

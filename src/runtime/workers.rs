@@ -12,7 +12,10 @@ const BACKGROUND_NICENESS: i32 = 5;
 type Job = Box<dyn FnOnce() + Send>;
 
 #[derive(Clone)]
-pub struct Workers(async_channel::Sender<Job>);
+pub struct Workers {
+    jobs: async_channel::Sender<Job>,
+    skips_abandoned: bool,
+}
 
 impl Workers {
     /// Call it from an unpinned thread, whose affinity the workers inherit. They end with the last handle.
@@ -20,9 +23,9 @@ impl Workers {
         Self::spawn("worker", THREADS, || ())
     }
 
-    /// The same at a lower priority, for work that no client waits for.
-    pub fn start_in_background(count: usize) -> io::Result<Self> {
-        Self::spawn("background", count, lower_priority)
+    /// The same at a lower priority, for work that must leave the shards their cores.
+    pub fn start_in_background(name: &str, count: usize) -> io::Result<Self> {
+        Self::spawn(name, count, lower_priority)
     }
 
     fn spawn(name: &str, count: usize, prepare: fn()) -> io::Result<Self> {
@@ -36,12 +39,23 @@ impl Workers {
                 }
             })?;
         }
-        Ok(Self(sender))
+        Ok(Self { jobs: sender, skips_abandoned: false })
+    }
+
+    /// For jobs that have no effect but their answer.
+    pub fn skipping_abandoned(self) -> Self {
+        Self { skips_abandoned: true, ..self }
     }
 
     pub async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
         let (reply, answer) = Reply::pair();
-        drop(self.0.send(Box::new(move || reply.send(job()))).await);
+        let skips_abandoned = self.skips_abandoned;
+        let job = move || {
+            if !(skips_abandoned && reply.is_abandoned()) {
+                reply.send(job());
+            }
+        };
+        drop(self.jobs.send(Box::new(job)).await);
         answer.await.map_err(|_| io::Error::other("the worker threads have stopped"))?
     }
 }

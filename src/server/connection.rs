@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_channel::{Receiver, Sender};
-use async_lock::OnceCell;
 use bytes::BytesMut;
 use futures_lite::future;
 
@@ -42,8 +41,6 @@ pub(super) struct Services {
     pub max_idle: Option<Duration>,
     pub slots: Arc<Slots>,
     pub transport: Rc<Transport>,
-    /// Set once the node may serve clients.
-    pub ready: Arc<OnceCell<()>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -86,12 +83,18 @@ struct Connection<'a> {
 }
 
 /// `first_bytes` have been read from the socket already.
-pub(super) async fn serve(services: &Services, socket: Socket, peer: SocketAddr, listener: usize, first_bytes: &[u8]) {
-    let client = Rc::new(Client::new(Rc::clone(&services.broker), listener, peer.ip().to_canonical()));
+pub(super) async fn serve(
+    services: &Services,
+    socket: Socket,
+    peer: SocketAddr,
+    client: Rc<Client>,
+    first_bytes: &[u8],
+) {
     let connection =
         Connection { services, socket, client, quiet_checks: Cell::new(Some(0)), parked_buffer: Cell::default() };
     let (sender, queue) = async_channel::bounded(PIPELINE_DEPTH);
     match connection.run(first_bytes, sender, &queue).await {
+        Ok(()) | Err(Closed::Protocol(Hangup::LoginRefused)) => {}
         Err(Closed::Socket(error)) if error.kind() != ErrorKind::InvalidData => {
             tracing::debug!("{peer} is gone: {error}")
         }
@@ -99,11 +102,10 @@ pub(super) async fn serve(services: &Services, socket: Socket, peer: SocketAddr,
             services.metrics.report_read_error(&format_args!("{error}; closing the connection of {peer}"));
         }
         Err(cause) => tracing::warn!("closing the connection of {peer}: {cause}"),
-        Ok(()) => {}
     }
     // Batches that a shard still holds go on counting against the budget.
     let Connection { socket, client, .. } = connection;
-    drop(socket);
+    socket.close();
     while let Ok(mut queued) = queue.try_recv() {
         if let Work::Produce(pending) = &mut *queued {
             pending.wait(&client).await;
@@ -129,11 +131,15 @@ impl Connection<'_> {
         loop {
             // Reading on during a long poll is what notices at once that the client has gone.
             let size_bytes = frames.next_size().await?;
-            if !self.services.ready.is_initialized() {
-                self.unless_hung_up(self.services.ready.wait()).await?;
+            if !self.services.broker.ready.is_initialized() {
+                self.unless_hung_up(self.services.broker.ready.wait()).await?;
             }
             if let Some(running) = running.take() {
                 let _ = self.unless_hung_up(running).await?;
+            }
+            if let Some(pause) = self.client.take_pause() {
+                // Not cut short by a hang-up: a client with acks=0 may have left writes, and they keep to its quota.
+                executor::sleep(pause).await;
             }
             let (frame, claim) = frames.read(size_bytes).await?;
             self.quiet_checks.update(|checks| checks.map(|_| 0));
@@ -207,6 +213,7 @@ impl Connection<'_> {
                     let answering = async { Some(self.client.answer(request, claim).await) };
                     let Some(response) = self.handle(future::or(answering, abandoned)).await else { return Ok(()) };
                     outbox.send(response?).await?;
+                    self.client.session.check_not_refused()?;
                 }
             }
         }

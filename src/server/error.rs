@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use crate::config::Endpoint;
 use crate::runtime::host::UnfitHost;
 use crate::runtime::locked_memory::LockedMemory;
+use crate::security::SecurityError;
 use crate::shard::ShardError;
 use crate::storage::StorageError;
 
@@ -17,6 +18,8 @@ pub enum ServeError {
     Storage(#[from] StorageError),
     #[error(transparent)]
     Shard(#[from] ShardError),
+    #[error(transparent)]
+    Security(#[from] SecurityError),
     #[error("cannot listen on {endpoint}: {cause}; set \"{key}\" to another address, or stop what uses this one")]
     Listen { endpoint: Endpoint, key: &'static str, cause: io::Error },
     #[error("cannot use the data folder {}: {cause}; set \"log.dirs\" to a folder that this user may write", path.display())]

@@ -12,6 +12,7 @@ mod folders;
 mod frames;
 mod gate;
 mod listeners;
+mod login;
 mod node;
 mod outbox;
 mod pace;
@@ -21,6 +22,7 @@ mod request_budgets;
 mod resources;
 mod shard_thread;
 mod signals;
+mod upkeep;
 
 pub use error::ServeError;
 pub use folders::{open_stopped, random};

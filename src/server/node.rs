@@ -18,7 +18,7 @@ use super::shard_thread::{Progress, ShardThread};
 use super::{listeners, signals};
 use crate::api::ApiMetrics;
 use crate::cluster::{FormatLevels, Image};
-use crate::config::{BrokerConfig, Loaded, Notice};
+use crate::config::{BrokerConfig, Listener, Loaded, Notice};
 use crate::http;
 use crate::peer::{Incarnation, Network, PeerMetrics};
 use crate::runtime::disk::{DiskSetup, FolderLock};
@@ -28,6 +28,7 @@ use crate::runtime::pool::Pool;
 use crate::runtime::reply::Reply;
 use crate::runtime::workers::Workers;
 use crate::runtime::{executor, host};
+use crate::security::Security;
 use crate::shard::{self, Job, Published, ShardMetrics, ShardSetup};
 use crate::storage::{DataFolders, Harm, Limits, Sharding, Slot};
 
@@ -47,6 +48,7 @@ pub(super) enum Event {
 
 struct Node {
     config: Arc<BrokerConfig>,
+    security: Arc<Security>,
     resources: Resources,
     locked_memory: LockedMemory,
     folders: Arc<DataFolders>,
@@ -65,6 +67,7 @@ pub fn serve(Loaded { mut config, notices }: Loaded) -> Result<(), ServeError> {
     config.memory_bytes = Some((resources.shard_cores.len() * resources.shard_memory_bytes) as u64);
     let locked_memory = LockedMemory::check(resources.shard_cores.len())?;
     host::check_io_uring(locked_memory)?;
+    let security = Arc::new(Security::start(&config)?);
     let locked = Locked::acquire(&config)?;
     let bound = listeners::bind_all(&mut config)?;
 
@@ -87,6 +90,7 @@ pub fn serve(Loaded { mut config, notices }: Loaded) -> Result<(), ServeError> {
     };
     let mut node = Node {
         config: Arc::new(config),
+        security,
         resources,
         locked_memory,
         folders,
@@ -126,7 +130,7 @@ impl Node {
         let usher = Usher { shards, connections: gauges.clone(), slots: Arc::clone(&slots) };
         let (transports, errands) = Mesh::new(count);
         let network = Arc::new(Network::new(
-            Arc::clone(&self.config),
+            (Arc::clone(&self.config), Arc::clone(&self.security)),
             transports,
             self.disk.workers.clone(),
             self.resources.shard_memory_bytes,
@@ -134,7 +138,7 @@ impl Node {
         ));
         let incarnation = Incarnation(u64::from_le_bytes(host::random()?));
 
-        let background = Workers::start_in_background(count)?;
+        let background = Workers::start_in_background("background", count)?;
         let published = Arc::new(Published::new(Image::new(Arc::clone(&self.config))));
         for (((id, jobs), connections), errands) in ShardId::all(count).zip(jobs).zip(connections).zip(errands) {
             let registry = registry.sub_registry_with_label((Cow::from("shard"), Cow::from(id.to_string())));
@@ -162,6 +166,7 @@ impl Node {
                 api_metrics: ApiMetrics::register(registry),
                 peer_metrics: PeerMetrics::register(registry),
                 network: Arc::clone(&network),
+                security: Arc::clone(&self.security),
                 errands,
                 slots: Arc::clone(&slots),
                 progress: self.progress.clone(),
@@ -275,7 +280,9 @@ impl Node {
             tracing::info!("health and metrics on http://{endpoint}");
         }
         for listener in &config.listeners {
-            tracing::info!("serving {} on {}, advertised as {}", listener.name, listener.bind, listener.advertised);
+            let Listener { name, bind, advertised, .. } = listener;
+            let protection = config.security.channels.get(name).map_or(String::new(), |it| format!(", with {it}"));
+            tracing::info!("serving {name} on {bind}, advertised as {advertised}{protection}");
         }
     }
 }

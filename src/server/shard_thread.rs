@@ -13,8 +13,8 @@ use super::acceptor::{Accepted, Slots};
 use super::connection::Services;
 use super::node::Event;
 use super::peers::{self, ShardHost, ShardSurroundings};
-use super::reception;
 use super::request_budgets::RequestBudgets;
+use super::{reception, upkeep};
 use crate::api::{ApiMetrics, Broker};
 use crate::peer::{Errand, Network, PeerMetrics, Transport};
 use crate::runtime::clock::Now;
@@ -24,6 +24,7 @@ use crate::runtime::mesh::{Inbox, Mesh, ShardId};
 use crate::runtime::pool::Pool;
 use crate::runtime::workers::Workers;
 use crate::runtime::{executor, host};
+use crate::security::Security;
 use crate::shard::{Job, LocalShard, Published, Shard, ShardError, ShardSetup};
 use crate::storage::{DataFolders, StorageError};
 
@@ -55,6 +56,7 @@ pub(super) struct ShardThread {
     pub api_metrics: ApiMetrics,
     pub peer_metrics: PeerMetrics,
     pub network: Arc<Network>,
+    pub security: Arc<Security>,
     pub errands: Inbox<Errand>,
     pub slots: Arc<Slots>,
     pub progress: Progress,
@@ -90,9 +92,9 @@ impl ShardThread {
             max_idle: config.connections_max_idle,
             slots: Arc::clone(&self.slots),
             transport: Rc::clone(&transport),
-            ready: Arc::clone(&self.progress.ready),
             broker: Broker::new(
-                config,
+                (config, Arc::clone(&self.security)),
+                Arc::clone(&self.progress.ready),
                 Rc::clone(&local),
                 self.api_metrics,
                 self.memory_bytes,
@@ -110,7 +112,8 @@ impl ShardThread {
             transport.dial_quorum();
             executor::spawn(Arc::clone(&self.slots.clients).follow(Arc::clone(&local.published)));
             executor::spawn(peers::follow_brokers(Arc::clone(&local.published), Rc::clone(&transport)));
-            executor::spawn(report_when_ready(Rc::clone(&local), transport, self.events));
+            executor::spawn(upkeep::watch_stores(Rc::clone(&local), Arc::clone(&self.security)));
+            executor::spawn(report_when_ready(Rc::clone(&local), transport, self.security, self.events));
         }
         Err(local.run(self.jobs).await.into())
     }
@@ -138,7 +141,12 @@ impl ShardThread {
     }
 }
 
-async fn report_when_ready(local: Rc<LocalShard>, transport: Rc<Transport>, events: Sender<Event>) {
+async fn report_when_ready(
+    local: Rc<LocalShard>,
+    transport: Rc<Transport>,
+    security: Arc<Security>,
+    events: Sender<Event>,
+) {
     let explain = async {
         loop {
             executor::sleep(WAITING_REPORT_INTERVAL).await;
@@ -148,7 +156,13 @@ async fn report_when_ready(local: Rc<LocalShard>, transport: Rc<Transport>, even
             );
         }
     };
-    let joined = future::or(local.wait_until_ready(), explain).await;
+    let join = async {
+        local.wait_until_ready().await?;
+        upkeep::seed_credentials(&local, &security, local.folders.founding().is_none()).await;
+        upkeep::refresh_stores(&local, &security).await;
+        Ok(())
+    };
+    let joined = future::or(join, explain).await;
     drop(events.send(joined.map_or_else(|cause| Event::Failed(ServeError::NotRegistered(cause)), |()| Event::Ready)));
 }
 

@@ -56,7 +56,7 @@ pub struct Changes {
     pub(super) reassigned: BTreeSet<(TopicId, PartitionIndex)>,
     pub(super) all_reconfigured: bool,
     /// It asks nothing of replicas, but the coordinators need the new image.
-    group_reconfigured: bool,
+    is_for_groups: bool,
     pub(super) removed_topics: BTreeSet<TopicId>,
     pub(super) removed_replicas: Vec<ReplicaId>,
     pub(super) receipt: Receipt,
@@ -71,7 +71,7 @@ impl Changes {
             Change::PartitionsAdded { topic, from } => drop(self.topics.insert((topic.id, from))),
             Change::TopicReconfigured(topic) => drop(self.topics.insert((topic, PartitionIndex(0)))),
             Change::AllReconfigured => self.all_reconfigured = true,
-            Change::GroupReconfigured => self.group_reconfigured = true,
+            Change::ForGroups => self.is_for_groups = true,
             Change::Reassigned { topic, partition, removed } => {
                 self.reassigned.insert((topic, partition));
                 self.removed_replicas.extend(removed);
@@ -90,6 +90,6 @@ impl Changes {
             && self.removed_topics.is_empty()
             && self.removed_replicas.is_empty()
             && !self.all_reconfigured
-            && !self.group_reconfigured
+            && !self.is_for_groups
     }
 }

@@ -1,5 +1,6 @@
 //! The newest image of the metadata. It is replaced for all shards at once, so no client sees it go back.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -19,6 +20,11 @@ impl Published {
 
     pub fn image(&self) -> Arc<Image> {
         self.newest.load_full()
+    }
+
+    /// For the hot path: it touches no count that the shards share. Drop it before any wait.
+    pub fn glance(&self) -> impl Deref<Target = Arc<Image>> + use<> {
+        self.newest.load()
     }
 
     pub(super) fn replace(&self, image: Arc<Image>) {

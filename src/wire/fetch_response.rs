@@ -46,8 +46,8 @@ impl FetchEncoder {
     pub fn new(version: i16, error: ErrorCode, session_id: i32, topic_count: usize) -> Self {
         let mut this =
             Self { body: BytesMut::with_capacity(128), version, topics_left: topic_count, partitions_left: 0 };
-        let throttle_time_ms = 0;
-        this.body.put_i32(throttle_time_ms);
+        // The throttle time, which depends on the size of the whole.
+        this.body.put_i32(0);
         if version >= FIRST_WITH_SESSIONS {
             this.body.put_i16(error.code());
             this.body.put_i32(session_id);
@@ -99,9 +99,10 @@ impl FetchEncoder {
     }
 
     /// The body alone, without a response header.
-    pub fn finish(mut self) -> Bytes {
+    pub fn finish(mut self, throttle_time_ms: i32) -> Bytes {
         assert!(self.topics_left == 0 && self.partitions_left == 0, "fewer topics or partitions than promised");
         self.put_no_tags();
+        self.body[..4].copy_from_slice(&throttle_time_ms.to_be_bytes());
         self.body.freeze()
     }
 

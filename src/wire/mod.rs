@@ -9,6 +9,7 @@ mod error;
 mod fetch_response;
 mod ids;
 mod rules;
+mod scram;
 
 pub use batch::{
     AbortedRange, BATCH_HEADER_BYTES, BatchBuilder, BatchHeader, BatchRefusal, IntactBatch, Keyed, Marker, MarkerWrite,
@@ -22,3 +23,4 @@ pub use ids::{
     DirectoryId, LeaderEpoch, NodeId, Offset, PartitionIndex, ProducerId, RaftIndex, ReplicaId, Term, TopicId,
 };
 pub use rules::{BatchRules, Codec, TimestampType};
+pub use scram::ScramHash;

@@ -20,6 +20,7 @@ mod pressure;
 mod produce;
 mod retention;
 mod rig;
+mod security;
 mod staged_offsets;
 mod start;
 mod topics;

@@ -6,8 +6,9 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use rustix::process::Signal;
 
+use super::security::Security;
 use super::{Node, Process, Program, Target};
-use crate::client::Cluster;
+use crate::client::{Cluster, set_tls};
 use crate::host::{Cores, Device};
 use crate::workload::Setup;
 
@@ -20,13 +21,17 @@ pub struct Fleet<'a> {
     cores: Cores,
     folder: PathBuf,
     device: Option<Device>,
+    security: Option<Security>,
     members: Vec<(Node, Process)>,
 }
 
 impl<'a> Fleet<'a> {
     /// Formats and starts the nodes in an empty folder, without waiting for them to listen.
     pub fn launch(program: &'a dyn Program, folder: &Path, setup: &Setup, cores: Cores) -> Result<Self> {
-        let nodes = Node::configure(folder, setup)?;
+        let security = setup.is_secured.then(Security::generate).transpose()?;
+        let nodes = Node::configure(folder, setup, security.as_ref())?;
+        // An earlier trial may have had the same port.
+        nodes.iter().for_each(|node| set_tls(&node.address, None));
         let device = Device::under(folder)?;
         let (launched_at, mut caveats, mut members) = (Instant::now(), Vec::new(), Vec::new());
         nodes.iter().try_for_each(|node| program.format(node, cores, &mut caveats))?;
@@ -34,12 +39,15 @@ impl<'a> Fleet<'a> {
             let process = program.launch(&node, cores, &mut caveats)?;
             members.push((node, process));
         }
-        Ok(Self { launched_at, caveats, program, cores, folder: folder.to_owned(), device, members })
+        Ok(Self { launched_at, caveats, program, cores, folder: folder.to_owned(), device, security, members })
     }
 
     /// Waits until every node listens and, in a cluster, knows of all the others.
     pub fn wait_until_up(&mut self) -> Result<()> {
         self.members.iter_mut().try_for_each(|(node, process)| process.wait_until_listening(&node.address))?;
+        if let Some(security) = &self.security {
+            self.nodes().try_for_each(|(_, address)| security.admit_load(address))?;
+        }
         if self.members.len() > 1 {
             self.nodes()
                 .try_for_each(|(_, address)| Cluster::connect(address)?.wait_for_brokers(self.members.len()))?;

@@ -9,6 +9,7 @@ mod kafka;
 mod node;
 mod penstock;
 mod process;
+mod security;
 mod target;
 
 use std::path::{Path, PathBuf};

@@ -40,6 +40,8 @@ macro_rules! requests {
 requests! {
     ApiVersions: ApiVersionsRequestData => ApiVersionsResponseData,
     ConsumerGroupHeartbeat: ConsumerGroupHeartbeatRequestData => ConsumerGroupHeartbeatResponseData,
+    CreateAcls: CreateAclsRequestData => CreateAclsResponseData,
+    DescribeAcls: DescribeAclsRequestData => DescribeAclsResponseData,
     CreateTopics: CreateTopicsRequestData => CreateTopicsResponseData,
     DeleteTopics: DeleteTopicsRequestData => DeleteTopicsResponseData,
     DescribeLogDirs: DescribeLogDirsRequestData => DescribeLogDirsResponseData,

@@ -1,21 +1,20 @@
 //! A non-blocking connection to a broker, with any number of requests in flight.
 
 use std::collections::VecDeque;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::mem;
-use std::net::TcpStream;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes, BytesMut};
 use kacrab_protocol::frame::{self, RequestFrameSpec};
 use kacrab_protocol::generated::{ApiKey, ApiVersionsRequestData};
-use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
 use super::api::{Request, Versions, succeeded};
+use super::stream::Stream;
 use crate::interrupt;
 
 /// How long a broker may leave a request unanswered.
@@ -28,7 +27,7 @@ const SMALLEST_READ_BYTES: usize = 16 << 10;
 const INBOX_MAX_BYTES: usize = frame::MAX_FRAME_LENGTH as usize;
 
 pub struct Connection {
-    socket: TcpStream,
+    stream: Stream,
     versions: Versions,
     unsent: VecDeque<BytesMut>,
     inbox: Vec<u8>,
@@ -40,11 +39,8 @@ pub struct Connection {
 impl Connection {
     /// Connects to `HOST:PORT` and learns which versions the broker speaks.
     pub fn open(address: &str) -> Result<Self> {
-        let socket = TcpStream::connect(address).with_context(|| format!("cannot connect to {address:?}"))?;
-        socket.set_nodelay(true)?;
-        socket.set_nonblocking(true)?;
         let mut connection = Self {
-            socket,
+            stream: Stream::connect(address)?,
             versions: Versions::default(),
             unsent: VecDeque::new(),
             inbox: Vec::new(),
@@ -109,14 +105,17 @@ impl Connection {
     /// Writes until the socket is full. As with real clients, each request is a write of its own.
     pub fn flush(&mut self) -> Result<()> {
         while let Some(frame) = self.unsent.front_mut() {
-            match self.socket.write(frame) {
+            match self.stream.write(frame) {
                 Ok(written) if written == frame.len() => drop(self.unsent.pop_front()),
                 Ok(written) => frame.advance(written),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
                 Err(error) => return Err(error).context("cannot write to the broker"),
             }
         }
-        Ok(())
+        match self.stream.flush() {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(()),
+            flushed => flushed.context("cannot write to the broker"),
+        }
     }
 
     /// Reads until the socket is empty, and hands over each whole response. All requests in flight must be `R`s.
@@ -140,10 +139,9 @@ impl Connection {
         loop {
             ensure!(self.inbox.len() <= INBOX_MAX_BYTES, "the broker sent more than was asked of it");
             self.inbox.reserve(SMALLEST_READ_BYTES);
-            match rustix::io::read(&self.socket, spare_capacity(&mut self.inbox)) {
-                Ok(0) => bail!("the broker closed the connection"),
-                Ok(_) => {}
-                Err(Errno::AGAIN) => return Ok(()),
+            match self.stream.read(&mut self.inbox) {
+                Ok(()) => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
                 Err(error) => return Err(error).context("cannot read from the broker"),
             }
         }
@@ -164,8 +162,9 @@ impl Connection {
     /// Waits until one of the connections has something to read, or room for what it has yet to send. Says which.
     pub fn wait_for_any<'a>(connections: impl IntoIterator<Item = &'a Self>, timeout: Duration) -> Result<Vec<usize>> {
         let watch = |connection: &'a Self| {
-            let events = if connection.unsent.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT };
-            PollFd::new(&connection.socket, events)
+            let is_sent = connection.unsent.is_empty() && !connection.stream.has_unsent();
+            let events = if is_sent { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT };
+            PollFd::new(&connection.stream.socket, events)
         };
         let mut watched: Vec<_> = connections.into_iter().map(watch).collect();
         match poll(&mut watched, Some(&timeout.try_into()?)) {
@@ -178,7 +177,7 @@ impl Connection {
 
 impl AsFd for Connection {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.socket.as_fd()
+        self.stream.socket.as_fd()
     }
 }
 

@@ -124,6 +124,8 @@ pub struct Setup {
     pub properties: &'static str,
     /// A soft and hard limit on each broker's descriptors.
     pub descriptors: Option<u64>,
+    /// With mutual TLS and ACLs.
+    pub is_secured: bool,
     pub is_penstock_only: bool,
 }
 
@@ -141,7 +143,7 @@ impl Workload {
                 | Goal::Settling(_)
                 | Goal::Compaction
         );
-        !takes_any_broker || self.setup.shares_cores
+        !takes_any_broker || self.setup.shares_cores || self.setup.is_secured
     }
 
     /// Whether its clients take the bootstrap broker for the leader and coordinator of everything.

@@ -32,8 +32,14 @@ const TRANSACTIONS: Shape = Shape {
     ..ONE_RECORD
 };
 
-const ONE_NODE: Setup =
-    Setup { nodes: 1, shares_cores: false, properties: "", descriptors: None, is_penstock_only: false };
+const ONE_NODE: Setup = Setup {
+    nodes: 1,
+    shares_cores: false,
+    properties: "",
+    descriptors: None,
+    is_secured: false,
+    is_penstock_only: false,
+};
 /// Its nodes share two cores, where Penstock's shards would otherwise be pinned on top of each other.
 const CLUSTER: Setup = Setup {
     nodes: CLUSTER_NODES,
@@ -51,6 +57,7 @@ const DELETING: Setup = with_properties(
 );
 /// Linux's default soft limit. Kafka needs a descriptor for each partition.
 const FEW_DESCRIPTORS: Setup = Setup { descriptors: Some(1024), is_penstock_only: true, ..ONE_NODE };
+const SECURED: Setup = Setup { is_secured: true, ..ONE_NODE };
 
 pub const WORKLOADS: &[Workload] = &[
     row("keyed", Goal::Rate, KEYED, "Small batches spread over many partitions").by_default(),
@@ -73,6 +80,8 @@ pub const WORKLOADS: &[Workload] = &[
     row("zstd", Goal::Rate, Shape { codec: Some(Codec::Zstd), ..BULK }, "bulk, with text in zstd").in_bytes(),
     row("lz4", Goal::Rate, Shape { codec: Some(Codec::Lz4), ..BULK }, "bulk, with text in lz4").in_bytes(),
     row("connections", Goal::Rate, Shape { producers: 1000, ..KEYED }, "keyed, from 1,000 producers"),
+    row("keyed-tls", Goal::Rate, KEYED, "keyed, with mutual TLS and ACLs").on(SECURED),
+    row("bulk-tls", Goal::Rate, BULK, "bulk, with mutual TLS and ACLs").in_bytes().on(SECURED),
     row("keyed-1shard", Goal::Rate, KEYED, "Penstock with one shard, on cores shared with the load")
         .on(sharded("penstock.pin.cores=false\npenstock.shards=1\n")),
     row("keyed-2shards", Goal::Rate, KEYED, "The same with two, so that half of the batches cross")

@@ -28,6 +28,7 @@ const PARTITIONS: Field = List(&[Text, NUMBERS]);
 const NAME_OR_ID_FROM_10: Field = Since(0, &[Until(9, &[Text]), Since(10, &[ID])]);
 const NAME_OR_ID_FROM_13: Field = Since(0, &[Until(12, &[Text]), Since(13, &[ID])]);
 
+const ACL: &[Field] = &[Fixed(1), Text, Fixed(1), Text, Text, Fixed(2)];
 const FETCHED_PARTITION: &[Field] = &[Fixed(16), Since(5, &[Fixed(8)]), Since(9, &[Fixed(4)]), Since(12, &[Fixed(4)])];
 const FETCH: &[Field] = &[
     Until(14, &[Fixed(4)]),
@@ -43,23 +44,29 @@ pub(super) fn of(key: ApiKey) -> Option<&'static [Field]> {
     Some(match key {
         ApiKey::AddOffsetsToTxn => &[Text, Fixed(10), Text],
         ApiKey::AddPartitionsToTxn => &[Since(4, &[List(&[Text, Fixed(11), PARTITIONS])]), Until(3, &[Text, Fixed(10), PARTITIONS])],
+        ApiKey::AlterClientQuotas => &[List(&[List(&[Text, Text]), List(&[Text, Fixed(9)])]), Fixed(1)],
         ApiKey::AlterConfigs => &[List(&[Fixed(1), Text, List(&[Text, Text])]), Fixed(1)],
         ApiKey::AlterPartitionReassignments => &[Fixed(4), Since(1, &[Fixed(1)]), List(&[Text, List(&[Fixed(4), NUMBERS])])],
         ApiKey::AlterReplicaLogDirs => &[List(&[Text, PARTITIONS])],
+        ApiKey::AlterUserScramCredentials => &[List(&[Text, Fixed(1)]), List(&[Text, Fixed(5), Blob, Blob])],
         ApiKey::ApiVersions => &[Since(3, &[Text, Text])],
         ApiKey::ConsumerGroupDescribe => &[NAMES, Fixed(1)],
         ApiKey::ConsumerGroupHeartbeat => &[Text, Text, Fixed(4), Text, Text, Fixed(4), NAMES, Since(1, &[Text]), Text, List(&[ID, NUMBERS])],
+        ApiKey::CreateAcls | ApiKey::DeleteAcls => &[List(ACL)],
         ApiKey::CreatePartitions => &[List(&[Text, Fixed(4), List(&[NUMBERS])]), Fixed(5)],
         ApiKey::CreateTopics => &[List(&[Text, Fixed(6), List(&[Fixed(4), NUMBERS]), List(&[Text, Text])]), Fixed(5)],
         ApiKey::DeleteGroups | ApiKey::DescribeTransactions => &[NAMES],
         ApiKey::DeleteRecords => &[List(&[Text, List(&[Fixed(12)])]), Fixed(4)],
         ApiKey::DeleteTopics => &[Since(6, &[List(&[Text, ID])]), Until(5, &[NAMES]), Fixed(4)],
+        ApiKey::DescribeAcls => ACL,
+        ApiKey::DescribeClientQuotas => &[List(&[Text, Fixed(1), Text]), Fixed(1)],
         ApiKey::DescribeCluster => &[Fixed(1), Since(1, &[Fixed(1)]), Since(2, &[Fixed(1)])],
         ApiKey::DescribeConfigs => &[List(&[Fixed(1), Text, NAMES]), Fixed(1), Since(3, &[Fixed(1)])],
         ApiKey::DescribeGroups => &[NAMES, Since(3, &[Fixed(1)])],
         ApiKey::DescribeLogDirs | ApiKey::DescribeProducers => &[PARTITIONS],
         ApiKey::DescribeQuorum => &[List(&[Text, List(&[Fixed(4)])])],
         ApiKey::DescribeTopicPartitions => &[List(&[Text]), Fixed(4), Optional(&[Text, Fixed(4)])],
+        ApiKey::DescribeUserScramCredentials => &[List(&[Text])],
         ApiKey::ElectLeaders => &[Since(1, &[Fixed(1)]), PARTITIONS, Fixed(4)],
         ApiKey::EndTxn => &[Text, Fixed(11)],
         ApiKey::Fetch => FETCH,
@@ -80,6 +87,8 @@ pub(super) fn of(key: ApiKey) -> Option<&'static [Field]> {
         ApiKey::OffsetFetch => &[Until(7, &[Text, PARTITIONS]), Since(8, &[List(&[Text, Since(9, &[Text, Fixed(4)]), List(&[NAME_OR_ID_FROM_10, NUMBERS])])]), Since(7, &[Fixed(1)])],
         ApiKey::OffsetForLeaderEpoch => &[Since(3, &[Fixed(4)]), List(&[Text, List(&[Fixed(12)])])],
         ApiKey::Produce => &[Text, Fixed(6), List(&[NAME_OR_ID_FROM_13, List(&[Fixed(4), Blob])])],
+        ApiKey::SaslAuthenticate => &[Blob],
+        ApiKey::SaslHandshake => &[Text],
         ApiKey::SyncGroup => &[Text, Fixed(4), Text, Since(3, &[Text]), Since(5, &[Text, Text]), List(&[Text, Blob])],
         ApiKey::TxnOffsetCommit => &[Text, Text, Fixed(10), Since(3, &[Fixed(4), Text, Text]), List(&[Text, List(&[Fixed(12), Since(2, &[Fixed(4)]), Text])])],
         ApiKey::UnregisterBroker => &[Fixed(4)],

@@ -1,4 +1,4 @@
-//! Answers a request other than Produce and Fetch within the shard's budgets.
+//! Answers a request other than Produce, Fetch and those of a login within the shard's budgets.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -6,9 +6,9 @@ use std::time::Duration;
 use futures_lite::future;
 use kacrab_protocol::generated::ApiKey;
 
-use super::Client;
+use super::{Client, Terms};
 use crate::api::bounds::{self, ELEMENT_BYTES};
-use crate::api::{Context, Hangup, Request, Response, api_versions, table};
+use crate::api::{Context, Hangup, Request, Response, table};
 use crate::runtime::executor;
 
 /// A connection has one such request at a time. Up to these sizes it needs no budget, so no other client holds it up.
@@ -21,13 +21,10 @@ const ROOM_PATIENCE: Duration = Duration::from_secs(5);
 /// A coordinator has taken what a request brought by then, even if it holds the response back for minutes.
 const HAND_OVER: Duration = Duration::from_secs(1);
 
-pub(super) async fn answer(client: &Client, request: Request) -> Result<Response, Hangup> {
-    if request.key == ApiKey::ApiVersions && !api_versions::VERSIONS.contains(&request.version) {
-        return api_versions::handle(client.listener(), request);
-    }
+pub(super) async fn answer(client: &Client, terms: Terms<'_>, request: Request) -> Result<Response, Hangup> {
     let budgets = &client.broker.budgets;
     let elements = bounds::count_elements(&request, budgets.element_limit)?;
-    let mut response = handle(client, request.clone(), elements).await?;
+    let mut response = handle(client, terms, request.clone(), elements).await?;
     let size_bytes = response.memory_bytes();
     if size_bytes <= FREE_RESPONSE_BYTES {
         return Ok(response);
@@ -37,7 +34,7 @@ pub(super) async fn answer(client: &Client, request: Request) -> Result<Response
     if claim.is_none() && is_repeatable(request.key) && request.body.len() <= FREE_RESPONSE_BYTES {
         drop(response);
         claim = executor::timeout(ROOM_PATIENCE, budgets.answers.reserve(size_bytes)).await;
-        response = handle(client, request, elements).await?;
+        response = handle(client, terms, request, elements).await?;
     }
     match claim {
         Some(mut claim) => {
@@ -52,17 +49,14 @@ pub(super) async fn answer(client: &Client, request: Request) -> Result<Response
     Ok(response)
 }
 
-async fn handle(client: &Client, request: Request, elements: usize) -> Result<Response, Hangup> {
+async fn handle(client: &Client, terms: Terms<'_>, request: Request, elements: usize) -> Result<Response, Hangup> {
     let (budgets, key) = (&client.broker.budgets, request.key);
     let claim =
         if elements > FREE_ELEMENTS { Some(budgets.elements.overdraw(elements * ELEMENT_BYTES).await) } else { None };
     // After the claim, as in OffsetFetch, or each could wait for what the other holds.
     let _turn = if lists_state(key) { Some(budgets.listings.acquire().await) } else { None };
-    if key == ApiKey::ApiVersions {
-        return api_versions::handle(client.listener(), request);
-    }
     let client_id = String::from_utf8_lossy(&request.client_id).into_owned();
-    let context = Context::new(Rc::clone(&client.broker), client.listener, request.version, client_id, client.host);
+    let context = Context::new(Rc::clone(&client.broker), client.listener, request.version, client_id, terms.0.clone());
     let holding = async {
         if claim.is_some() && matches!(key, ApiKey::JoinGroup | ApiKey::SyncGroup) {
             executor::sleep(HAND_OVER).await;
@@ -71,7 +65,7 @@ async fn handle(client: &Client, request: Request, elements: usize) -> Result<Re
         future::pending().await
     };
     // Boxed, or every connection would carry room for the largest handler.
-    future::or(Box::pin(table::answer(&context, request)), holding).await
+    future::or(Box::pin(table::answer(&context, terms.1, request)), holding).await
 }
 
 /// These gather their responses from other shards, so many at once could each hold a copy of all that there is.
@@ -93,7 +87,10 @@ fn is_repeatable(key: ApiKey) -> bool {
     lists_state(key)
         || matches!(
             key,
-            ApiKey::DescribeCluster
+            ApiKey::DescribeAcls
+                | ApiKey::DescribeClientQuotas
+                | ApiKey::DescribeUserScramCredentials
+                | ApiKey::DescribeCluster
                 | ApiKey::DescribeConfigs
                 | ApiKey::DescribeQuorum
                 | ApiKey::DescribeTopicPartitions

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::{Outcome, PartitionKey, Position};
 use crate::api::Broker;
+use crate::api::access::Access;
 use crate::api::routing::{Scatter, route};
+use crate::cluster::Operation;
 use crate::runtime::executor;
 use crate::shard::{Fetch, Want, Watch};
 use crate::storage::Records;
@@ -20,6 +22,7 @@ const ROOM_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Plan<'a> {
     pub broker: &'a Broker,
+    pub access: &'a Access,
     pub version: i16,
     pub positions: &'a [(PartitionKey, Position)],
     pub max_bytes: usize,
@@ -91,11 +94,13 @@ impl Plan<'_> {
         let mut outcomes = Vec::with_capacity(self.positions.len());
         let expected = self.positions.len().div_ceil(self.broker.shard.sharding.shard_count.into());
         for run in self.positions.chunk_by(|((first, _), _), ((second, _), _)| first == second) {
-            let topic = run[0].0.0.find(&image).and_then(|topic| match topic.config.batch_rules.codec {
-                Some(Codec::Zstd) if self.version < FIRST_VERSION_WITH_ZSTD => {
-                    Err(ErrorCode::UnsupportedCompressionType)
+            let topic = run[0].0.0.find_for(&image, self.access, Operation::Read).and_then(|topic| {
+                match topic.config.batch_rules.codec {
+                    Some(Codec::Zstd) if self.version < FIRST_VERSION_WITH_ZSTD => {
+                        Err(ErrorCode::UnsupportedCompressionType)
+                    }
+                    _ => Ok(topic),
                 }
-                _ => Ok(topic),
             });
             for ((_, partition), Position { offset, max_bytes, leader_epoch, last_fetched_epoch }) in
                 run.iter().cloned()

@@ -7,22 +7,25 @@ use smallvec::{SmallVec, smallvec};
 
 use super::sessions::SessionTurn;
 use super::{Outcome, PartitionKey};
+use crate::api::client::Allowance;
 use crate::api::frame::ResponseHeader;
 use crate::api::routing::{TopicKey, leader_hint};
 use crate::api::{Broker, Part, Response};
+use crate::cluster::QuotaKind;
 use crate::runtime::budget::Claim;
 use crate::runtime::pool::PIECE_BYTES;
 use crate::wire::{ErrorCode, FetchEncoder, FetchedPartition, NodeId};
 
-pub(super) struct Builder {
+pub(super) struct Builder<'a> {
     pub header: ResponseHeader,
     pub version: i16,
     pub read_committed: bool,
+    pub allowance: &'a Allowance,
     /// The follower that the client should read a partition from.
     pub redirects: BTreeMap<PartitionKey, NodeId>,
 }
 
-impl Builder {
+impl Builder<'_> {
     /// `claim` is cut to what the response needs beside its batches.
     pub fn build(
         &self,
@@ -48,7 +51,7 @@ impl Builder {
                 gaps.push(encoder.partition(&described));
             }
         }
-        let mut fields = encoder.finish();
+        let mut fields = encoder.finish(self.allowance.settle(Some((QuotaKind::Fetch, records_bytes))));
         let mut parts = SmallVec::with_capacity(2 + 3 * answers.len());
         claim.resize(fields.len() + parts.capacity() * size_of::<Part>());
         parts.push(Part::Memory(self.header.encode(fields.len() + records_bytes, 16).freeze()));

@@ -8,11 +8,13 @@ use kacrab_protocol::generated::produce_response::{PartitionProduceResponse, Top
 use kacrab_protocol::generated::{ProduceRequestData, ProduceResponseData, TopicProduceData};
 
 use super::{PendingProduce, Place, refuse};
+use crate::api::access::Access;
 use crate::api::bounds::{ELEMENT_BYTES, TEXT_BYTES_PER_ELEMENT};
+use crate::api::client::Terms;
 use crate::api::routing::{Scatter, TopicKey, route};
 use crate::api::transaction_check::{self, Transaction};
 use crate::api::{Client, Hangup, Request};
-use crate::cluster::{Image, Topic};
+use crate::cluster::{Image, Operation, QuotaKind, Topic};
 use crate::partition::Pass;
 use crate::runtime::budget::Claim;
 use crate::runtime::clock::Now;
@@ -42,6 +44,7 @@ struct Unchecked<'a> {
 /// One request on its way through validation.
 struct Intake<'a> {
     client: &'a Client,
+    access: &'a Access,
     image: &'a Image,
     version: i16,
     acks: i16,
@@ -53,19 +56,26 @@ struct Intake<'a> {
     record_errors: usize,
     appends: Scatter<Place, Append>,
     transactional_id: Option<&'a str>,
+    may_transact: Result<(), ErrorCode>,
     /// That of the first transactional batch.
     transaction: Option<Transaction<'a>>,
     unchecked: Vec<Unchecked<'a>>,
 }
 
-pub async fn start(client: &Client, mut request: Request, mut claim: Claim) -> Result<PendingProduce, Hangup> {
-    let (broker, version) = (&client.broker, request.version);
+pub async fn start(
+    client: &Client,
+    (access, allowance): Terms<'_>,
+    mut request: Request,
+    mut claim: Claim,
+) -> Result<PendingProduce, Hangup> {
+    let (broker, version, size_bytes) = (&client.broker, request.version, request.body.len());
     let ProduceRequestData { transactional_id, acks, timeout_ms, topic_data, .. } =
         ProduceRequestData::read(&mut request.body, version)?;
     claim.grow(topic_data.iter().map(count_elements).sum::<usize>() * ELEMENT_BYTES);
     let (image, growth_room_bytes) = (broker.shard.published.image(), broker.config.request_max_bytes);
     let mut intake = Intake {
         client,
+        access,
         image: &image,
         version,
         acks,
@@ -75,6 +85,7 @@ pub async fn start(client: &Client, mut request: Request, mut claim: Claim) -> R
         record_errors: 0,
         appends: Scatter::new(),
         transactional_id: transactional_id.as_ref().map(|id| id.as_str()),
+        may_transact: transactional_id.iter().try_for_each(|id| access.transaction(Operation::Write, id.as_str())),
         transaction: None,
         unchecked: Vec::new(),
     };
@@ -95,7 +106,8 @@ pub async fn start(client: &Client, mut request: Request, mut claim: Claim) -> R
         shard.produce(Produce { connection, acks_all, appends }, reply, now)
     });
     let outcomes = sending.await;
-    let response = ProduceResponseData { responses, ..ProduceResponseData::default() };
+    let throttle_time_ms = allowance.settle(Some((QuotaKind::Produce, size_bytes)));
+    let response = ProduceResponseData { responses, throttle_time_ms, ..ProduceResponseData::default() };
     let timeout = Duration::from_millis(timeout_ms.max(0) as u64).max(LEAST_TIMEOUT);
     let deadline = (acks != 0).then_some(intake.now.moment + timeout);
     Ok(PendingProduce {
@@ -117,7 +129,8 @@ fn count_elements(topic: &TopicProduceData) -> usize {
 
 impl<'a> Intake<'a> {
     async fn take_topic(&mut self, number: u32, key: &TopicKey, data: TopicProduceData) -> TopicProduceResponse {
-        let (topic, count) = (key.find(self.image), data.partition_data.len());
+        let topic = self.may_transact.and_then(|()| key.find_for(self.image, self.access, Operation::Write));
+        let count = data.partition_data.len();
         if topic.is_ok_and(|topic| topic.config.batch_rules.codec.is_some()) && self.growing.is_none() {
             // One at a time, or requests that had each grown a little could wait for each other.
             let budgets = &self.client.broker.budgets;

@@ -33,7 +33,8 @@ pub enum Change {
     TopicReconfigured(TopicId),
     /// The dynamic keys that apply to this node changed.
     AllReconfigured,
-    GroupReconfigured,
+    /// A group's keys, or the ACLs by which subscriptions find their topics.
+    ForGroups,
 }
 
 impl Image {
@@ -47,6 +48,21 @@ impl Image {
             MetadataRecord::TopicReconfigured { topic, overrides } => return self.reconfigure_topic(*topic, overrides),
             MetadataRecord::BrokerReconfigured { node, overrides } => return self.reconfigure_broker(*node, overrides),
             MetadataRecord::GroupReconfigured { group, overrides } => return self.reconfigure_group(group, overrides),
+            MetadataRecord::AclAdded(acl) => {
+                Arc::make_mut(&mut self.acls).add(acl);
+                return Change::ForGroups;
+            }
+            MetadataRecord::AclRemoved(acl) => {
+                Arc::make_mut(&mut self.acls).remove(acl);
+                return Change::ForGroups;
+            }
+            MetadataRecord::CredentialSet { user, hash, credential: Some(credential) } => {
+                self.credentials.insert((user.clone(), *hash), Arc::new(credential.clone()));
+            }
+            MetadataRecord::CredentialSet { user, hash, credential: None } => {
+                self.credentials.remove(&(user.clone(), *hash));
+            }
+            MetadataRecord::QuotaSet { entity, rates } => Arc::make_mut(&mut self.quotas).set(entity, *rates),
             MetadataRecord::FormatLevelRaised(level) => self.format_level = Some(*level),
             MetadataRecord::BrokerRegistered(broker) => drop(self.brokers.insert(broker.id, Arc::new(broker.clone()))),
             MetadataRecord::BrokerUnregistered(id) => drop(self.brokers.remove(id)),
@@ -120,7 +136,7 @@ impl Image {
         } else {
             self.group_overrides.insert(group.into(), Arc::new(overrides.clone()));
         }
-        Change::GroupReconfigured
+        Change::ForGroups
     }
 
     fn reconfigure_broker(&mut self, node: Option<NodeId>, overrides: &Overrides) -> Change {

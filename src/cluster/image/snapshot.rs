@@ -21,7 +21,14 @@ impl Image {
         });
         let topics = self.topics.into_iter().flat_map(|(_, entry)| Topic::into_records(entry.topic));
         let level = self.format_level.map(MetadataRecord::FormatLevelRaised);
-        founding.into_iter().chain(level).chain(brokers).chain(broker_keys).chain(group_keys).chain(topics)
+        let acls = Arc::unwrap_or_clone(self.acls).into_entries().map(MetadataRecord::AclAdded);
+        let credentials = self.credentials.into_iter().map(|((user, hash), credential)| {
+            MetadataRecord::CredentialSet { user, hash, credential: Some(Arc::unwrap_or_clone(credential)) }
+        });
+        let quotas =
+            self.quotas.0.clone().into_iter().map(|(entity, rates)| MetadataRecord::QuotaSet { entity, rates });
+        let (keys, access) = (broker_keys.chain(group_keys), acls.chain(credentials).chain(quotas));
+        founding.into_iter().chain(level).chain(brokers).chain(keys).chain(access).chain(topics)
     }
 
     /// Takes over who is up and who leads, which no record holds. Returns the topics that are gone.

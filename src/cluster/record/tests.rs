@@ -1,5 +1,7 @@
 use super::*;
-use crate::cluster::{FormatLevels, Leaving};
+use crate::cluster::{
+    FormatLevels, Leaving, Operation, PatternKind, Permission, QuotaKind, QuotaName, ResourceKind, Rule,
+};
 use crate::config::BrokerConfig;
 use crate::wire::crc32c;
 
@@ -13,6 +15,16 @@ fn one_of_each_kind() -> Vec<MetadataRecord> {
     let leaving = vec![Leaving { replica, is_witness: true }];
     let revision = Revision { least_epoch: None, epoch: 2, target: set.clone(), leaving, original: Some(vec![node]) };
     let reassignment = Reassignment { topic: id, partition: from, revision, removed: Vec::new() };
+    let rule = Rule {
+        principal: "User:alice".into(),
+        host: "*".into(),
+        operation: Operation::Write,
+        permission: Permission::Allow,
+    };
+    let acl = Acl { kind: ResourceKind::Group, pattern: PatternKind::Prefixed, name: "billing".into(), rule };
+    let credential = Credential { salt: vec![1], iterations: 4096, stored_key: vec![2], server_key: vec![3] };
+    let mut rates = Rates::default();
+    rates.set(QuotaKind::Fetch, Some(1000.0));
     vec![
         MetadataRecord::Founded(Founding {
             least_epoch: None,
@@ -46,6 +58,13 @@ fn one_of_each_kind() -> Vec<MetadataRecord> {
         MetadataRecord::SnapshotBegan,
         MetadataRecord::SnapshotPart(Box::new(MetadataRecord::FormatLevelRaised(2))),
         MetadataRecord::SnapshotEnded { began: Offset(9) },
+        MetadataRecord::AclAdded(acl.clone()),
+        MetadataRecord::AclRemoved(acl),
+        MetadataRecord::CredentialSet { user: "alice".into(), hash: ScramHash::Sha512, credential: Some(credential) },
+        MetadataRecord::QuotaSet {
+            entity: QuotaEntity { user: QuotaName::Named("alice".into()), client_id: QuotaName::Default },
+            rates,
+        },
     ]
 }
 
@@ -67,7 +86,7 @@ fn released_layouts_keep_their_bytes() {
     let released = [
         367217596, 1316224294, 3185301295, 637557401, 122697011, 1150134793, 1531545471, 2262214253, 2601687992,
         768186039, 3509163032, 3563347693, 1303347968, 4261046916, 4268110808, 1681131011, 2636509926, 375827117,
-        958943287,
+        958943287, 440583071, 985449185, 2405141402, 3942338063,
     ];
     assert_eq!(one_of_each_kind().iter().map(checksum).collect::<Vec<_>>(), released);
 }

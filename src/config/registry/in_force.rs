@@ -35,7 +35,7 @@ const NODE: &[Key] = &[
         .help("The address that clients of each listener are given. Unset, it is the listener's own."),
     string("listener.security.protocol.map")
         .or("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT")
-        .help("`NAME:PROTOCOL` for each listener. Those in use must be PLAINTEXT."),
+        .help("`NAME:PROTOCOL` for each listener."),
     list("log.dirs").help("The data folders, none inside another. It comes before `log.dir`."),
     list("log.dir").or("./penstock-data").help("The data folders, when `log.dirs` is not set."),
 ];

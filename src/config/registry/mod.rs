@@ -68,7 +68,12 @@ pub fn find_broker_key(name: &str) -> Option<Key> {
     let Some(rest) = name.strip_prefix(LISTENER_PREFIX) else { return broker_keys().get(name).copied() };
     let key = longest_suffix(broker_keys(), rest)?;
     let class = if key.class == Class::InForce { Class::NotBuilt("limit for a single listener") } else { key.class };
-    Some(Key { class, dynamic: false, ..*key })
+    Some(Key { class, dynamic: security::STORES.iter().any(|store| store.name == key.name), ..*key })
+}
+
+/// Whether it names a key store, a trust store or one of their passwords, for one listener or for all.
+pub fn is_of_a_store(name: &str) -> bool {
+    find_broker_key(name).is_some_and(|key| security::STORES.iter().any(|store| store.name == key.name))
 }
 
 /// The names that set the same thing as `name`, the strongest first.

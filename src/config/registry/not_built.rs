@@ -10,7 +10,7 @@ pub const TABLES: &[Table] = &[
     (Class::NotBuilt("cordoning of data folders"), &[list("cordoned.log.dirs").or("").dynamic()]),
     (Class::NotBuilt("support for share groups"), SHARE_GROUP_KEYS),
     (Class::NotBuilt("streams group protocol (KIP-1071)"), STREAMS_GROUP_KEYS),
-    (Class::NotBuilt("support for quotas"), QUOTA_KEYS),
+    (Class::NotBuilt("quota on changes to topics"), QUOTA_KEYS),
 ];
 
 const SHARE_GROUP_KEYS: &[Key] = &[
@@ -65,9 +65,5 @@ const STREAMS_GROUP_KEYS: &[Key] = &[
     int("group.streams.session.timeout.ms").or("45000").min(1),
 ];
 
-const QUOTA_KEYS: &[Key] = &[
-    int("controller.quota.window.num").or("11").min(1),
-    int("controller.quota.window.size.seconds").or("1").min(1),
-    int("quota.window.num").or("11").min(1),
-    int("quota.window.size.seconds").or("1").min(1),
-];
+const QUOTA_KEYS: &[Key] =
+    &[int("controller.quota.window.num").or("11").min(1), int("controller.quota.window.size.seconds").or("1").min(1)];

@@ -1,12 +1,11 @@
 //! Broker keys whose promise cannot be kept: a value that is neither empty nor the default stops the start.
 
-use super::{TIERED_STORAGE, Table, boolean, class, list, string};
+use super::{TIERED_STORAGE, Table, boolean, class, list, password, string};
 use crate::config::key::{Class, Key};
 
 pub const TABLES: &[Table] = &[
     (Class::Refused("Java plug-in classes"), PLUG_INS),
-    (Class::Refused("authorizers yet"), AUTHORIZER),
-    (Class::Refused("TLS or SASL yet"), INTER_BROKER_SECURITY),
+    (Class::Refused("delegation tokens"), &[password("delegation.token.secret.key")]),
     (TIERED_STORAGE, REMOTE_STORAGE),
     (Class::Refused("ZooKeeper"), ZOOKEEPER),
 ];
@@ -24,16 +23,12 @@ const PLUG_INS: &[Key] = &[
     class("principal.builder.class")
         .or("org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder")
         .dynamic(),
+    class("sasl.client.callback.handler.class"),
+    class("sasl.login.class"),
+    string("security.providers"),
+    class("ssl.engine.factory.class"),
+    string("ssl.provider"),
 ];
-
-const AUTHORIZER: &[Key] = &[string("authorizer.class.name").or("")];
-
-const INTER_BROKER_SECURITY: &[Key] = &[string("security.inter.broker.protocol").or("PLAINTEXT").one_of(&[
-    "PLAINTEXT",
-    "SSL",
-    "SASL_PLAINTEXT",
-    "SASL_SSL",
-])];
 
 const REMOTE_STORAGE: &[Key] = &[boolean("remote.log.storage.system.enable").or("false")];
 

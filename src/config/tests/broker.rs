@@ -91,7 +91,7 @@ fn values_that_cannot_work_together_stop_the_start() {
 #[test]
 fn promise_that_cannot_be_kept_stops_the_start() {
     for (key, value) in [
-        ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
+        ("authorizer.class.name", "com.example.Authorizer"),
         ("create.topic.policy.class.name", "com.example.Policy"),
         ("metric.reporters", "org.apache.kafka.common.metrics.JmxReporter,com.example.Reporter"),
         ("listener.name.plaintext.principal.builder.class", "com.example.Builder"),
@@ -109,7 +109,6 @@ fn promise_that_cannot_be_kept_stops_the_start() {
 #[test]
 fn key_that_promises_nothing_here_is_only_named() {
     for flag in [
-        "authorizer.class.name=",
         "metric.reporters=org.apache.kafka.common.metrics.JmxReporter",
         "remote.log.storage.system.enable=false",
         "listener.name.absent.principal.builder.class=com.example.Builder",

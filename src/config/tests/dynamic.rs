@@ -62,8 +62,8 @@ fn broker_takes_the_keys_that_can_change_and_refuses_the_others_by_name() {
         ("cordoned.log.dirs", "/a", "cordoning"),
         ("unclean.leader.election.enable", "true", "majority"),
         ("metric.reporters", "com.example.Reporter", "plug-in"),
-        ("listener.name.plaintext.ssl.key.password", "hunter2", "PLAINTEXT"),
-        ("ssl.key.password", "hunter2", "PLAINTEXT"),
+        ("listener.name.plaintext.plain.sasl.jaas.config", "hunter2", "restart"),
+        ("ssl.key.password", "hunter2", "listener.name."),
     ] {
         let refusal = set(name, value).unwrap_err();
         assert_eq!(refusal.code, ErrorCode::InvalidRequest);

@@ -64,9 +64,9 @@ fn listener_names_must_agree_across_keys() {
 }
 
 #[test]
-fn every_listener_must_be_known_to_be_plaintext() {
-    assert_stops(MAP, &["listeners=A://:1,C://:2"], &["listener C", "SASL_SSL"]);
-    assert_stops("", &["listeners=ssl://:1"], &["listener SSL", "only PLAINTEXT"]);
+fn every_listener_needs_a_known_protocol_and_what_that_takes() {
+    assert_stops(MAP, &["listeners=A://:1,C://:2"], &["listener C speaks TLS"]);
+    assert_stops("", &["listeners=ssl://:1"], &["listener SSL speaks TLS"]);
     assert_stops("", &["listeners=PLAINTEXT://:1,SSL://:2", "controller.listener.names=SSL"], &["listener SSL"]);
     assert_stops("", &["listeners=OTHER://:1"], &["add OTHER:PLAINTEXT"]);
     assert_stops(ONE_NODE, &["listener.security.protocol.map=PLAINTEXT:PLAINTEXT"], &["add CONTROLLER:PLAINTEXT"]);

@@ -26,6 +26,12 @@ fn broker_table(is_ours: bool) -> String {
     table(&["Key", "Default", "Values", "Changes", "Meaning"], keys.map(row))
 }
 
+fn security_table() -> String {
+    let row = |key: &Key| vec![code(Some(key.name)), code(key.default), key.expected(), key.help.into()];
+    let keys = broker_keys().values().filter(|key| key.class == Class::Security);
+    table(&["Key", "Default", "Values", "Meaning"], keys.map(row))
+}
+
 fn own_table(keys: &Index) -> String {
     let values = BrokerConfig::default().values;
     let row = |key: &Key| {
@@ -39,11 +45,10 @@ fn others_table(keys: &Index) -> String {
     let mut by_reason = BTreeMap::<_, Vec<_>>::new();
     for key in keys.values() {
         let reason = match key.class {
-            Class::InForce => continue,
+            Class::InForce | Class::Security => continue,
             Class::NotBuilt(feature) => format!("Not built: {feature}"),
             Class::NoMeaning => "No meaning".into(),
             Class::NotHonoured(_) => "Not honoured".into(),
-            Class::Security => "Security".into(),
             Class::Refused(promise) => format!("Refused: {}", promise.trim_end_matches(" yet")),
         };
         by_reason.entry(reason).or_default().push(code(Some(key.name)));
@@ -55,6 +60,7 @@ fn others_table(keys: &Index) -> String {
 fn manual_lists_every_key() {
     check_section(PAGE, "penstock keys", &broker_table(true));
     check_section(PAGE, "broker keys", &broker_table(false));
+    check_section(PAGE, "security keys", &security_table());
     check_section(PAGE, "topic keys", &own_table(topic_keys()));
     check_section(PAGE, "group keys", &own_table(group_keys()));
     for (owner, keys) in [("broker", broker_keys()), ("topic", topic_keys()), ("group", group_keys())] {

@@ -8,6 +8,7 @@ mod listeners;
 mod manual;
 mod quorum;
 mod registry;
+mod security;
 mod sources;
 mod topic;
 

@@ -56,7 +56,7 @@ fn roles_must_agree_with_the_quorum_and_the_listeners() {
         (&BROKER_ONLY[..], "node.id=2", "is no controller"),
         (&BROKER_ONLY, both, "only a broker"),
         (&BROKER_ONLY, "listener.security.protocol.map=PLAINTEXT:PLAINTEXT", "no security protocol"),
-        (&BROKER_ONLY, "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:SSL", "only PLAINTEXT"),
+        (&BROKER_ONLY, "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_SSL", "Kerberos"),
         (&CONTROLLER_ONLY, both, "only a controller"),
     ] {
         assert_stops(ONE_NODE, &[base, &[flag]].concat(), &[cause]);

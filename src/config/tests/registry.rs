@@ -31,7 +31,7 @@ fn no_key_is_in_two_tables() {
 fn every_default_is_valid_and_spelt_as_it_would_be_kept() {
     for key in broker_keys().values().chain(topic_keys().values()).chain(group_keys().values()) {
         assert_eq!(key.default.and_then(|text| key.normalise(text)).as_deref(), key.default, "{}", key.name);
-        assert_eq!(key.class == Class::InForce, !key.help.is_empty(), "help of {}", key.name);
+        assert_eq!(matches!(key.class, Class::InForce | Class::Security), !key.help.is_empty(), "help of {}", key.name);
         assert!(key.fallbacks.iter().all(|(name, _)| broker_keys().contains_key(name)), "{}", key.name);
     }
 }
@@ -65,6 +65,8 @@ fn a_key_is_in_force_only_if_it_changes_a_typed_value() {
         "advertised.listeners",
         "controller.listener.names",
         "inter.broker.listener.name",
+        "security.inter.broker.protocol",
+        "authorizer.class.name",
         "listener.security.protocol.map",
     ];
     let plain = BrokerConfig::default();

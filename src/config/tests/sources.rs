@@ -132,7 +132,7 @@ fn variables_for_java_and_from_kubernetes_are_named_in_one_line() {
 #[test]
 fn runs_of_underscores_stand_for_dot_underscore_and_dash() {
     let loaded = load_all("", &[("KAFKA_LISTENER_NAME_A__B___C_SSL_KEY_PASSWORD", "x")], &[]).unwrap();
-    assert_warns(&loaded, &["listener.name.a_b-c.ssl.key.password", "PLAINTEXT"]);
+    assert_warns(&loaded, &["listener.name.a_b-c.ssl.key.password", "not in force"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! A controller whose every decision goes through the log's bytes, as it does in a broker.
 
+mod access;
 mod nodes;
 mod placement;
 mod reassignment;

@@ -27,12 +27,12 @@ fn step(rig: &mut Rig) -> bool {
     is_last
 }
 
-fn snapshot(rig: &mut Rig) {
+pub(super) fn snapshot(rig: &mut Rig) {
     while !step(rig) {}
 }
 
 /// A controller that has read the log from its last whole snapshot on.
-fn restored(rig: &Rig) -> Controller {
+pub(super) fn restored(rig: &Rig) -> Controller {
     let mut controller = Controller::new(Arc::default(), [7; 32]);
     controller.expect_snapshot();
     for (key, value) in &rig.log[rig.controller.snapshot_start(COMMITTED).unwrap().0 as usize..] {

@@ -35,7 +35,8 @@ impl Agenda {
     }
 
     pub fn note_image(&mut self, before: Option<&Image>, image: &Image) {
-        self.topics_version += u64::from(!before.is_some_and(|before| image.has_topics_of(before)));
+        self.topics_version +=
+            u64::from(!before.is_some_and(|before| image.has_topics_of(before) && image.has_acls_of(before)));
     }
 
     fn update(&mut self, group_id: &GroupId, group: &ConsumerGroup, now: Now) {

@@ -61,7 +61,7 @@ fn ours_with_gaps_filled(version: i16, error: ErrorCode, session_id: i32, topics
         encoder.topic(name, *id, partitions.len());
         gaps.extend(partitions.iter().map(|partition| (encoder.partition(partition), records_of(partition))));
     }
-    let (body, mut whole, mut sent) = (encoder.finish(), Vec::new(), 0);
+    let (body, mut whole, mut sent) = (encoder.finish(0), Vec::new(), 0);
     for (position, records) in gaps {
         whole.put_slice(&body[sent..position]);
         whole.put_slice(&records);

@@ -37,5 +37,7 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// A value that names its number, padded to `size_bytes`.
 pub fn numbered(number: usize, size_bytes: usize) -> String {
-    format!("{number:.<size_bytes$}")
+    let digits = number.to_string();
+    let padding = ".".repeat(size_bytes.saturating_sub(digits.len()));
+    digits + &padding
 }

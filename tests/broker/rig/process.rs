@@ -180,7 +180,7 @@ impl Broker {
         command
     }
 
-    fn spawn(&mut self, mut command: Command) {
+    pub fn spawn(&mut self, mut command: Command) {
         assert!(self.child.is_none(), "the broker is already running");
         let log = |name| File::options().create(true).append(true).open(self.home.path().join(name)).unwrap();
         self.child = Some(command.stdin(Stdio::null()).stdout(log("stdout")).stderr(log("stderr")).spawn().unwrap());

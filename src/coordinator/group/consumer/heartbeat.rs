@@ -45,6 +45,7 @@ impl ConsumerGroup {
         }
         let seat = holder.or(self.members.profile(&id).map(|_| &id)).cloned();
         let is_resubscribed = self.enrol(&id, request.laid_over(Default::default()), seat.as_ref(), step)?;
+        self.members.note_viewer(&id, &request.requester);
         self.keep_up(step);
         self.reconcile(&id, Some(&Default::default()), is_resubscribed, step);
         Ok(self.beat(id, true, step))
@@ -54,6 +55,7 @@ impl ConsumerGroup {
         let has_missed_reply = self.check_epoch(&id, epoch, request)?;
         let profile = request.laid_over(self.members.profile(&id).cloned().unwrap_or_default());
         let is_resubscribed = self.enrol(&id, profile, Some(&id), step)?;
+        self.members.note_viewer(&id, &request.requester);
         self.keep_up(step);
         // What it owned before the reply that it missed says nothing about what it has let go of since.
         let is_reassigned = !has_missed_reply && self.reconcile(&id, request.owned.as_ref(), is_resubscribed, step);

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::pattern::Matcher;
 use super::record::{ConsumerProfile, Partitions, Progress, Subscription, TopicPartition};
+use crate::cluster::Requester;
 use crate::config::Assignor;
 use crate::coordinator::group::classic::Protocol;
 use crate::coordinator::group::ids::{InstanceId, MemberId, identify};
@@ -117,6 +118,14 @@ impl Members {
         {
             self.by_subscription.remove(&subscription);
             self.matchers.remove(&subscription);
+        }
+    }
+
+    /// The member's pattern is next tried with this requester's rights.
+    pub fn note_viewer(&mut self, id: &MemberId, requester: &Requester) {
+        let subscription = self.profiles.get(id).map(|profile| &profile.subscription).filter(|it| it.pattern.is_some());
+        if let Some(matcher) = subscription.and_then(|subscription| self.matchers.get_mut(subscription)) {
+            matcher.viewer = Some(requester.clone());
         }
     }
 

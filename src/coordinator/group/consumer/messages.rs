@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::record::{ConsumerProfile, Epoch, Partitions, Subscription};
-use crate::cluster::Image;
+use crate::cluster::{Image, Requester};
 use crate::config::Assignor;
 use crate::coordinator::group::ids::{InstanceId, MemberId, TopicName};
 
@@ -29,6 +29,7 @@ pub struct Heartbeat {
     pub rack: Option<Arc<str>>,
     pub client_id: Arc<str>,
     pub client_host: Arc<str>,
+    pub requester: Requester,
     pub rebalance_timeout: Option<Duration>,
     pub names: Option<Arc<BTreeSet<TopicName>>>,
     /// An empty one ends the subscription by pattern.

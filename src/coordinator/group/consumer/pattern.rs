@@ -11,7 +11,7 @@ use regex_syntax::ast::{self, Ast, Flag};
 use regex_syntax::hir::translate::TranslatorBuilder;
 use regex_syntax::hir::{Hir, Look};
 
-use crate::cluster::Image;
+use crate::cluster::{Image, Operation, Requester, ResourceKind};
 use crate::coordinator::group::ids::TopicName;
 use crate::coordinator::group::limits::{AUTOMATON_MAX_BYTES, PATTERN_MAX_BYTES};
 use crate::runtime::clock::Moment;
@@ -139,6 +139,8 @@ pub struct Matches {
 /// A pattern and the topics that it matches. They are not stored: each coordinator finds them for itself.
 pub struct Matcher {
     text: Arc<str>,
+    /// The last member that was heard. As in Kafka, a scan finds only the topics that it may describe.
+    pub viewer: Option<Requester>,
     matches: Option<Matches>,
     /// The version of the topics at which the latest scan began.
     version: Option<u64>,
@@ -156,7 +158,7 @@ struct Scan {
 
 impl Matcher {
     pub fn new(text: Arc<str>) -> Self {
-        Self { text, matches: None, version: None, scan: None, rests_until: Moment::default() }
+        Self { text, viewer: None, matches: None, version: None, scan: None, rests_until: Moment::default() }
     }
 
     /// `None` until the first scan has ended.
@@ -175,9 +177,10 @@ impl Matcher {
         scan_bytes + all.map(|matches| matches.ids.len() * MATCH_BYTES).sum::<usize>()
     }
 
-    /// Begins a scan if the topics have changed since the last began.
-    pub fn follow(&mut self, topics_version: u64, now: Moment) {
-        if self.scan.is_none() && self.version != Some(topics_version) && now >= self.rests_until {
+    /// Begins a scan if the topics or the ACLs have changed since the last began.
+    pub fn follow(&mut self, image: &Image, topics_version: u64, now: Moment) {
+        let has_viewer = self.viewer.is_some() || image.config().security.authorizer.is_none();
+        if has_viewer && self.scan.is_none() && self.version != Some(topics_version) && now >= self.rests_until {
             self.version = Some(topics_version);
             self.scan = Some(Scan { pattern: None, began_at: now, next_name: "".into(), matches: Matches::default() });
         }
@@ -197,8 +200,15 @@ impl Matcher {
                 return false;
             }
             *work = work.saturating_sub(TOPIC_WORK);
-            if pattern.matches(&topic.name, work) == Some(true) {
-                *work = work.saturating_sub(MATCH_WORK);
+            if pattern.matches(&topic.name, work) != Some(true) {
+                continue;
+            }
+            *work = work.saturating_sub(MATCH_WORK);
+            if self
+                .viewer
+                .as_ref()
+                .is_none_or(|it| image.allows(it, Operation::Describe, ResourceKind::Topic, &topic.name))
+            {
                 scan.matches.ids.insert(topic.id);
                 Arc::make_mut(&mut scan.matches.names).insert((*topic.name).into());
             }

@@ -53,7 +53,7 @@ impl ConsumerGroup {
 
     pub(super) fn keep_up(&mut self, step: &mut Step) {
         let (now, was_scanning) = (step.now.moment, self.is_scanning());
-        self.members.matchers.values_mut().for_each(|matcher| matcher.follow(step.topics_version, now));
+        self.members.matchers.values_mut().for_each(|matcher| matcher.follow(step.image, step.topics_version, now));
         if !was_scanning {
             self.scan(step);
         }

@@ -52,6 +52,7 @@ pub fn join_request(id: &str, names: &[impl AsRef<str>]) -> Heartbeat {
         rack: None,
         client_id: "client".into(),
         client_host: "/127.0.0.1".into(),
+        requester: crate::cluster::Requester::anonymous([127, 0, 0, 1].into()),
         rebalance_timeout: Some(REBALANCE),
         names: Some(Arc::new(names.iter().map(|name| name.as_ref().into()).collect())),
         pattern: None,

@@ -1,9 +1,14 @@
-//! Non-blocking TCP on a shard's reactor.
+//! Non-blocking TCP on a shard's reactor, in the clear or under TLS.
+//!
+//! It may use the rest of `runtime`. Its users see the same stream of bytes either way.
 
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
-use std::io::{self, ErrorKind, IoSlice, Read};
+mod handshake;
+mod tls;
+
+use std::cell::{Cell, RefCell};
+use std::io::{self, ErrorKind, IoSlice};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
@@ -13,6 +18,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use smallvec::SmallVec;
 use socket2::{Domain, SockRef, TcpKeepalive, Type};
+use tls::Session;
 
 use super::disk::{Disk, DiskError, FileRange};
 use super::executor;
@@ -54,7 +60,20 @@ pub enum SendFileError {
 
 pub struct Socket {
     stream: PollableFd<TcpStream>,
+    tls: Option<Box<RefCell<Session>>>,
     sent_bytes: Cell<u64>,
+}
+
+/// A socket on its way to another shard.
+pub struct Detached {
+    stream: TcpStream,
+    tls: Option<Box<RefCell<Session>>>,
+}
+
+impl Detached {
+    pub fn attach(self) -> io::Result<Socket> {
+        Ok(Socket { tls: self.tls, ..Socket::new(self.stream)? })
+    }
 }
 
 impl Socket {
@@ -62,7 +81,7 @@ impl Socket {
         stream.set_nonblocking(true)?;
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_keepalive(true)?;
-        Ok(Self { stream: PollableFd::new(stream)?, sent_bytes: Cell::new(0) })
+        Ok(Self { stream: PollableFd::new(stream)?, tls: None, sent_bytes: Cell::new(0) })
     }
 
     pub async fn connect(address: SocketAddr) -> io::Result<Self> {
@@ -84,9 +103,15 @@ impl Socket {
         Ok(socket)
     }
 
-    /// For a move to another shard.
-    pub fn into_stream(self) -> TcpStream {
-        self.stream.into_inner()
+    pub fn detach(self) -> Detached {
+        Detached { stream: self.stream.into_inner(), tls: self.tls }
+    }
+
+    /// Without this, a TLS client reports the close as an error.
+    pub fn close(self) {
+        if let Some(tls) = &self.tls {
+            tls.borrow_mut().say_goodbye(self.stream.get_ref());
+        }
     }
 
     /// Has the kernel end the connection when data, or its own probes of an idle one, go untaken for this long.
@@ -97,25 +122,33 @@ impl Socket {
     }
 
     /// Reads no further, so what follows stays in the socket.
-    pub async fn receive_exactly(&self, mut bytes: &mut [u8]) -> io::Result<()> {
-        while !bytes.is_empty() {
-            match self.stream.get_ref().read(bytes) {
-                Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
-                Ok(count) => bytes = &mut bytes[count..],
-                Err(error) if error.kind() == ErrorKind::WouldBlock => self.readable().await?,
-                Err(error) => return Err(error),
+    pub async fn receive_exactly(&self, size_bytes: usize) -> io::Result<Bytes> {
+        let mut buffer = BytesMut::with_capacity(size_bytes);
+        drop(buffer.split_off(size_bytes));
+        while buffer.len() < size_bytes {
+            if self.try_receive(&mut buffer)? == 0 {
+                self.readable().await?;
             }
         }
-        Ok(())
+        Ok(buffer.freeze())
     }
 
     pub async fn readable(&self) -> io::Result<()> {
+        if self.tls.as_ref().is_some_and(|tls| tls.borrow().has_news()) {
+            return Ok(());
+        }
         Ok(executor::renewing(|| self.stream.readable()).await?)
     }
 
-    /// How much has arrived and waits in the kernel.
+    /// How much can be read with no more from the peer. What TLS has not decrypted may be padding, so it counts only
+    /// after a hang-up, when no reader can be kept waiting.
     pub fn unread_bytes(&self) -> io::Result<usize> {
-        Ok(rustix::io::ioctl_fionread(self.stream.get_ref())? as usize)
+        let in_kernel = || rustix::io::ioctl_fionread(self.stream.get_ref()).map(|count| count as usize);
+        let Some(tls) = &self.tls else { return Ok(in_kernel()?) };
+        tls.borrow_mut().look_ahead(self.stream.get_ref());
+        // The session holds back a record that is not whole.
+        let sealed_bytes = if self.has_hung_up() { in_kernel()? + tls::SEAL_BYTES } else { 0 };
+        Ok(tls.borrow().spilt_bytes() + sealed_bytes)
     }
 
     /// Whether the peer will send no more, even if what it did send is unread.
@@ -126,6 +159,9 @@ impl Socket {
 
     /// Reads what has arrived into the buffer's spare room. The peer's close is `UnexpectedEof`.
     pub fn try_receive(&self, buffer: &mut BytesMut) -> io::Result<usize> {
+        if let Some(tls) = &self.tls {
+            return tls.borrow_mut().receive(self.stream.get_ref(), buffer);
+        }
         match SockRef::from(self.stream.get_ref()).recv(buffer.spare_capacity_mut()) {
             Ok(0) => Err(ErrorKind::UnexpectedEof.into()),
             Ok(count) => {
@@ -145,7 +181,10 @@ impl Socket {
 
     /// Sends all the parts with vectored writes. `more_follows` keeps a short last packet back.
     pub async fn send(&self, mut parts: &mut [Bytes], more_follows: bool) -> io::Result<()> {
-        let flags = libc::MSG_NOSIGNAL | if more_follows { libc::MSG_MORE } else { 0 };
+        if let Some(tls) = &self.tls {
+            return self.send_sealed(tls, parts, more_follows).await;
+        }
+        let flags = send_flags(more_follows);
         while !parts.is_empty() {
             let (sent, offered) = {
                 let slices: SmallVec<[_; 16]> =
@@ -165,29 +204,65 @@ impl Socket {
             parts = &mut parts[whole..];
             if whole < offered {
                 parts[0].advance(sent);
-                self.stream.writable().await?;
+                self.writable().await?;
             }
         }
         Ok(())
     }
 
-    /// Sends part of a file without copying it. Only resident pages are handed to `sendfile`, so it never waits for
+    async fn send_sealed(&self, tls: &RefCell<Session>, mut parts: &mut [Bytes], more_follows: bool) -> io::Result<()> {
+        while !parts.is_empty() {
+            parts = tls.borrow_mut().seal(parts)?;
+            self.flush(tls, more_follows || !parts.is_empty()).await?;
+        }
+        Ok(())
+    }
+
+    async fn flush(&self, tls: &RefCell<Session>, more_follows: bool) -> io::Result<()> {
+        while !self.try_flush(tls, more_follows)? {
+            self.writable().await?;
+        }
+        executor::yield_if_needed().await;
+        Ok(())
+    }
+
+    /// Returns whether the kernel took it all.
+    fn try_flush(&self, tls: &RefCell<Session>, more_follows: bool) -> io::Result<bool> {
+        let sent_bytes = tls.borrow_mut().flush(self.stream.get_ref(), more_follows)?;
+        self.sent_bytes.update(|total| total + sent_bytes as u64);
+        Ok(!tls.borrow().has_unsent())
+    }
+
+    /// Sends part of a file, in the clear without copying it. Only resident pages are handed to `sendfile`, so it never waits for
     /// the disk, and no descriptor is held while the peer is slow to read.
     pub async fn send_file(&self, disk: &Disk, range: &FileRange) -> Result<(), SendFileError> {
         let unreadable = |cause| {
             range.file.suspect();
             SendFileError::Disk(DiskError { action: "read", path: range.file.path().into(), cause, repeat: None })
         };
+        let cut_short =
+            |position| unreadable(io::Error::other(format!("the file is cut short before byte {position}")));
         let mut position = range.bytes.start;
         while position < range.bytes.end {
             let (file, resident_bytes) = disk.load(range, position).await.map_err(unreadable)?;
+            if let Some(tls) = &self.tls {
+                let resident_end = position + resident_bytes as u64;
+                while position < resident_end && self.try_flush(tls, true)? {
+                    let sealed = tls.borrow_mut().seal_file(&*file, position, (resident_end - position) as usize)?;
+                    match sealed.map_err(unreadable)? {
+                        0 => return Err(cut_short(position)),
+                        count => position += count as u64,
+                    }
+                }
+                drop(file);
+                self.flush(tls, position < range.bytes.end).await?;
+                continue;
+            }
             let sent = rustix::fs::sendfile(self.stream.get_ref(), &*file, Some(&mut position), resident_bytes);
             drop(file);
             self.sent_bytes.update(|total| total + sent.unwrap_or(0) as u64);
             match sent {
-                Ok(0) => {
-                    return Err(unreadable(io::Error::other(format!("the file is cut short before byte {position}"))));
-                }
+                Ok(0) => return Err(cut_short(position)),
                 Ok(count) if count == resident_bytes => executor::yield_if_needed().await,
                 Ok(_) | Err(Errno::AGAIN) => self.writable().await?,
                 // The call does not say which side failed, but no socket fails in these ways.
@@ -203,4 +278,8 @@ impl Socket {
     async fn writable(&self) -> io::Result<()> {
         Ok(executor::renewing(|| self.stream.writable()).await?)
     }
+}
+
+fn send_flags(more_follows: bool) -> i32 {
+    libc::MSG_NOSIGNAL | if more_follows { libc::MSG_MORE } else { 0 }
 }
