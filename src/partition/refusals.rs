@@ -8,7 +8,7 @@ use std::collections::btree_map::Entry;
 use std::time::Duration;
 
 use crate::runtime::clock::Moment;
-use crate::wire::{ErrorCode, ProducerId, ProducerStamp};
+use crate::wire::{ErrorCode, ProducerId, ProducerStamp, is_retried};
 
 const MAX_REFUSALS: usize = 65_536;
 
@@ -82,18 +82,6 @@ impl<Stream: Ord> Refusals<Stream> {
     pub fn overflow(&mut self, code: ErrorCode, now: Moment) {
         (self.refused, self.overflow) = (BTreeMap::new(), Some((code, now + LIFETIME)));
     }
-}
-
-/// Whether Kafka's producers send a batch again after this error. The library's list lacks those named here.
-fn is_retried(code: ErrorCode) -> bool {
-    use ErrorCode::{
-        ConcurrentTransactions, FencedLeaderEpoch, InconsistentTopicId, KafkaStorageError, UnknownLeaderEpoch,
-    };
-    code.is_retriable()
-        || matches!(
-            code,
-            KafkaStorageError | FencedLeaderEpoch | UnknownLeaderEpoch | InconsistentTopicId | ConcurrentTransactions
-        )
 }
 
 impl Refused {

@@ -2,6 +2,18 @@
 
 pub use kacrab_protocol::generated::ErrorCode;
 
+/// Whether Kafka's producers send a batch again after this error. The library's list lacks those named here.
+pub fn is_retried(code: ErrorCode) -> bool {
+    use ErrorCode::{
+        ConcurrentTransactions, FencedLeaderEpoch, InconsistentTopicId, KafkaStorageError, UnknownLeaderEpoch,
+    };
+    code.is_retriable()
+        || matches!(
+            code,
+            KafkaStorageError | FencedLeaderEpoch | UnknownLeaderEpoch | InconsistentTopicId | ConcurrentTransactions
+        )
+}
+
 /// Why a request, or one part of it, was not carried out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
 #[error("{message}")]

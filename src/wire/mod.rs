@@ -17,7 +17,7 @@ pub use batch::{
     find_timestamp, read_records, validate,
 };
 pub use checksum::{crc32c, crc32c_append};
-pub use error::{ErrorCode, Refusal};
+pub use error::{ErrorCode, Refusal, is_retried};
 pub use fetch_response::{FetchEncoder, FetchedPartition};
 pub use ids::{
     DirectoryId, LeaderEpoch, NodeId, Offset, PartitionIndex, ProducerId, RaftIndex, ReplicaId, Term, TopicId,
