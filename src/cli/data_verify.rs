@@ -36,7 +36,7 @@ pub fn describe(inspection: &Inspection, out: &mut impl Write) -> io::Result<()>
         match remedy {
             Remedy::Refill => writeln!(
                 out,
-                "  The running node refills it from a sound replica, once its scrub has come to it. If none is sound, see \
+                "  The running node refills it from a sound replica, once it meets the damage. If none is sound, see \
                  \"penstock data repair --help\"."
             ),
             Remedy::Drop(offsets) => {

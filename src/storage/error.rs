@@ -40,7 +40,7 @@ impl StorageError {
 
     /// The same, or a block that the disk did not give this time.
     pub(super) fn may_be_damage(&self) -> bool {
-        self.is_loss() || matches!(self, Self::Disk(error) if error.is_unreadable())
+        matches!(self, Self::Damaged { .. }) || matches!(self, Self::Disk(error) if error.is_damage())
     }
 
     pub(super) fn damaged(path: &Path, position: u64, what: impl Into<String>) -> Self {
