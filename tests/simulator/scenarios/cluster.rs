@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use penstock::cluster::Image;
+use penstock::cluster::{Image, OFFSETS_TOPIC};
 use penstock::wire::NodeId;
 
 use super::faults;
@@ -150,8 +150,12 @@ pub fn stop_somehow(simulation: &mut Simulation, id: NodeId) {
     match simulation.random.u8(..3) {
         0 => simulation.world.node(id).kill(),
         1 => simulation.world.node(id).cut_power(),
-        _ => simulation.world.node(id).close(simulation.world.now()),
+        _ => close(simulation, id),
     }
+}
+
+pub fn close(simulation: &mut Simulation, id: NodeId) {
+    simulation.world.node(id).close(simulation.world.now());
     simulation.run_until("an orderly stop", |simulation| !simulation.world.node(id).is_running());
 }
 
@@ -172,8 +176,9 @@ pub fn wipe_a_disk(simulation: &mut Simulation) {
 /// As when a volume was not mounted. The partitions that are this node's alone must come back with the volume.
 fn start_on_the_wrong_folder(simulation: &mut Simulation) {
     let (image, id) = (become_whole(simulation), faults::any_node(simulation));
-    // A sole voter would found another cluster.
-    if !image.voters().eq([id]) {
+    // A sole voter would found another cluster. A topic that is made on first use could get the wrong folder as its
+    // only disk with data, while the links come up.
+    if !image.voters().eq([id]) && image.topic(OFFSETS_TOPIC).is_some() {
         trace(format_args!("{:?} FAULT wrong folder, node {id}", simulation.now()));
         stop_somehow(simulation, id);
         let real = simulation.world.node(id).disk.swap(None);

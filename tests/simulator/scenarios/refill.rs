@@ -85,23 +85,18 @@ fn unreadable_block_under_the_next_records_stops_no_node_that_has_peers() {
             }
             simulation.carry_out(|world| errands::write(world, races::TOPIC, [0]));
             cluster::become_whole(&mut simulation);
-            close(&mut simulation, id);
+            cluster::close(&mut simulation, id);
             cluster::become_whole(&mut simulation);
         }
         simulation.run_for(Duration::from_secs(3));
         let [leaders, own] = [NodeId(1), id].map(|id| {
-            close(&mut simulation, id);
+            cluster::close(&mut simulation, id);
             let disk = &mut simulation.world.node(id).disk;
             segments(disk).iter().flat_map(|path| disk.contents(path)).collect::<Vec<_>>()
         });
         assert!(own == leaders, "the replica was not refilled");
         simulation.tally
     });
-}
-
-fn close(simulation: &mut Simulation, id: NodeId) {
-    simulation.world.node(id).close(simulation.world.now());
-    simulation.run_until("an orderly stop", |simulation| !simulation.world.node(id).is_running());
 }
 
 fn segments(disk: &Disk) -> Vec<PathBuf> {
