@@ -99,17 +99,14 @@ pub fn describe_shared(shared: &Overrides) -> Vec<Described> {
 }
 
 fn describe(name: &str, key: &Key, value: Option<String>, mut synonyms: Vec<Synonym>) -> Described {
-    // An unknown key may be a misspelt secret.
-    let sensitive = matches!(key.kind, Kind::Password | Kind::Unknown);
-    if sensitive {
-        synonyms.iter_mut().for_each(|synonym| synonym.value = None);
-    }
+    let show = |value: Option<String>| key.shown(&value?);
+    synonyms.iter_mut().for_each(|synonym| synonym.value = show(synonym.value.take()));
     Described {
         name: name.to_owned(),
-        value: value.filter(|_| !sensitive),
+        value: show(value),
         source: synonyms.first().map_or(Source::Default, |first| first.source),
         read_only: key.is_read_only(),
-        sensitive,
+        sensitive: key.shown("").is_none(),
         kind: key.kind,
         help: help(key),
         synonyms,

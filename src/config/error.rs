@@ -29,3 +29,12 @@ impl fmt::Display for Quoted<'_> {
         }
     }
 }
+
+/// An address without its login and its query, either of which may be a secret.
+pub fn shown_url(url: &str) -> String {
+    let (url, query) = url.split_once('?').map_or((url, ""), |(url, _)| (url, "?..."));
+    match url.split_once("://").filter(|(scheme, _)| *scheme != "file").zip(url.rsplit_once('@')) {
+        Some(((scheme, _), (_, host))) => format!("{scheme}://...@{host}{query}"),
+        None => format!("{url}{query}"),
+    }
+}

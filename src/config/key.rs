@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::error::shown_url;
 use crate::wire::{NodeId, PartitionIndex};
 
 /// A key's type, numbered as DescribeConfigs sends it (`kind as i8`).
@@ -117,6 +118,16 @@ impl Key {
 
     pub const fn inherits(self, fallbacks: &'static [Fallback]) -> Self {
         Self { fallbacks, ..self }
+    }
+
+    /// What a message or a description may say of a value.
+    pub fn shown(&self, text: &str) -> Option<String> {
+        match self.kind {
+            // An unknown key may be a misspelt secret.
+            Kind::Password | Kind::Unknown => None,
+            _ if self.name.ends_with(".url") => Some(shown_url(text)),
+            _ => Some(text.into()),
+        }
     }
 
     pub fn is_read_only(&self) -> bool {

@@ -14,6 +14,7 @@ mod groups;
 mod key;
 mod listeners;
 mod memory;
+mod providers;
 mod quorum;
 mod quotas;
 mod registry;
@@ -41,7 +42,7 @@ pub use describe::{Described, Source, Synonym, describe_broker, describe_group, 
 pub use dynamic::{
     Edit, FOLDER_MOVE_RATE, FOLLOWER_RATE, LEADER_RATE, VALUE_MAX_BYTES, edit_broker, edit_group, edit_topic,
 };
-pub use error::ConfigError;
+pub use error::{ConfigError, shown_url};
 pub use groups::{Assignor, ConsumerGroupConfig, ConsumerTiming, GroupConfig, MigrationPolicy};
 pub use key::Kind;
 pub use listeners::{Endpoint, Listener};
@@ -85,11 +86,13 @@ pub fn load(
     settle(settings, host_name)
 }
 
-fn settle(settings: Settings, host_name: &str) -> Result<Loaded, ConfigError> {
+fn settle(mut settings: Settings, host_name: &str) -> Result<Loaded, ConfigError> {
+    providers::fill_in(&mut settings)?;
+    let mut notices = review::take_stray_lines(&mut settings);
     let values = Values::check(settings.keys, settings.jaas_file)?;
     let config = BrokerConfig::build(values, settings.cluster_id, host_name)?;
     review::refuse_unkept_promises(&config)?;
-    let mut notices = review::notices(&config, &settings.other_variables);
+    notices.extend(review::notices(&config, &settings.other_variables));
     notices.extend(quorum::too_many_replicas(&config));
     Ok(Loaded { config, notices })
 }

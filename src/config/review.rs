@@ -6,7 +6,7 @@ use super::broker::BrokerConfig;
 use super::error::{ConfigError, Quoted};
 use super::key::Class;
 use super::registry;
-use super::sources::Origin;
+use super::sources::{Origin, Setting, Settings};
 
 /// A line for the log. Users' text in it is already escaped.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +26,22 @@ pub(super) fn refuse_unkept_promises(config: &BrokerConfig) -> Result<(), Config
         }
     }
     Ok(())
+}
+
+/// A password that has slipped onto a line of its own reads as a key. So a line that is like no key is never repeated.
+pub(super) fn take_stray_lines(settings: &mut Settings) -> Vec<Notice> {
+    let is_stray = |name: &String, setting: &mut Setting| {
+        matches!(setting.origin, Origin::File { .. })
+            && (setting.text.is_empty() || !name.contains('.'))
+            && registry::find_broker_key(name).is_none()
+            && registry::suggest_broker_key(name).is_none()
+    };
+    let warn = |(_, Setting { origin, .. })| {
+        Notice::Warning(format!(
+            "{origin} is no key, and is ignored; if it belongs to the line before, end that with \\"
+        ))
+    };
+    settings.keys.extract_if(.., is_stray).map(warn).collect()
 }
 
 pub(super) fn notices(config: &BrokerConfig, other_variables: &[String]) -> Vec<Notice> {

@@ -61,6 +61,8 @@ pub(super) struct Settings {
     pub jaas_file: Option<PathBuf>,
     /// `KAFKA_*` variables that are not keys.
     pub other_variables: Vec<String>,
+    /// The whole environment, for a config provider.
+    pub variables: BTreeMap<String, String>,
 }
 
 impl Settings {
@@ -85,6 +87,7 @@ impl Settings {
         let text = |raw: OsString| raw.to_string_lossy().into_owned();
         let mut sorted: BTreeMap<_, _> =
             environment.into_iter().map(|(name, value)| (text(name), text(value))).collect();
+        self.variables = sorted.clone();
         self.jaas_file = sorted.get("KAFKA_OPTS").and_then(|flags| jaas_file(flags));
         sorted.retain(|name, _| name != "KAFKA_OPTS" || self.jaas_file.is_none());
         let mut take_file = |name: &str| sorted.remove(name).and_then(|file| secret_file(file.trim()));

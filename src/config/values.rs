@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::describe::Source;
 use super::error::{ConfigError, Quoted};
-use super::key::{Key, Kind, items};
+use super::key::{Key, items};
 use super::registry;
 use super::sources::Setting;
 use super::topic::Overrides;
@@ -147,8 +147,8 @@ impl Values {
 
     /// Names a key with its value, if that is no secret, and where it was set.
     pub(super) fn cite(&self, name: &str) -> String {
-        let secret = registry::find_broker_key(name).is_none_or(|key| key.kind == Kind::Password);
-        let value = self.get(name).filter(|_| !secret).map(|text| format!("={}", Quoted(text))).unwrap_or_default();
+        let shown = registry::find_broker_key(name).and_then(|key| key.shown(self.get(name)?));
+        let value = shown.map(|text| format!("={}", Quoted(&text))).unwrap_or_default();
         let origin = match self.set.get(name) {
             _ if self.dynamic_names().any(|dynamic| dynamic == name) => "set at run time".into(),
             Some(setting) => format!("from {}", setting.origin),

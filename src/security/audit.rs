@@ -40,11 +40,11 @@ impl Audit {
 
     fn write(&self, line: String) {
         let admitted = self.0.lock().unwrap_or_else(PoisonError::into_inner).admit(&line, Now::read().moment);
-        match admitted {
-            None => {}
-            Some(0) => tracing::warn!("{line}"),
-            Some(count) => tracing::warn!("{line} ({count} earlier refusals are not in the log)"),
+        let Some(left_out) = admitted else { return };
+        if left_out > 0 {
+            tracing::warn!("refusals that were left out of the log, as repeats or as too many: {left_out}");
         }
+        tracing::warn!("{line}");
     }
 }
 

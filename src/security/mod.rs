@@ -63,6 +63,17 @@ impl Security {
         self.channels.values().any(|channel| channel.tls.is_some())
     }
 
+    /// For the log of the start.
+    pub fn warnings(&self, config: &BrokerConfig) -> Vec<String> {
+        let doubts = self.with_tls(&config.security).flat_map(|(name, tls, settings)| {
+            let listeners = config.listeners.iter().filter(move |listener| listener.name == name);
+            listeners
+                .flat_map(move |it| tls.doubts(&it.advertised.host, settings))
+                .map(|it| blame(name, it).to_string())
+        });
+        doubts.collect()
+    }
+
     /// Takes up the stores that have changed, and logs each change once. One that cannot be used changes nothing.
     /// It blocks.
     pub fn refresh_stores(&self, config: &SecurityConfig) {

@@ -254,6 +254,7 @@ impl Node {
             }
         }
         let (config, resources) = (&self.config, &self.resources);
+        self.security.warnings(config).iter().for_each(|text| tracing::warn!("{text}"));
         let roots: Vec<_> = self.folders.online().iter().map(|folder| format!("{:?}", folder.root())).collect();
         let root = roots.join(", ");
         for (root, cause) in self.folders.offline() {

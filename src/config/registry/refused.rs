@@ -13,7 +13,6 @@ pub const TABLES: &[Table] = &[
 const PLUG_INS: &[Key] = &[
     class("alter.config.policy.class.name"),
     class("client.quota.callback.class"),
-    list("config.providers").or("").dynamic(),
     class("create.topic.policy.class.name"),
     string("group.share.persister.class.name")
         .or("org.apache.kafka.server.share.persister.DefaultStatePersister")

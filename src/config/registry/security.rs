@@ -22,6 +22,7 @@ const SWITCHES: &[Key] = &[
         .or("")
         .one_of(&["", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"])
         .help("Turns ACLs on."),
+    list("config.providers").or("").help("The names of the providers that fill in `${name:path:key}` at the start."),
     string("security.inter.broker.protocol")
         .or("PLAINTEXT")
         .only(OneOfInAnyCase(&["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]))

@@ -95,7 +95,9 @@ impl<'a> Parser<'a> {
         while let Some(letter) = self.letter() {
             match letter {
                 _ if letter.is_whitespace() => {}
-                '/' if self.letters.next_if_eq(&'/').is_some() => while self.letter().is_some_and(|it| it != '\n') {},
+                '/' if self.letters.next_if_eq(&'/').is_some() => {
+                    while self.letter().is_some_and(|it| !"\r\n".contains(it)) {}
+                }
                 '/' if self.letters.next_if_eq(&'*').is_some() => self.skip_comment(),
                 '{' | '}' | ';' | '=' => return Ok(Some(Token::Sign(letter))),
                 '"' | '\'' => return self.quoted(letter).map(|text| Some(Token::Text(text))),

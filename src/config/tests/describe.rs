@@ -66,3 +66,15 @@ fn secrets_and_unknown_keys_are_described_without_their_values() {
     assert_eq!(line(&entries, "no.such.key"), "null Unknown StaticBroker [no.such.key=null StaticBroker]");
     assert_eq!(entries.iter().filter(|entry| entry.sensitive && names.contains(&&*entry.name)).count(), 3);
 }
+
+#[test]
+fn login_and_query_of_an_address_and_a_line_that_is_no_key_are_never_repeated() {
+    const URL: &str = "sasl.oauthbearer.jwks.endpoint.url";
+    let file =
+        format!("{URL}=https://me:hunter2@issuer/keys?key=hunter2\nssl.key.password=\nhunter2.x\nAhunter2/B==\n");
+    let loaded = load_all(file, &[], &[]).unwrap();
+    let entries = describe_broker(&loaded.config);
+    assert!(!format!("{entries:?} {loaded:?}").contains("hunter2"));
+    assert!(line(&entries, URL).starts_with("https://...@issuer/keys?... "));
+    ["line 3 of", "line 4 of"].iter().for_each(|line| assert_warns(&loaded, &[line, "is no key"]));
+}

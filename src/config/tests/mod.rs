@@ -6,6 +6,7 @@ mod dynamic;
 mod groups;
 mod listeners;
 mod manual;
+mod providers;
 mod quorum;
 mod registry;
 mod security;

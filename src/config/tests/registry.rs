@@ -67,6 +67,7 @@ fn a_key_is_in_force_only_if_it_changes_a_typed_value() {
         "inter.broker.listener.name",
         "security.inter.broker.protocol",
         "authorizer.class.name",
+        "config.providers",
         "listener.security.protocol.map",
     ];
     let plain = BrokerConfig::default();

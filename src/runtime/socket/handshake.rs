@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::io::{self, ErrorKind};
 
 use bytes::{Buf, Bytes, BytesMut};
+use rustls::AlertDescription::{BadCertificate, CertificateUnknown, UnknownCA, UnsupportedCertificate};
 use rustls::Connection;
 use rustls::pki_types::CertificateDer;
 
@@ -68,6 +69,9 @@ fn take_some(connection: &mut Connection, unread: &mut BytesMut) -> io::Result<(
     connection.process_new_packets().map(drop).map_err(|error| match error {
         rustls::Error::InvalidMessage(_) => invalid("it does not speak TLS; check its security.protocol".into()),
         rustls::Error::InvalidCertificate(rustls::CertificateError::Other(cause)) => invalid(cause.to_string()),
+        rustls::Error::AlertReceived(
+            alert @ (BadCertificate | CertificateUnknown | UnknownCA | UnsupportedCertificate),
+        ) => invalid(format!("it refused this node's certificate ({alert:?}), and its own log says why")),
         error => invalid(error.to_string()),
     })
 }

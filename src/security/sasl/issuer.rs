@@ -12,7 +12,7 @@ use percent_encoding::percent_decode_str;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body, http};
 
-use crate::config::{Store, TokenSource};
+use crate::config::{Store, TokenSource, shown_url};
 use crate::security::tls::trusted_certificates;
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -26,6 +26,7 @@ pub(super) enum Endpoint {
 impl Endpoint {
     pub fn new(url: &str, trusted: Option<&Store>) -> Result<Self, String> {
         if let Some(path) = url.strip_prefix("file:") {
+            let path = path.strip_prefix("//").filter(|path| path.starts_with('/')).unwrap_or(path);
             return Ok(Self::File(percent_decode_str(path).decode_utf8_lossy().into_owned().into()));
         }
         let roots = if url.starts_with("https:") { trusted_certificates(trusted)? } else { Vec::new() };
@@ -61,7 +62,14 @@ impl Endpoint {
 }
 
 fn body(response: Result<http::Response<Body>, ureq::Error>) -> Result<String, String> {
-    read(response.map_err(|error| error.to_string())?.into_body().into_reader())
+    let describe = |error| match error {
+        // These would repeat the address, with any secret in it.
+        ureq::Error::BadUri(_) | ureq::Error::RequireHttpsOnly(_) => {
+            "the address, or one that it leads to, cannot be used".into()
+        }
+        error => error.to_string(),
+    };
+    read(response.map_err(describe)?.into_body().into_reader())
 }
 
 fn read(source: impl Read) -> Result<String, String> {
@@ -76,7 +84,7 @@ impl fmt::Display for Endpoint {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path) => write!(formatter, "{path:?}"),
-            Self::Web { url, .. } => write!(formatter, "{url:?}"),
+            Self::Web { url, .. } => write!(formatter, "{:?}", shown_url(url)),
         }
     }
 }

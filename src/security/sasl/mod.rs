@@ -156,7 +156,7 @@ fn check_acts_for_itself(user: &str, acts_for: &str) -> Result<(), String> {
 }
 
 fn wrong_password(user: &str, is_known: bool) -> LoginFailure {
-    let problem = if is_known { "gave a wrong password" } else { "does not exist" };
+    let problem = if is_known { "gave a wrong password" } else { "does not exist for this mechanism" };
     LoginFailure::Refused(format!("user {:?} {problem}", super::audit::cut(user)))
 }
 

@@ -13,7 +13,7 @@ use arc_swap::ArcSwap;
 use names::Names;
 use rustls::client::Resumption;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
-use rustls::pki_types::ServerName;
+use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::server::NoServerSessionStorage;
 use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, ClientConnection, Connection, ServerConfig, ServerConnection, SupportedCipherSuite};
@@ -38,6 +38,7 @@ struct Contexts {
     summary: String,
     /// Why a node that dials with these settings would refuse their own certificate.
     self_distrust: Option<String>,
+    certificate: Option<CertificateDer<'static>>,
 }
 
 impl Tls {
@@ -52,6 +53,22 @@ impl Tls {
         let names = Arc::new(Names::new(&config.mapping_rules)?);
         let checks_clients = config.client_auth != ClientAuth::None;
         Ok(Self { contexts, tried: Mutex::new((config.stores.clone(), contents)), names, checks_clients })
+    }
+
+    /// Why others may refuse its certificate. They may have other settings, so none of these stops the start.
+    pub fn doubts(&self, advertised_host: &str, config: &TlsConfig) -> Vec<String> {
+        let contexts = self.contexts.load();
+        let distrust = contexts
+            .self_distrust
+            .iter()
+            .map(|it| format!("nodes with this trust store cannot link to this one: {it}"));
+        let misnamed = contexts
+            .certificate
+            .iter()
+            .filter(|own| config.checks_host_name && !trust::is_for_host(own, advertised_host));
+        let misnamed = misnamed
+            .map(|_| format!("its certificate is not for {advertised_host}, so clients that check names refuse it"));
+        distrust.chain(misnamed).collect()
     }
 
     /// `None` if nothing has changed since the last call.
@@ -77,7 +94,7 @@ impl Tls {
         }
         Contexts::build(config, &found.1)?
             .self_distrust
-            .map_or(Ok(()), |cause| Err(format!("nodes with this trust store could not dial this one: {cause}")))
+            .map_or(Ok(()), |cause| Err(format!("nodes with this trust store could not link to this one: {cause}")))
     }
 
     pub fn accept(&self) -> io::Result<Connection> {
@@ -117,8 +134,9 @@ impl Contexts {
         let trust = checks_others.then(|| Trust::load(config, contents, &provider)).transpose()?.map(Arc::new);
         let own = identity.as_ref().map(|identity| Arc::new(SingleCertAndKey::from(Arc::clone(&identity.key))));
 
-        let mut contexts =
-            Self { server: None, client: None, summary: "no certificate of its own".into(), self_distrust: None };
+        let certificate = identity.as_ref().and_then(|identity| identity.key.cert.first().cloned());
+        let summary = "no certificate of its own".into();
+        let mut contexts = Self { server: None, client: None, summary, self_distrust: None, certificate };
         if let Some(own) = own.clone().filter(|_| config.listens) {
             let builder = ServerConfig::builder_with_provider(Arc::clone(&provider));
             let builder = builder.with_protocol_versions(&versions).map_err(no_suite)?;
@@ -132,7 +150,7 @@ impl Contexts {
         }
         if let Some(trust) = trust.filter(|_| config.dials) {
             let served = identity.as_ref().filter(|_| config.listens);
-            contexts.self_distrust = served.and_then(|identity| trust.check_server(&identity.key.cert).err());
+            contexts.self_distrust = served.and_then(|identity| trust.check_own(&identity.key.cert).err());
             let builder = ClientConfig::builder_with_provider(provider).with_protocol_versions(&versions);
             let builder = builder.map_err(no_suite)?.dangerous().with_custom_certificate_verifier(trust);
             let mut client = match own {

@@ -74,8 +74,12 @@ pub(super) fn trusted_in(store: Option<&Store>, bytes: Option<Result<Vec<u8>, St
         let problem = "no trust store is set, and this host trusts no authority; set ssl.truststore.location";
         return not_empty(rustls_native_certs::load_native_certs().certs).ok_or(problem.into());
     };
+    let lacking = match store.is_pem {
+        true => "it holds no certificate as PEM; add one, or correct ssl.truststore.type",
+        false => "no certificate in it is marked as trusted; add one with `keytool -importcert`, or use PEM",
+    };
     let found = bytes.and_then(|bytes| certificates(store, &bytes));
-    let found = found.and_then(|found| not_empty(found).ok_or("it holds no certificate; add one".into()));
+    let found = found.and_then(|found| not_empty(found).ok_or_else(|| lacking.into()));
     found.map_err(|problem| blame("trust store", store, problem))
 }
 
@@ -108,6 +112,10 @@ fn own_key(store: &Store, bytes: &[u8], password: Option<&Secret>) -> Result<(Pr
             Some(block) => pkcs8(decrypt(block, password)?.as_bytes()),
             None if text.contains("ENCRYPTED") => {
                 return Err("its key is encrypted in OpenSSL's old way; convert it with `openssl pkcs8 -topk8`".into());
+            }
+            None if !text.contains("-----BEGIN") => return Err("it is not PEM; correct ssl.keystore.type".into()),
+            None if text.matches("-----BEGIN").count() > text.matches("-----END").count() => {
+                return Err(r"it is cut short; in a properties file, end each line of ssl.keystore.key with \".into());
             }
             None => PrivateKeyDer::from_pem_slice(text.as_bytes()).or(Err(NO_KEY))?,
         };

@@ -55,10 +55,11 @@ impl Trust {
         Ok(Self { stored, anchors, hints, algorithms, is_required, checks_host_name })
     }
 
-    /// For any host.
-    pub fn check_server(&self, chain: &[CertificateDer]) -> Result<(), String> {
+    /// Whether nodes that all had this chain could dial each other, whatever their hosts.
+    pub fn check_own(&self, chain: &[CertificateDer]) -> Result<(), String> {
         let (own, issuers) = chain.split_first().ok_or("there is no certificate")?;
-        self.verify(own, issuers, KeyUsage::server_auth(), UnixTime::now()).map(drop).map_err(|it| it.to_string())
+        let mut usages = [KeyUsage::server_auth()].into_iter().chain(self.is_required.then(KeyUsage::client_auth));
+        usages.try_for_each(|usage| self.verify(own, issuers, usage, UnixTime::now()).map(drop)).map_err(explain)
     }
 
     fn verify<'a>(
@@ -83,6 +84,10 @@ impl Trust {
             Ok(()) => Ok(certificate),
             Err(webpki::Error::UnknownIssuer) => {
                 Err(distrust(format!("the certificate {:?} has no issuer in the trust store", subject())))
+            }
+            Err(webpki::Error::RequiredEkuNotFoundContext(_)) => {
+                let wanted = if usage == KeyUsage::client_auth() { "clientAuth" } else { "serverAuth" };
+                Err(distrust(format!("the certificate {:?} lacks the extended key usage {wanted}", subject())))
             }
             Err(cause) => Err(distrust(format!("the certificate {:?} is not trusted: {cause:?}", subject()))),
         }
@@ -134,6 +139,17 @@ pub(super) fn check_dates(certificate: &X509Certificate, now: UnixTime) -> Resul
 
 fn distrust(cause: String) -> Error {
     CertificateError::Other(OtherError(Arc::new(Distrust(cause)))).into()
+}
+
+fn explain(error: Error) -> String {
+    match error {
+        Error::InvalidCertificate(CertificateError::Other(cause)) => cause.to_string(),
+        error => error.to_string(),
+    }
+}
+
+pub(super) fn is_for_host(der: &CertificateDer, host: &str) -> bool {
+    parse(der).ok().zip(ServerName::try_from(host).ok()).is_some_and(|(parsed, host)| names_host(der, &parsed, &host))
 }
 
 fn public_key<'a>(der: &'a CertificateDer) -> Result<SubjectPublicKeyInfoDer<'a>, Error> {

@@ -209,3 +209,13 @@ fn certificate_is_replaced_without_a_restart_and_a_broken_one_changes_nothing() 
     broker.start_secured();
     assert!(shown_subject(&certificates, &broker).contains("third"));
 }
+
+#[test]
+fn start_warns_of_a_certificate_that_others_will_refuse() {
+    let (certificates, mut broker) = (Certificates::new(), speaking("SSL"));
+    certificates.issue_by("ca", "node", "/CN=node", "subjectAltName=DNS:other.example\nextendedKeyUsage=serverAuth", 2);
+    certificates.install("node", &mut broker);
+    broker.set("ssl.client.auth", "required").start_secured();
+    broker.wait_for_line(&["WARN", "listener PLAINTEXT", "is not for 127.0.0.1"]);
+    broker.wait_for_line(&["WARN", "cannot link", "lacks the extended key usage clientAuth"]);
+}
