@@ -9,7 +9,7 @@ use super::lead::Lead;
 use super::members::Role;
 use crate::peer::Say;
 use crate::runtime::clock::Moment;
-use crate::wire::NodeId;
+use crate::wire::{NodeId, ReplicaId};
 
 /// Between the first attempts of one replica and the next, so that votes are seldom split.
 const STAGGER: Duration = Duration::from_millis(150);
@@ -58,8 +58,18 @@ impl Group {
         is_voter && !self.is_adrift && !around.is_stalled && !is_leaving
     }
 
+    /// Records and heartbeats take different links. So a leader's last message may come after it was missed, or
+    /// without its ever having been seen, and then no change in liveness follows that would have it forgotten.
+    pub(super) fn has_live_leader(&self, around: &Neighbourhood) -> bool {
+        let is_live = |node| match self.members().get(ReplicaId(self.node.raft.leader_id)) {
+            Some(leader) => self.presence(leader, around).is_some(),
+            None => around.liveness.contains_key(&node),
+        };
+        self.node.raft.leader_id != raft::INVALID_ID && self.election.leader_node.is_none_or(is_live)
+    }
+
     pub(super) fn can_stand(&self, around: &Neighbourhood) -> bool {
-        self.node.raft.leader_id == raft::INVALID_ID && self.may_lead(around) && self.has_live_majority(around)
+        !self.has_live_leader(around) && self.may_lead(around) && self.has_live_majority(around)
     }
 
     pub(super) fn tick_election(&mut self, env: &mut Env<'_>) {

@@ -300,6 +300,9 @@ impl Group {
         match say {
             // Our leader would not stand if it still led. Until we forget it, the library ignores every candidate.
             Say::AskVote { .. } if term > self.term() && from.0 == self.node.raft.leader_id => self.forget_leader(),
+            Say::AskVote { .. } if self.election.leader_node.is_some() && !self.has_live_leader(env.around) => {
+                self.forget_leader()
+            }
             Say::AskVote { .. } => self.lead.iter_mut().for_each(|lead| lead.followers.ask_again(from)),
             Say::Appended { index, .. } if is_current && self.is_leader() && index.0 > last_index => return false,
             Say::Ping { commit, .. } if term >= self.term() && commit.0 > last_index => return false,

@@ -43,6 +43,8 @@ type Pipe = (NodeId, NodeId, Option<ShardId>);
 
 pub struct Network {
     pub weather: Weather,
+    /// Of the Data links alone.
+    pub data_delay: Duration,
     latency: Duration,
     /// Each with the node where it happens.
     agenda: Agenda<(NodeId, Event)>,
@@ -58,6 +60,7 @@ impl Network {
     pub fn new(mut random: Rng, tally: Tally) -> Self {
         Self {
             weather: Weather::default(),
+            data_delay: Duration::ZERO,
             latency: Duration::from_micros(random.pick(&[100, 2000, 15_000])),
             agenda: Agenda::new(),
             links: BTreeMap::new(),
@@ -84,7 +87,8 @@ impl Network {
             (Lane::Control, Some(end)) => (Event::Control(end, message), None),
             (Lane::Control, None) => return,
         };
-        let due = self.arrival((from.node, to, shard), now.moment);
+        let delay = if lane == Lane::Data { self.data_delay } else { Duration::ZERO };
+        let due = self.arrival((from.node, to, shard), now.moment + delay);
         for lateness in self.weather.copies((from.node, to), now.moment, &mut self.random, &self.tally) {
             self.agenda.add(due + lateness, (to, event.clone()));
         }

@@ -56,6 +56,22 @@ fn no_vote_leaves_a_node_before_its_disk_has_it() {
 }
 
 #[test]
+fn leader_whose_last_append_arrives_after_its_death_is_replaced_while_it_stays_down() {
+    for_each_seed("leader_whose_last_append", 2, &[], |seed| {
+        let mut simulation = prepare(seed, &[BOTH; 3], &[1, 2, 3]);
+        simulation.world.network.borrow_mut().data_delay = MOMENT;
+        simulation.tasks.spawn(errands::write(Rc::clone(&simulation.world), TOPIC, [0]));
+        simulation.run_for(MOMENT / 2);
+        simulation.tasks = Default::default();
+        simulation.world.node(NodeId(1)).kill();
+        simulation.run_for(2 * MOMENT);
+        simulation.world.network.borrow_mut().data_delay = Duration::ZERO;
+        simulation.carry_out(|world| errands::write(world, TOPIC, [0]));
+        finish(simulation)
+    });
+}
+
+#[test]
 fn leader_that_is_cut_off_lists_no_end_that_its_successor_has_passed() {
     for_each_seed("leader_that_is_cut_off", 2, &[], |seed| {
         let mut simulation = prepare(seed, &[BOTH; 3], &[1, 2, 3]);
