@@ -99,8 +99,13 @@ impl Members {
         2 * self.voting().filter(|member| counts(member)).count() > self.voting().count()
     }
 
+    /// A node has two votes while the leader's replica moves between its folders.
+    fn has_majority_on_one_node(&self) -> bool {
+        self.voting().any(|one| self.is_majority(|member| member.replica.node == one.replica.node))
+    }
+
     /// The next step towards `target`: new replicas learn, then vote, and only then do old ones go. No step is taken
-    /// that would leave the group without a live majority.
+    /// that would leave the group without a live majority, or let one node of three acknowledge alone.
     pub(super) fn next_move(
         &self,
         target: &Self,
@@ -137,7 +142,9 @@ impl Members {
         let removals = going.map(|member| self.changed(target, member.replica.id, None));
         // Unless another member is gone, and the group cannot spare that vote.
         let second_votes = joining.map(|member| self.changed(target, member.replica.id, Some(member)));
-        match additions.chain(removals).chain(second_votes).find(|members| members.is_majority(&is_live)) {
+        let may_crowd = target.voting().count() < 3 || self.has_majority_on_one_node();
+        let is_safe = |next: &Self| next.is_majority(&is_live) && (may_crowd || !next.has_majority_on_one_node());
+        match additions.chain(removals).chain(second_votes).find(is_safe) {
             Some(members) => Move::Change(members),
             None if all_vote && !target.contains(leader) => Move::HandOver,
             None if all_joined && unwanted().next().is_none() => Move::Change(target.clone()),
@@ -186,6 +193,15 @@ mod tests {
     fn wiped_node_never_has_two_votes() {
         let expected = vec![vec![1, 2, 3], vec![1, 2], vec![1, 2, 13], vec![1, 2, 13]];
         assert_eq!(way(members(0, &[1, 2, 3], None), &members(1, &[1, 2, 13], None), 3), (expected, false));
+    }
+
+    #[test]
+    fn node_whose_leader_moves_between_folders_never_has_the_majority_while_others_move_too() {
+        for target in [[11, 12, 13], [12, 11, 3], [11, 2, 13]] {
+            let (steps, hands_over) = way(members(0, &[1, 2, 3], None), &members(1, &target, None), 0);
+            let is_crowded = |voters: &Vec<u64>| 2 * voters.iter().filter(|id| *id % 10 == 1).count() > voters.len();
+            assert!(hands_over && !steps.iter().any(is_crowded), "{steps:?}");
+        }
     }
 
     #[test]
