@@ -14,6 +14,7 @@ use super::Habits;
 use super::connection::{Connection, Route};
 use crate::chance::Chance;
 use crate::history::PartitionId;
+use crate::tally::trace;
 
 struct Committer {
     group: &'static str,
@@ -69,8 +70,10 @@ impl Committer {
         let topics = connection.ask(coordinator.place, fetch).await?;
         let found = topics[0].partitions[0].1.as_ref().map(|committed| committed.offset);
         if !connection.is_condemned(&route) {
-            let possible = self.possible.insert(route.partition, vec![found]).unwrap_or(vec![None]);
+            let possible = self.possible.entry(route.partition).or_insert(vec![None]);
             assert!(possible.contains(&found), "{} has {found:?} for {route:?}, not one of {possible:?}", self.group);
+            // A commit that has timed out may still be waiting behind congested storage, where a read does not wait.
+            possible.retain(|offset| *offset >= found);
             connection.world.tally.add("committed offsets read back", found.is_some().into());
         }
         Some(())
@@ -95,7 +98,9 @@ impl Committer {
         let asking = connection.ask(coordinator.place, move |shard, reply, now| {
             shard.commit_offsets(coordinator.replica, group, request, reply, now);
         });
-        let codes = Some(asking.await?).filter(|codes| *codes != Err(ErrorCode::CoordinatorNotAvailable))?;
+        let codes = asking.await;
+        trace(format_args!("{:?} {} commits {offset}: {codes:?}", connection.world.now().moment, self.group));
+        let codes = Some(codes?).filter(|codes| *codes != Err(ErrorCode::CoordinatorNotAvailable))?;
         assert_eq!(codes, Ok(vec![ErrorCode::None]));
         self.possible.insert(route.partition, vec![Some(offset)]);
         Some(())
