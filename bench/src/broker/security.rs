@@ -61,7 +61,14 @@ impl Security {
     /// Lets the load use every topic. Later connections to this address are the load's.
     pub fn admit_load(&self, address: &str) -> Result<()> {
         set_tls(address, Some(Arc::clone(&self.admin)));
-        let (mut admin, backoff) = (Connection::open(address)?, Backoff::new());
+        let backoff = Backoff::new();
+        // Until it has joined its cluster, Penstock hangs up on a client of the listener that its peers use.
+        let mut admin = loop {
+            match Connection::open(address) {
+                Ok(admin) => break admin,
+                Err(error) => backoff.pause(error)?,
+            }
+        };
         let creation = AclCreation {
             resource_type: TOPIC,
             resource_name: "*".to_owned().into(),
