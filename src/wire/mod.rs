@@ -6,6 +6,7 @@ mod batch;
 mod checksum;
 mod codec;
 mod error;
+pub mod extension;
 mod fetch_response;
 mod ids;
 mod rules;
