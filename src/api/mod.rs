@@ -76,5 +76,5 @@ mod write_txn_markers;
 pub use client::{Broker, Client};
 use context::Context;
 pub use frame::{Hangup, Part, Request, Response};
-pub use metrics::ApiMetrics;
+pub use metrics::{ApiMetrics, Census, NodeCounters, NodeSnapshot, ShardCounters, ShardSnapshot};
 pub use produce::PendingProduce;

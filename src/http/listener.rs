@@ -5,17 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, net, thread};
 
-use async_lock::OnceCell;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use prometheus_client::registry::Registry;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
+use super::Probes;
 use super::routes::Routes;
-use crate::runtime::mesh::Mesh;
-use crate::shard::Job;
 
 const MAX_CONNECTIONS: usize = 32;
 /// A request whose head is longer is refused.
@@ -24,16 +21,11 @@ const BUFFER_BYTES: usize = 32 << 10;
 const IDLE_LIMIT: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
-pub fn start(
-    listener: net::TcpListener,
-    registry: Registry,
-    mesh: Mesh<Job>,
-    ready: Arc<OnceCell<()>>,
-) -> io::Result<()> {
+pub fn start(listener: net::TcpListener, probes: Probes) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
-    let routes = Arc::new(Routes { registry, mesh, ready });
+    let routes = Arc::new(Routes { probes });
     thread::Builder::new().name("http".into()).spawn(move || runtime.block_on(accept(listener, routes)))?;
     Ok(())
 }

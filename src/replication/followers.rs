@@ -1,5 +1,7 @@
 //! What a leader knows of its followers: who answers, who is in sync, and who needs entries.
 
+use std::time::Duration;
+
 use raft::{Progress, ProgressState};
 
 use super::entries::{Body, Held};
@@ -137,6 +139,16 @@ impl Group {
             }
             self.has_news |= follower.is_in_sync != was_in_sync;
         }
+    }
+
+    /// The longest that a live follower with a vote and data has been short of its mark.
+    pub fn longest_lag(&self, around: &Neighbourhood, now: Moment) -> Duration {
+        let is_behind = |follower: &&Follower| {
+            follower.member.role == Role::Voter
+                && self.matched(follower.member.replica.id) < follower.mark.0
+                && self.presence(&follower.member, around).is_some()
+        };
+        self.followers().iter().filter(is_behind).map(|follower| now.since(follower.mark.1)).max().unwrap_or_default()
     }
 
     /// A witness gets entries only while the replicas with data cannot commit by themselves. If it ran ahead of a

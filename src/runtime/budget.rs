@@ -13,6 +13,7 @@ pub struct Budget {
     released: Event,
     /// Somebody has gone without, and nothing was given back since.
     is_missed: Cell<bool>,
+    wait_count: Cell<u64>,
 }
 
 impl Budget {
@@ -23,11 +24,21 @@ impl Budget {
             turnstile: async_lock::Mutex::new(()),
             released: Event::new(),
             is_missed: Cell::new(false),
+            wait_count: Cell::new(0),
         })
     }
 
     pub fn limit_bytes(&self) -> usize {
         self.limit_bytes
+    }
+
+    pub fn used_bytes(&self) -> usize {
+        self.used_bytes.get()
+    }
+
+    /// How often the claim whose turn it was has had to wait, or has gone without.
+    pub fn wait_count(&self) -> u64 {
+        self.wait_count.get()
     }
 
     pub fn spare_bytes(&self) -> usize {
@@ -37,7 +48,9 @@ impl Budget {
     /// Waits for room. A claim above the whole limit is granted when it would be the only one.
     pub async fn reserve(self: &Rc<Self>, size_bytes: usize) -> Claim {
         let _turn = self.turnstile.lock().await;
-        while size_bytes > self.spare_bytes() && self.used_bytes.get() > 0 {
+        let lacks_room = || size_bytes > self.spare_bytes() && self.used_bytes.get() > 0;
+        self.wait_count.update(|count| count + u64::from(lacks_room()));
+        while lacks_room() {
             self.released.listen().await;
         }
         self.charge(size_bytes)
@@ -53,6 +66,7 @@ impl Budget {
     /// For one who does not wait, so that those who hold the budget see it as wanted all the same.
     pub fn note_missed(&self) {
         self.is_missed.set(true);
+        self.wait_count.update(|count| count + 1);
     }
 
     pub fn has_waiters(&self) -> bool {

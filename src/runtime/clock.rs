@@ -9,6 +9,11 @@ use std::time::{Duration, Instant, SystemTime};
 pub struct Moment(Duration);
 
 impl Moment {
+    pub fn read() -> Self {
+        static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+        Self(ORIGIN.elapsed())
+    }
+
     /// Zero if `earlier` is not earlier.
     pub fn since(self, earlier: Self) -> Duration {
         self.0.saturating_sub(earlier.0)
@@ -33,9 +38,8 @@ pub struct Now {
 
 impl Now {
     pub fn read() -> Self {
-        static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
         let wall = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        Self { moment: Moment(ORIGIN.elapsed()), wall_ms: wall.as_millis() as i64 }
+        Self { moment: Moment::read(), wall_ms: wall.as_millis() as i64 }
     }
 }
 

@@ -9,6 +9,8 @@ pub mod clock;
 pub mod disk;
 pub mod executor;
 pub mod host;
+pub mod latencies;
+pub mod load;
 pub mod locked_memory;
 pub mod mesh;
 mod nudge;

@@ -4,18 +4,23 @@
 //! the next event. That happens when the kernel sets the thread aside just then. A timer would not do as a cure, since
 //! the turn in which it goes off can end the same way.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::task::{Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use futures_lite::future;
 
+use super::load;
+
 /// The longest that such a sleep lasts.
 const INTERVAL: Duration = Duration::from_millis(100);
 
+/// When the first nudge was sent that an executor has not answered.
+type Unanswered = Arc<Mutex<Option<Instant>>>;
+
 /// One for each executor. They are never dropped, since that must not happen after their executor.
-static WAKERS: Mutex<Vec<Waker>> = Mutex::new(Vec::new());
+static WAKERS: Mutex<Vec<(Waker, Unanswered)>> = Mutex::new(Vec::new());
 
 /// Starts the one thread that nudges, unless it runs already.
 pub(super) fn prepare() -> io::Result<()> {
@@ -24,7 +29,10 @@ pub(super) fn prepare() -> io::Result<()> {
         thread::Builder::new().name("nudge".into()).spawn(|| {
             loop {
                 thread::sleep(INTERVAL);
-                WAKERS.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(Waker::wake_by_ref);
+                for (waker, unanswered) in WAKERS.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+                    unanswered.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(Instant::now);
+                    waker.wake_by_ref();
+                }
             }
         })
     };
@@ -34,6 +42,12 @@ pub(super) fn prepare() -> io::Result<()> {
 /// A task for every executor.
 pub(super) async fn receive() {
     let waker = future::poll_fn(|context| Poll::Ready(context.waker().clone())).await;
-    WAKERS.lock().unwrap_or_else(PoisonError::into_inner).push(waker);
-    future::pending().await
+    let unanswered = Unanswered::default();
+    WAKERS.lock().unwrap_or_else(PoisonError::into_inner).push((waker, Arc::clone(&unanswered)));
+    future::poll_fn(|_| {
+        // A reactor waits for no lock. Whoever holds this one is about to nudge again.
+        unanswered.try_lock().ok().and_then(|mut since| since.take()).into_iter().for_each(load::sample);
+        Poll::Pending
+    })
+    .await
 }

@@ -202,7 +202,7 @@ impl Connection<'_> {
                             continue;
                         }
                     }
-                    pending.into_response()?.into_iter().for_each(|response| outbox.push(response));
+                    pending.into_response(&self.client)?.into_iter().for_each(|response| outbox.push(response));
                 }
                 Work::Other(request, claim, mut finished) => {
                     outbox.flush().await?;

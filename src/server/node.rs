@@ -16,12 +16,13 @@ use super::gate::Gate;
 use super::resources::Resources;
 use super::shard_thread::{Progress, ShardThread};
 use super::{listeners, signals};
-use crate::api::ApiMetrics;
+use crate::api::{ApiMetrics, NodeCounters, ShardCounters};
 use crate::cluster::{FormatLevels, Image};
 use crate::config::{BrokerConfig, Listener, Loaded, Notice};
-use crate::http;
+use crate::http::{self, Probes};
 use crate::peer::{Incarnation, Network, PeerMetrics};
 use crate::runtime::disk::{DiskSetup, FolderLock};
+use crate::runtime::load::LoadMetrics;
 use crate::runtime::locked_memory::LockedMemory;
 use crate::runtime::mesh::{Mesh, ShardId};
 use crate::runtime::pool::Pool;
@@ -100,9 +101,11 @@ pub fn serve(Loaded { mut config, notices }: Loaded) -> Result<(), ServeError> {
         events: sender,
     };
     let mut registry = Registry::with_prefix("penstock");
-    let (mesh, usher) = node.start_shards(&mut registry)?;
+    let published = Arc::new(Published::new(Image::new(Arc::clone(&node.config))));
+    let (mesh, usher) = node.start_shards(&mut registry, &published)?;
     if let Some(listener) = bound.http {
-        http::start(listener, registry, mesh.clone(), Arc::clone(&node.progress.ready))?;
+        let probes = Probes::new(registry, mesh.clone(), Arc::clone(&published), Arc::clone(&node.progress.ready));
+        http::start(listener, probes)?;
     }
     let mut listeners = bound.kafka;
     node.await_the_end(&events, &mesh, |node| {
@@ -119,15 +122,35 @@ async fn shut_down(mesh: &Mesh<Job>) -> bool {
     shard::ask_every_shard(mesh, shard::LocalShard::close).await
 }
 
+fn register_shards(registry: &mut Registry, count: usize) -> (NodeCounters, Vec<(ShardMetrics, PeerMetrics)>) {
+    let register = |id: ShardId| {
+        let registry = registry.sub_registry_with_label((Cow::from("shard"), Cow::from(id.to_string())));
+        let (metrics, connections) = (ShardMetrics::register(registry), Gauge::default());
+        registry.register("connections", "Open client connections", connections.clone());
+        let (api, load) = (ApiMetrics::register(registry), LoadMetrics::register(registry));
+        let counters = ShardCounters { api, load, connections, flushes: metrics.journal_flushes.clone() };
+        (counters, (metrics, PeerMetrics::register(registry)))
+    };
+    let (counters, metrics): (Vec<_>, _) = ShardId::all(count).map(register).unzip();
+    let counters = NodeCounters::new(counters);
+    registry.register_collector(Box::new(counters.clone()));
+    (counters, metrics)
+}
+
 impl Node {
-    fn start_shards(&self, registry: &mut Registry) -> Result<(Mesh<Job>, Usher), ServeError> {
+    fn start_shards(
+        &self,
+        registry: &mut Registry,
+        published: &Arc<Published>,
+    ) -> Result<(Mesh<Job>, Usher), ServeError> {
         let (count, limits) = (self.resources.shard_cores.len(), self.limits);
         let pool_bytes = self.folders.online().len() * (limits.tail_cache_bytes + 4 * limits.round_bytes);
         let ((mesh, jobs), (shards, connections)) = (Mesh::new(count), Mesh::new(count));
-        let gauges: Vec<Gauge> = (0..count).map(|_| Gauge::default()).collect();
+        let (counters, metrics) = register_shards(registry, count);
+        let gauges = ShardId::all(count).map(|id| counters.shard(id).connections.clone()).collect();
         let clients = Gate::new(self.config.max_connections, self.resources.client_descriptors);
         let slots = Arc::new(Slots::new(clients, self.resources.lobby_size));
-        let usher = Usher { shards, connections: gauges.clone(), slots: Arc::clone(&slots) };
+        let usher = Usher { shards, connections: gauges, slots: Arc::clone(&slots) };
         let (transports, errands) = Mesh::new(count);
         let network = Arc::new(Network::new(
             (Arc::clone(&self.config), Arc::clone(&self.security)),
@@ -139,17 +162,15 @@ impl Node {
         let incarnation = Incarnation(u64::from_le_bytes(host::random()?));
 
         let background = Workers::start_in_background("background", count)?;
-        let published = Arc::new(Published::new(Image::new(Arc::clone(&self.config))));
-        for (((id, jobs), connections), errands) in ShardId::all(count).zip(jobs).zip(connections).zip(errands) {
-            let registry = registry.sub_registry_with_label((Cow::from("shard"), Cow::from(id.to_string())));
-            registry.register("connections", "Open client connections", gauges[id.index()].clone());
+        let shards = ShardId::all(count).zip(metrics).zip(jobs).zip(connections).zip(errands);
+        for ((((id, (metrics, peer_metrics)), jobs), connections), errands) in shards {
             let thread = ShardThread {
                 setup: ShardSetup {
                     id,
                     config: Arc::clone(&self.config),
                     limits,
                     levels: FormatLevels::OURS,
-                    metrics: ShardMetrics::register(registry),
+                    metrics,
                     seed: host::random()?,
                     incarnation,
                 },
@@ -162,9 +183,9 @@ impl Node {
                 mesh: mesh.clone(),
                 jobs,
                 connections,
-                published: Arc::clone(&published),
-                api_metrics: ApiMetrics::register(registry),
-                peer_metrics: PeerMetrics::register(registry),
+                published: Arc::clone(published),
+                counters: counters.clone(),
+                peer_metrics,
                 network: Arc::clone(&network),
                 security: Arc::clone(&self.security),
                 errands,

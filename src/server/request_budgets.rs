@@ -37,6 +37,12 @@ impl RequestBudgets {
         }
     }
 
+    /// By the names that the metrics give them.
+    pub fn named(&self) -> impl Iterator<Item = (&'static str, Rc<Budget>)> {
+        let named = [("arriving", &self.arriving), ("requests", &self.ordinary), ("huge_requests", &self.huge)];
+        named.into_iter().map(|(name, budget)| (name, Rc::clone(budget)))
+    }
+
     /// For bytes that may never come. It only saves copies and system calls, so nobody waits for it.
     pub fn try_advance(&self, size_bytes: usize) -> Option<Claim> {
         self.arriving.try_reserve(size_bytes, self.earned_bytes)

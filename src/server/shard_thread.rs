@@ -15,7 +15,7 @@ use super::node::Event;
 use super::peers::{self, ShardHost, ShardSurroundings};
 use super::request_budgets::RequestBudgets;
 use super::{reception, upkeep};
-use crate::api::{ApiMetrics, Broker};
+use crate::api::{Broker, NodeCounters};
 use crate::peer::{Errand, Network, PeerMetrics, Transport};
 use crate::runtime::clock::Now;
 use crate::runtime::disk::{Disk, DiskSetup};
@@ -53,7 +53,7 @@ pub(super) struct ShardThread {
     pub jobs: Inbox<Job>,
     pub connections: Inbox<Accepted>,
     pub published: Arc<Published>,
-    pub api_metrics: ApiMetrics,
+    pub counters: NodeCounters,
     pub peer_metrics: PeerMetrics,
     pub network: Arc<Network>,
     pub security: Arc<Security>,
@@ -96,11 +96,12 @@ impl ShardThread {
                 (config, Arc::clone(&self.security)),
                 Arc::clone(&self.progress.ready),
                 Rc::clone(&local),
-                self.api_metrics,
+                self.counters.clone(),
                 self.memory_bytes,
                 u64::from_le_bytes(host::random()?),
             ),
         });
+        self.counters.shard(id).load.clone().watch(services.budgets.named().chain(services.broker.named_budgets()));
         executor::spawn(async move {
             while let Ok(accepted) = self.connections.recv().await {
                 executor::spawn(reception::receive(Rc::clone(&services), accepted));

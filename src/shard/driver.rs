@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_lite::future;
 
-use super::{Message, Published, Shard, ShardError, ShardMetrics, is_ready};
+use super::{Message, Published, Shard, ShardError, ShardMetrics, Unfit, is_ready};
 use crate::cluster::Founding;
 use crate::controller::Command;
 use crate::peer::{Greeting, Header, Incarnation, Lane, PeerMessage};
@@ -156,6 +156,11 @@ impl LocalShard {
         self.enter(|shard, _| shard.handle_link_down(theirs));
     }
 
+    /// On the first shard.
+    pub fn fitness(&self) -> Result<(), Unfit> {
+        self.shard.borrow().fitness()
+    }
+
     pub fn linked_run(&self, node: NodeId) -> Option<Incarnation> {
         self.shard.borrow().linked_run(node)
     }
@@ -264,7 +269,7 @@ impl LocalShard {
         self.enter(|shard, now| {
             if let Some(size_bytes) = round_bytes {
                 self.metrics.journal_written_bytes.inc_by(size_bytes);
-                self.metrics.journal_flush_seconds.observe(now.moment.since(start.moment).as_secs_f64());
+                self.metrics.journal_flushes.observe(now.moment.since(start.moment));
             }
             if let Err(error) = shard.handle_result(ticket, result, now) {
                 self.failure.set(Some(error));

@@ -186,10 +186,15 @@ impl Shard {
         }
         if self.schedule.next_tick <= now.moment && !self.schedule.restless.is_empty() {
             self.schedule.next_tick = now.moment + TICK;
+            let mut longest_lag = Duration::ZERO;
             for replica in std::mem::take(&mut self.schedule.restless) {
                 self.replicas.get_mut(replica).into_iter().for_each(|hosted| hosted.is_restless = false);
-                self.run(replica, now, |partition, env| partition.group.tick(env));
+                self.run(replica, now, |partition, env| {
+                    partition.group.tick(env);
+                    longest_lag = longest_lag.max(partition.group.longest_lag(env.around, now.moment));
+                });
             }
+            self.metrics.follower_lag_seconds.set(longest_lag.as_secs_f64());
         }
         if let Some(interval) = self.config.leader_rebalance_interval
             && *self.schedule.next_rebalance.get_or_insert(now.moment + interval) <= now.moment

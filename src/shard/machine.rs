@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt::Arguments;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use rand_chacha::ChaCha12Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
@@ -220,6 +221,7 @@ impl Shard {
             *outbox = sent;
         }
         self.metrics.observe(&self.stores, self.replicas.len());
+        self.metrics.active_controller.inner().store(self.is_active_controller().into(), Ordering::Relaxed);
         Ok(())
     }
 

@@ -1,15 +1,15 @@
 //! What a shard counts. Its own core writes the values, and the HTTP thread reads them.
 
 use std::fmt::Display;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 
 use super::stores::Stores;
 use crate::coordinator::transaction::TransactionMetrics;
+use crate::runtime::latencies::Latencies;
 use crate::storage::Store;
 
 #[derive(Clone)]
@@ -19,7 +19,9 @@ pub struct ShardMetrics {
     pub(super) elections_won: Counter,
     pub(super) catch_up_bytes: Counter,
     pub(super) journal_written_bytes: Counter,
-    pub(super) journal_flush_seconds: Histogram,
+    pub journal_flushes: Latencies,
+    pub(super) follower_lag_seconds: Gauge<f64, AtomicU64>,
+    pub(super) active_controller: Gauge,
     pub(super) compaction: CompactionMetrics,
     pub(super) disks: DiskMetrics,
     pub(super) transactions: TransactionMetrics,
@@ -85,7 +87,9 @@ impl ShardMetrics {
             elections_won: Counter::default(),
             catch_up_bytes: Counter::default(),
             journal_written_bytes: Counter::default(),
-            journal_flush_seconds: Histogram::new(exponential_buckets(0.000_05, 2.0, 16)),
+            journal_flushes: Latencies::default(),
+            follower_lag_seconds: Gauge::default(),
+            active_controller: Gauge::default(),
             compaction: CompactionMetrics::register(registry.sub_registry_with_prefix("compaction")),
             disks: DiskMetrics::register(registry),
             transactions: TransactionMetrics::register(registry.sub_registry_with_prefix("transaction")),
@@ -102,7 +106,9 @@ impl ShardMetrics {
             elections_won,
             catch_up_bytes,
             journal_written_bytes,
-            journal_flush_seconds,
+            journal_flushes,
+            follower_lag_seconds,
+            active_controller,
             batches_journaled_bytes,
             batches_direct_bytes,
             replicas,
@@ -124,8 +130,15 @@ impl ShardMetrics {
             "journal_flush",
             "Time to write and flush one round",
             Unit::Seconds,
-            journal_flush_seconds,
+            journal_flushes,
         );
+        registry.register_with_unit(
+            "follower_lag",
+            "The longest that a live follower of a partition led here has been behind",
+            Unit::Seconds,
+            follower_lag_seconds,
+        );
+        registry.register("active_controller", "1 on the shard that runs the active controller", active_controller);
         registry.register(
             "peer_errors",
             "Messages from other nodes that were well-formed and made no sense",

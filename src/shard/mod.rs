@@ -37,6 +37,7 @@ mod stores;
 mod time_search;
 mod watch;
 
+pub use agent::Unfit;
 pub use commits::Staging;
 pub use delete_records::Deletion;
 pub use driver::{Job, LocalShard, Surroundings, ask_every_shard};

@@ -5,7 +5,7 @@ use crate::rig::requests::batch;
 use crate::rig::{Broker, PATIENCE, wait_for, wait_until};
 
 /// The status and the body.
-fn get(broker: &Broker, path: &str) -> (u16, String) {
+pub fn get(broker: &Broker, path: &str) -> (u16, String) {
     let mut stream = wait_for("the HTTP listener", || TcpStream::connect(broker.http_port.address).ok());
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
@@ -17,9 +17,17 @@ fn get(broker: &Broker, path: &str) -> (u16, String) {
 
 /// The sum over all shards.
 pub fn metric(broker: &Broker, name: &str) -> u64 {
+    metric_with(broker, name, "") as u64
+}
+
+/// The sum over the series whose labels contain this text.
+pub fn metric_with(broker: &Broker, name: &str, label: &str) -> f64 {
     let (_, body) = get(broker, "/metrics");
-    let series = body.lines().filter(|line| line.starts_with(&format!("{name}{{")));
-    series.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    let series = body.lines().filter_map(|line| line.strip_prefix(name)).filter(|rest| rest.starts_with(['{', ' ']));
+    series
+        .filter(|rest| rest.contains(label))
+        .map(|rest| rest.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+        .sum()
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod groups;
 mod http;
 mod isolation;
 mod memory;
+mod monitoring;
 mod offsets;
 mod pressure;
 mod produce;

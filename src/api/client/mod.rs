@@ -28,12 +28,13 @@ use super::access::Access;
 use super::fetch::Sessions;
 use super::produce::Refused;
 use super::{
-    ApiMetrics, Hangup, Part, PendingProduce, Request, Response, api_versions, bounds, fetch, produce,
+    ApiMetrics, Hangup, NodeCounters, Part, PendingProduce, Request, Response, api_versions, bounds, fetch, produce,
     sasl_authenticate, sasl_handshake, table,
 };
 use crate::cluster::{CLUSTER_NAME, Operation, ResourceKind};
 use crate::config::{BrokerConfig, Listener};
-use crate::runtime::budget::Claim;
+use crate::runtime::budget::{Budget, Claim};
+use crate::runtime::clock::Moment;
 use crate::security::{Channel, Security};
 use crate::shard::{ConnectionId, LocalShard};
 
@@ -51,6 +52,8 @@ pub struct Broker {
     pub ready: Arc<OnceCell<()>>,
     pub(super) shard: Rc<LocalShard>,
     pub(super) metrics: ApiMetrics,
+    /// Of every shard of this node.
+    pub counters: NodeCounters,
     pub(super) sessions: RefCell<Sessions>,
     pub(super) budgets: Budgets,
 }
@@ -61,13 +64,27 @@ impl Broker {
         (config, security): (Arc<BrokerConfig>, Arc<Security>),
         ready: Arc<OnceCell<()>>,
         shard: Rc<LocalShard>,
-        metrics: ApiMetrics,
+        counters: NodeCounters,
         memory_bytes: usize,
         seed: u64,
     ) -> Rc<Self> {
         let slots = config.fetch_session_slots.div_ceil(shard.sharding.shard_count.into());
         let sessions = RefCell::new(Sessions::new(slots, memory_bytes / 32, seed));
-        Rc::new(Self { config, security, ready, shard, metrics, sessions, budgets: Budgets::new(memory_bytes) })
+        let (metrics, budgets) = (counters.shard(shard.id).api.clone(), Budgets::new(memory_bytes));
+        Rc::new(Self { config, security, ready, shard, metrics, counters, sessions, budgets })
+    }
+
+    /// By the names that the metrics give them.
+    pub fn named_budgets(&self) -> impl Iterator<Item = (&'static str, Rc<Budget>)> {
+        let Budgets { elements, answers, fetches, batches, growth, .. } = &self.budgets;
+        let named = [
+            ("decoded_requests", elements),
+            ("responses", answers),
+            ("fetches", fetches),
+            ("fetched_batches", batches),
+            ("recompression", growth),
+        ];
+        named.into_iter().map(|(name, budget)| (name, Rc::clone(budget)))
     }
 
     /// `None` for a listener that is PLAINTEXT.
@@ -113,7 +130,7 @@ impl Client {
     /// Returns once the batches are in their shards' queues, so that the next request's come behind them.
     /// `claim` pays for the request's frame.
     pub async fn start_produce(&self, request: Request, claim: Claim) -> Result<PendingProduce, Hangup> {
-        let access = self.admit(&request)?;
+        let (access, _) = self.admit(&request)?;
         bounds::check_elements(&request, self.broker.budgets.element_limit)?;
         let allowance = self.allowance(&access, &request);
         allowance.timed(pin!(produce::start(self, (&access, &allowance), request, claim))).await
@@ -121,13 +138,17 @@ impl Client {
 
     /// For any request but Produce. `claim` pays for its frame.
     pub async fn answer(&self, request: Request, claim: Claim) -> Result<Response, Hangup> {
-        let access = self.admit(&request)?;
+        let (access, row) = self.admit(&request)?;
         if is_of_a_login(request.key) {
-            return Box::pin(self.answer_login(request)).await;
+            return Box::pin(self.answer_login(request, row)).await;
         }
         let allowance = self.allowance(&access, &request);
         if request.key != ApiKey::Fetch {
-            return allowance.timed(Box::pin(metered::answer(self, (&access, &allowance), request)).as_mut()).await;
+            let started = Moment::read();
+            let answer =
+                allowance.timed(Box::pin(metered::answer(self, (&access, &allowance), request)).as_mut()).await;
+            self.broker.metrics.answered(row, started);
+            return answer;
         }
         bounds::check_elements(&request, self.broker.budgets.element_limit)?;
         allowance.timed(pin!(fetch::handle(&self.broker, (&access, &allowance), request, claim))).await
@@ -140,22 +161,25 @@ impl Client {
             return Ok([&(reply.len() as u32).to_be_bytes()[..], &reply].concat().into());
         }
         let request = Request::parse(frame)?;
-        self.admit(&request)?;
-        match self.answer_login(request).await?.parts.pop() {
+        let (_, row) = self.admit(&request)?;
+        match self.answer_login(request, row).await?.parts.pop() {
             Some(Part::Memory(reply)) => Ok(reply),
             _ => unreachable!("a generated response is one part in memory"),
         }
     }
 
-    async fn answer_login(&self, request: Request) -> Result<Response, Hangup> {
+    async fn answer_login(&self, request: Request, row: usize) -> Result<Response, Hangup> {
         if request.key != ApiKey::ApiVersions || api_versions::VERSIONS.contains(&request.version) {
             bounds::count_elements(&request, LOGIN_MAX_ELEMENTS)?;
         }
-        match request.key {
+        let started = Moment::read();
+        let answer = match request.key {
             ApiKey::SaslHandshake => sasl_handshake::handle(self, request),
             ApiKey::SaslAuthenticate => sasl_authenticate::handle(self, request).await,
             _ => api_versions::handle(self.listener(), request),
-        }
+        };
+        self.broker.metrics.answered(row, started);
+        answer
     }
 
     /// How long the connection must not be read, for its quotas.
@@ -177,11 +201,12 @@ impl Client {
         Err(format!("{} has no ClusterAction; {cure} to super.users", who.principal()))
     }
 
-    fn admit(&self, request: &Request) -> Result<Access, Hangup> {
+    /// Gives the request's row in the table too.
+    fn admit(&self, request: &Request) -> Result<(Access, usize), Hangup> {
         self.session.admit(request.key)?;
         let row = table::row(request, self.listener())?;
         self.broker.metrics.requests[row].inc();
-        Ok(Access::new(Rc::clone(&self.broker), self.session.requester(), row))
+        Ok((Access::new(Rc::clone(&self.broker), self.session.requester(), row), row))
     }
 
     fn allowance(&self, access: &Access, request: &Request) -> Allowance {

@@ -18,7 +18,7 @@ use super::client::Terms;
 use super::routing::TopicKey;
 use super::{Broker, Hangup, Request, Response};
 use crate::runtime::budget::Claim;
-use crate::runtime::clock::Now;
+use crate::runtime::clock::Moment;
 use crate::runtime::executor;
 use crate::shard::Fetched;
 use crate::storage::Records;
@@ -57,13 +57,15 @@ pub async fn handle(
     let mut claim = broker.budgets.fetches.overdraw(2 * request.body.len()).await;
     let fetch = FetchRequestData::read(&mut request.body, version)?;
     let read_committed = fetch.isolation_level == READ_COMMITTED;
-    let mut reply = response::Builder { header, version, read_committed, allowance, redirects: BTreeMap::new() };
+    let started = Moment::read();
+    let mut reply =
+        response::Builder { header, version, started, read_committed, allowance, redirects: BTreeMap::new() };
     // As in Kafka, a client that is past its quota gets an empty response, and no new session.
     let is_throttled = allowance.owes_for_fetches();
     if is_throttled && fetch.session_epoch <= 0 {
         return Ok(reply.build(broker, ErrorCode::None, None, Vec::new(), claim));
     }
-    let begun = broker.sessions.borrow_mut().begin(&fetch, version >= FIRST_VERSION_BY_ID, Now::read().moment);
+    let begun = broker.sessions.borrow_mut().begin(&fetch, version >= FIRST_VERSION_BY_ID, started);
     let (session, positions) = match begun {
         Ok(begun) => begun,
         Err(code) => return Ok(reply.build(broker, code, None, Vec::new(), claim)),

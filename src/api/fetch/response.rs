@@ -9,16 +9,19 @@ use super::sessions::SessionTurn;
 use super::{Outcome, PartitionKey};
 use crate::api::client::Allowance;
 use crate::api::frame::ResponseHeader;
+use crate::api::metrics::FETCH_ROW;
 use crate::api::routing::{TopicKey, leader_hint};
 use crate::api::{Broker, Part, Response};
 use crate::cluster::QuotaKind;
 use crate::runtime::budget::Claim;
+use crate::runtime::clock::Moment;
 use crate::runtime::pool::PIECE_BYTES;
 use crate::wire::{ErrorCode, FetchEncoder, FetchedPartition, NodeId};
 
 pub(super) struct Builder<'a> {
     pub header: ResponseHeader,
     pub version: i16,
+    pub started: Moment,
     pub read_committed: bool,
     pub allowance: &'a Allowance,
     /// The follower that the client should read a partition from.
@@ -48,6 +51,7 @@ impl Builder<'_> {
             for (key, outcome) in run {
                 let described = self.describe(broker, key, outcome);
                 records_bytes += described.records_bytes;
+                outcome.as_ref().err().into_iter().for_each(|code| broker.metrics.count_error(FETCH_ROW, code.code()));
                 gaps.push(encoder.partition(&described));
             }
         }
@@ -68,6 +72,7 @@ impl Builder<'_> {
         }
         parts.push(Part::Memory(fields));
         broker.metrics.fetched_bytes.inc_by(records_bytes as u64);
+        broker.metrics.answered(FETCH_ROW, self.started);
         Response {
             parts,
             claims: smallvec![claim, slack, broker.budgets.batches.charge(memory_bytes)],

@@ -113,6 +113,7 @@ pub async fn start(
     Ok(PendingProduce {
         header: request.response_header(),
         version,
+        started: intake.now.moment,
         deadline,
         response,
         topics,

@@ -12,6 +12,7 @@ use kacrab_protocol::generated::produce_response::{BatchIndexAndErrorMessage, No
 pub(super) use refused::Refused;
 
 use super::frame::ResponseHeader;
+use super::metrics::PRODUCE_ROW;
 use super::routing::{Gather, TopicKey, leader_hint};
 use super::{Client, Hangup, Response};
 use crate::runtime::budget::Claim;
@@ -33,6 +34,7 @@ struct Place {
 pub struct PendingProduce {
     header: ResponseHeader,
     version: i16,
+    started: Moment,
     /// `None` with acks=0, which gets no response.
     deadline: Option<Moment>,
     response: ProduceResponseData,
@@ -85,9 +87,17 @@ impl PendingProduce {
             partition.error_message.get_or_insert(KafkaString::from_static(MESSAGE));
         }
         self.name_leaders(client);
+        self.count(client);
         let mut response = self.header.respond(|frame| self.response.write(frame, self.version))?;
         response.claims.push(self.claim.another(response.memory_bytes()));
         Ok(response)
+    }
+
+    fn count(&self, client: &Client) {
+        let metrics = &client.broker.metrics;
+        metrics.answered(PRODUCE_ROW, self.started);
+        let partitions = self.response.responses.iter().flat_map(|topic| &topic.partition_responses);
+        partitions.for_each(|partition| metrics.count_error(PRODUCE_ROW, partition.error_code));
     }
 
     /// So that a client can go straight to a new leader.
@@ -122,7 +132,8 @@ impl PendingProduce {
     }
 
     /// After [`Self::wait`]. With acks=0 there is none, and a closed connection is all that can report a refusal.
-    pub fn into_response(self) -> Result<Option<Response>, Hangup> {
+    pub fn into_response(self, client: &Client) -> Result<Option<Response>, Hangup> {
+        self.count(client);
         drop(self.growth);
         if self.deadline.is_some() {
             let mut response = self.header.respond(|frame| self.response.write(frame, self.version))?;

@@ -22,6 +22,15 @@ pub(super) enum Purpose {
     Write,
 }
 
+impl Space {
+    /// It blocks.
+    pub fn of(folder: &Path) -> io::Result<Self> {
+        let counts = rustix::fs::statvfs(folder)?;
+        let [total_bytes, usable_bytes] = [counts.f_blocks, counts.f_bavail].map(|it| it * counts.f_frsize);
+        Ok(Self { total_bytes, usable_bytes })
+    }
+}
+
 /// The real file system.
 #[derive(Clone, Copy, Debug)]
 pub struct HostDisk {
@@ -67,11 +76,7 @@ impl HostDisk {
                 return self.read(file, *position, *size_bytes).map(Into::into);
             }
             DiskOp::List(folder) => return list(folder),
-            DiskOp::Measure(folder) => {
-                let counts = rustix::fs::statvfs(folder)?;
-                let [total_bytes, usable_bytes] = [counts.f_blocks, counts.f_bavail].map(|it| it * counts.f_frsize);
-                return Ok(DiskReply { space: Space { total_bytes, usable_bytes }, ..DiskReply::default() });
-            }
+            DiskOp::Measure(folder) => return Ok(DiskReply { space: Space::of(folder)?, ..DiskReply::default() }),
             DiskOp::Allocate { file, size_bytes } => {
                 let file = OpenOptions::new().write(true).create(true).truncate(false).open(file.path())?;
                 rustix::fs::fallocate(file, FallocateFlags::empty(), 0, *size_bytes)?;

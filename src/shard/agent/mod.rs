@@ -7,9 +7,11 @@ mod announcer;
 mod commands;
 mod directories;
 mod entry;
+mod fitness;
 mod follower;
 mod founder;
 mod heartbeats;
 mod state;
 
+pub use fitness::Unfit;
 pub(super) use state::Agent;

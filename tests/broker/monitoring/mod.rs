@@ -1,0 +1,3 @@
+//! What an operator sees of a node from outside: probes, metrics and logs.
+
+mod values;
