@@ -5,8 +5,10 @@
 //!
 //! `docs/architecture.md` gives the order of the folders. Each uses only those below it.
 
+pub mod admin;
 pub mod api;
 pub mod cli;
+pub mod client;
 pub mod cluster;
 pub mod config;
 pub mod controller;

@@ -11,7 +11,7 @@ use super::values::Values;
 const ADVERTISED: &str = "advertised.listeners";
 const CONTROLLER_NAMES: &str = "controller.listener.names";
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
-const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
+pub(super) const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 const HOST_MAX_BYTES: usize = 255;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,7 +39,7 @@ pub(super) struct Protocol {
 }
 
 impl Endpoint {
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let (host, port) = text.rsplit_once(':')?;
         let host = host.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(host);
         let without_zone = host.split_once('%').map_or(host, |(address, _)| address);

@@ -52,8 +52,8 @@ pub use quotas::QuotaConfig;
 pub use registry::is_of_a_store;
 pub use review::Notice;
 pub use security::{
-    AuthorizerConfig, ChannelConfig, Check, ClientAuth, Login, MappingRule, Mechanism, NameCase, Offer, SaslConfig,
-    Secret, SecurityConfig, Store, StoreSource, Stores, TlsConfig, TokenCheck, TokenSource,
+    AuthorizerConfig, ChannelConfig, Check, ClientAuth, ClientConfig, Login, MappingRule, Mechanism, NameCase, Offer,
+    SaslConfig, Secret, SecurityConfig, Store, StoreSource, Stores, TlsConfig, TokenCheck, TokenSource,
 };
 pub use topic::{Overrides, TopicConfig};
 pub use transactions::TransactionConfig;

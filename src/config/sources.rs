@@ -80,15 +80,19 @@ impl Settings {
         Ok(())
     }
 
+    /// Takes no key from them.
+    pub fn read_variables(&mut self, environment: impl IntoIterator<Item = (OsString, OsString)>) {
+        let text = |raw: OsString| raw.to_string_lossy().into_owned();
+        self.variables = environment.into_iter().map(|(name, value)| (text(name), text(value))).collect();
+        self.jaas_file = self.variables.get("KAFKA_OPTS").and_then(|flags| jaas_file(flags));
+    }
+
     pub fn read_environment(
         &mut self,
         environment: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> Result<(), ConfigError> {
-        let text = |raw: OsString| raw.to_string_lossy().into_owned();
-        let mut sorted: BTreeMap<_, _> =
-            environment.into_iter().map(|(name, value)| (text(name), text(value))).collect();
-        self.variables = sorted.clone();
-        self.jaas_file = sorted.get("KAFKA_OPTS").and_then(|flags| jaas_file(flags));
+        self.read_variables(environment);
+        let mut sorted = self.variables.clone();
         sorted.retain(|name, _| name != "KAFKA_OPTS" || self.jaas_file.is_none());
         let mut take_file = |name: &str| sorted.remove(name).and_then(|file| secret_file(file.trim()));
         let stores = STORE_VARIABLES.map(|(name, key)| (name, key, take_file(name)));

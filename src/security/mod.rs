@@ -5,6 +5,7 @@
 
 mod audit;
 mod channel;
+mod dialer;
 mod meters;
 mod sasl;
 mod tls;
@@ -15,8 +16,9 @@ use std::sync::Arc;
 
 pub use audit::Audit;
 pub use channel::{Channel, Unsecured};
+pub use dialer::Dialer;
 pub use meters::{Gauge, Meters};
-pub use sasl::{Admission, Credentials, Exchange, LoginFailure, Progress, credential_from_salted};
+pub use sasl::{Admission, Credentials, Exchange, LoginError, LoginFailure, Progress, credential_from_salted, salted};
 
 use crate::config::{BrokerConfig, SecurityConfig};
 use crate::runtime::workers::Workers;

@@ -2,6 +2,7 @@
 //!
 //! It may use the rest of `config`. It notes each key that it reads, so that those which nothing uses can be named.
 
+mod client;
 mod jaas;
 mod mapping;
 mod sasl;
@@ -11,6 +12,7 @@ mod tls;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+pub use client::ClientConfig;
 pub use mapping::{MappingRule, NameCase};
 pub use sasl::{Check, Login, Mechanism, Offer, SaslConfig, TokenCheck, TokenSource};
 use scope::{Reading, Scope};

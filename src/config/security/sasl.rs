@@ -16,6 +16,7 @@ const JAAS: &str = "sasl.jaas.config";
 const KEYS_URL: &str = "sasl.oauthbearer.jwks.endpoint.url";
 const TOKEN_URL: &str = "sasl.oauthbearer.token.endpoint.url";
 const SERVER_SECTION: &str = "KafkaServer";
+const CLIENT_SECTION: &str = "KafkaClient";
 
 const PACKAGE: &str = "org.apache.kafka.common.security.";
 /// Kafka's own classes, whose work is built in.
@@ -159,7 +160,8 @@ fn mechanism(scope: &Scope, key: &'static str, name: &str) -> Result<Mechanism, 
             false => format!("Penstock has no mechanism {}", Quoted(name)),
         };
         let known = Mechanism::ALL.map(Mechanism::name).join(", ");
-        scope.error(key, format!("{cause}; for listener {}, choose from {known}", scope.listener))
+        let place = if scope.is_client { String::new() } else { format!("for listener {}, ", scope.listener) };
+        scope.error(key, format!("{cause}; {place}choose from {known}"))
     })
 }
 
@@ -225,16 +227,24 @@ fn endpoint_trust(options: &Options) -> Option<Store> {
     })
 }
 
-fn login(scope: &Scope, key: &'static str, offers: &[Offer]) -> Result<Login, ConfigError> {
-    let mechanism = mechanism(scope, key, scope.text(key).unwrap_or_default())?;
+pub(super) fn login(scope: &Scope, key: &'static str, offers: &[Offer]) -> Result<Login, ConfigError> {
+    let mechanism = mechanism(scope, key, scope.text(key).unwrap_or("GSSAPI"))?;
     if !offers.is_empty() && offers.iter().all(|offer| offer.mechanism != mechanism) {
         let problem = format!("listener {} does not offer it; add it to {ENABLED}", scope.listener);
         return Err(scope.error(key, problem));
     }
     let scope = scope.of_mechanism(mechanism.name());
     let options = options(&scope, mechanism)?;
+    if scope.is_client {
+        name_unused(&scope, mechanism, &options);
+    }
     let pair = options.get("username").cloned().zip(options.get("password").map(Secret::new)).ok_or_else(|| {
-        jaas_error(&scope, mechanism, "this node could not log in to the others", "username=\"...\" password=\"...\"")
+        jaas_error(
+            &scope,
+            mechanism,
+            if scope.is_client { "cannot log in" } else { "this node could not log in to the others" },
+            "username=\"...\" password=\"...\"",
+        )
     });
     match mechanism {
         Mechanism::Plain => pair.map(|(user, password)| Login::Plain { user, password }),
@@ -243,14 +253,27 @@ fn login(scope: &Scope, key: &'static str, offers: &[Offer]) -> Result<Login, Co
     }
 }
 
+fn name_unused(scope: &Scope, mechanism: Mechanism, options: &Options) {
+    let is_used = |name: &str| match mechanism {
+        Mechanism::Bearer => {
+            ["clientId", "clientSecret", "scope"].contains(&name) || name.starts_with("ssl.truststore.")
+        }
+        _ => ["username", "password"].contains(&name),
+    };
+    for name in options.keys().filter(|name| !is_used(name)) {
+        scope.warn(format!("the login module's option {} is not in force", Quoted(name)));
+    }
+}
+
 fn token_source(scope: &Scope, options: &Options) -> Result<TokenSource, ConfigError> {
-    let url = url(scope, TOKEN_URL, "this node needs a token to log in to the others; say where it gets one")?;
+    let who = if scope.is_client { "the client" } else { "this node" };
+    let url = url(scope, TOKEN_URL, &format!("{who} needs a token to log in; say where it gets one"))?;
     let setting = |key, option| scope.text(key).or_else(|| options.get(option).map(String::as_str));
     let client_id = setting("sasl.oauthbearer.client.credentials.client.id", "clientId");
     let secret = setting("sasl.oauthbearer.client.credentials.client.secret", "clientSecret");
     if !url.starts_with("file:") && client_id.zip(secret).is_none() {
         let lacking = "clientId=\"...\" clientSecret=\"...\"";
-        return Err(jaas_error(scope, Mechanism::Bearer, "this node could not ask for a token", lacking));
+        return Err(jaas_error(scope, Mechanism::Bearer, &format!("{who} could not ask for a token"), lacking));
     }
     Ok(TokenSource {
         url,
@@ -262,11 +285,14 @@ fn token_source(scope: &Scope, options: &Options) -> Result<TokenSource, ConfigE
 }
 
 fn jaas_error(scope: &Scope, mechanism: Mechanism, cause: &str, lacking: &str) -> ConfigError {
+    let (place, section) = match scope.is_client {
+        true => (String::new(), CLIENT_SECTION),
+        false => (format!(" on {}", scope.listener), SERVER_SECTION),
+    };
     let problem = format!(
-        "{cause} with {} on {}; set it to {PACKAGE}{} required {lacking}; or put that in the {SERVER_SECTION} \
+        "{cause} with {}{place}; set it to {PACKAGE}{} required {lacking}; or put that in the {section} \
          section of the JAAS file that KAFKA_OPTS names",
         mechanism.name(),
-        scope.listener,
         mechanism.module()
     );
     scope.values.error(&scope.full_name(JAAS), problem)
@@ -281,7 +307,7 @@ fn options(scope: &Scope, mechanism: Mechanism) -> Result<Options, ConfigError> 
     }
     let (subject, modules) = match (scope.own_text(JAAS), &scope.values.jaas_file) {
         (Some(text), _) => (scope.cite(JAAS), jaas::parse_modules(text)),
-        (None, Some(path)) => (format!("the JAAS file {path:?} (from KAFKA_OPTS)"), section(path, scope.listener)),
+        (None, Some(path)) => (format!("the JAAS file {path:?} (from KAFKA_OPTS)"), section(path, scope)),
         (None, None) => return Ok(Options::new()),
     };
     let modules = modules.and_then(check_classes).map_err(|problem| ConfigError::new(subject, problem))?;
@@ -290,10 +316,13 @@ fn options(scope: &Scope, mechanism: Mechanism) -> Result<Options, ConfigError> 
     Ok(serving.flat_map(|module| module.options).collect())
 }
 
-fn section(path: &std::path::Path, listener: &str) -> Result<Vec<Module>, String> {
+fn section(path: &std::path::Path, scope: &Scope) -> Result<Vec<Module>, String> {
     let text = sources::read_text(path).map_err(|cause| format!("{cause}; name a readable file"))?;
     let mut sections = jaas::parse_sections(&text)?;
-    let own = format!("{}.{SERVER_SECTION}", listener.to_ascii_lowercase());
+    if scope.is_client {
+        return sections.remove(CLIENT_SECTION).ok_or_else(|| format!("it has no section {CLIENT_SECTION}; add one"));
+    }
+    let own = format!("{}.{SERVER_SECTION}", scope.listener.to_ascii_lowercase());
     let found = sections.remove(&own).or_else(|| sections.remove(SERVER_SECTION));
     found.ok_or_else(|| format!("it has no section {SERVER_SECTION} or {own}; add one"))
 }

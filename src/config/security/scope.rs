@@ -24,7 +24,12 @@ impl<'a> Reading<'a> {
     }
 
     pub fn scope(&'a self, listener: &'a str) -> Scope<'a> {
-        Scope { reading: self, values: self.values, listener, mechanism: None }
+        Scope { reading: self, values: self.values, listener, mechanism: None, is_client: false }
+    }
+
+    /// A client's keys have no prefix.
+    pub fn client_scope(&'a self) -> Scope<'a> {
+        Scope { is_client: true, ..self.scope("") }
     }
 
     /// The keys that were set and read, and the warnings.
@@ -39,6 +44,7 @@ pub(super) struct Scope<'a> {
     pub values: &'a Values,
     pub listener: &'a str,
     mechanism: Option<&'a str>,
+    pub is_client: bool,
 }
 
 impl<'a> Scope<'a> {
@@ -48,6 +54,9 @@ impl<'a> Scope<'a> {
 
     /// The narrowest name of a key, as its user would write it.
     pub fn full_name(&self, key: &str) -> String {
+        if self.is_client {
+            return key.into();
+        }
         let mechanism = self.mechanism.map_or(String::new(), |name| format!("{name}."));
         format!("{LISTENER_PREFIX}{}.{mechanism}{key}", self.listener).to_ascii_lowercase()
     }

@@ -1,12 +1,14 @@
-//! This node's login to another, by the requests that any Kafka client sends.
+//! A client's side of a login, for a node that dials another and for the command line alike.
 
+use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 use jsonwebtoken::get_current_timestamp;
 use kacrab_protocol::ProtocolError;
-use kacrab_protocol::frame::{RequestFrameSpec, decode_response_envelope, encode_request_frame_body};
+use kacrab_protocol::frame::{RequestFrameSpec, decode_response_envelope, encode_request_frame};
 use kacrab_protocol::generated::{
     ApiKey, SaslAuthenticateRequestData, SaslAuthenticateResponseData, SaslHandshakeRequestData,
     SaslHandshakeResponseData,
@@ -14,20 +16,35 @@ use kacrab_protocol::generated::{
 
 use super::issuer::Endpoint;
 use super::scram::{self, Prover};
-use super::{Sasl, bearer, plain};
+use super::{bearer, plain};
 use crate::cluster::Credential;
 use crate::config::{Login, Mechanism, Secret, TokenSource};
-use crate::runtime::socket::Socket;
 use crate::runtime::workers::Workers;
-use crate::security::Unsecured;
-use crate::wire::ScramHash;
+use crate::wire::{ErrorCode, ScramHash};
 
 const VERSION: i16 = 1;
-const RESPONSE_MAX_BYTES: usize = 64 << 10;
-const NOT_SASL: &str =
-    "it does not answer as a SASL listener does; compare the two nodes' listener.security.protocol.map";
 
-pub(super) enum OwnLogin {
+/// Its text is for the user of a client; `link` words it for a node's log.
+#[derive(Debug, thiserror::Error)]
+pub enum LoginError {
+    #[error(transparent)]
+    Socket(#[from] io::Error),
+    #[error("it does not answer as a SASL listener does; check security.protocol")]
+    NotSasl,
+    #[error("it does not offer {}; set sasl.mechanism to one of {offered:?}", mechanism.name())]
+    NotOffered { mechanism: Mechanism, offered: Vec<String> },
+    /// In the server's words.
+    #[error("{0}; check sasl.jaas.config")]
+    Refused(String),
+    #[error("it cannot show that it knows the user's SCRAM credential")]
+    Unproven,
+    #[error("cannot get a token from {0}; check sasl.oauthbearer.token.endpoint.url, and the client id and secret")]
+    NoToken(String),
+    #[error("the login is too long")]
+    TooLong,
+}
+
+pub(in crate::security) enum OwnLogin {
     Plain {
         user: String,
         password: Secret,
@@ -45,7 +62,7 @@ pub(super) enum OwnLogin {
     },
 }
 
-pub(super) struct Tokens {
+pub(in crate::security) struct Tokens {
     source: TokenSource,
     endpoint: Endpoint,
     /// With the time at which it is replaced, in seconds since 1970.
@@ -68,19 +85,54 @@ impl OwnLogin {
         })
     }
 
+    /// `exchange` sends a request's frame, and returns the response without its length. Returns how long the session
+    /// lasts, if the server limits that.
+    pub async fn log_in(
+        &self,
+        exchange: impl AsyncFnMut(Bytes) -> io::Result<Bytes>,
+        workers: &Workers,
+    ) -> Result<Option<Duration>, LoginError> {
+        let mut talk = Talk { exchange, lifetime: None };
+        match self {
+            Self::Plain { user, password } => {
+                talk.choose(Mechanism::Plain).await?;
+                talk.say(plain::message(user, password)).await?;
+            }
+            Self::Scram { hash, user, password, .. } => {
+                talk.choose(Mechanism::Scram(*hash)).await?;
+                let prover = Prover::new(*hash, user, password)?;
+                let challenge = talk.say(prover.first_message()).await?;
+                let (proof, expected) =
+                    workers.run(move || Ok(prover.prove(&challenge))).await?.ok_or(LoginError::NotSasl)?;
+                let answer = talk.say(proof).await?;
+                verify_slices_are_equal(answer.as_bytes(), expected.as_bytes()).or(Err(LoginError::Unproven))?;
+            }
+            Self::Bearer { tokens, fetcher } => {
+                let tokens = Arc::clone(tokens);
+                let token = fetcher.run(move || Ok(tokens.get())).await??;
+                talk.choose(Mechanism::Bearer).await?;
+                if !talk.say(bearer::message(&token)).await?.is_empty() {
+                    talk.say("\u{1}".into()).await?;
+                    return Err(LoginError::Refused("it refused the token".into()));
+                }
+            }
+        }
+        Ok(talk.lifetime)
+    }
+
     pub fn credential(&self) -> Option<(&str, ScramHash, &Credential)> {
         if let Self::Scram { hash, user, credential, .. } = self { Some((user, *hash, credential)) } else { None }
     }
 }
 
 impl Tokens {
-    fn get(&self) -> Result<String, Unsecured> {
+    fn get(&self) -> Result<String, LoginError> {
         let (mut latest, now) = (self.latest.lock().unwrap_or_else(PoisonError::into_inner), get_current_timestamp());
         if now >= latest.1 || self.endpoint.is_file() {
-            let token = self.endpoint.token(&self.source).map_err(|cause| {
-                let cure = "check sasl.oauthbearer.token.endpoint.url, and this node's client id and secret";
-                Unsecured::Refused(format!("cannot get a token from {}: {cause}; {cure}", self.endpoint))
-            })?;
+            let token = self
+                .endpoint
+                .token(&self.source)
+                .map_err(|cause| LoginError::NoToken(format!("{}: {cause}", self.endpoint)))?;
             let claims = jsonwebtoken::dangerous::insecure_decode::<serde_json::Value>(&token).map(|it| it.claims);
             let expiry = claims.ok().and_then(|claims| claims["exp"].as_u64()).unwrap_or(now);
             *latest = (token, now + expiry.saturating_sub(now) / 2);
@@ -89,73 +141,51 @@ impl Tokens {
     }
 }
 
-impl Sasl {
-    pub async fn log_in(&self, socket: &Socket, workers: &Workers) -> Result<(), Unsecured> {
-        match self.own.as_ref().ok_or_else(|| refused("this node has no login for that listener"))? {
-            OwnLogin::Plain { user, password } => {
-                choose(socket, Mechanism::Plain).await?;
-                say(socket, plain::message(user, password)).await.map(drop)
-            }
-            OwnLogin::Scram { hash, user, password, .. } => {
-                choose(socket, Mechanism::Scram(*hash)).await?;
-                let prover = Prover::new(*hash, user, password)?;
-                let challenge = say(socket, prover.first_message()).await?;
-                let (proof, expected) =
-                    workers.run(move || Ok(prover.prove(&challenge))).await?.ok_or_else(|| refused(NOT_SASL))?;
-                let answer = say(socket, proof).await?;
-                verify_slices_are_equal(answer.as_bytes(), expected.as_bytes())
-                    .map_err(|_| refused("it cannot show that it knows this node's SCRAM credential"))
-            }
-            OwnLogin::Bearer { tokens, fetcher } => {
-                let tokens = Arc::clone(tokens);
-                let token = fetcher.run(move || Ok(tokens.get())).await??;
-                choose(socket, Mechanism::Bearer).await?;
-                if say(socket, bearer::message(&token)).await?.is_empty() {
-                    return Ok(());
-                }
-                say(socket, "\u{1}".into()).await.and(Err(refused("it refused this node's token")))
-            }
+struct Talk<E> {
+    exchange: E,
+    lifetime: Option<Duration>,
+}
+
+impl<E: AsyncFnMut(Bytes) -> io::Result<Bytes>> Talk<E> {
+    async fn choose(&mut self, mechanism: Mechanism) -> Result<(), LoginError> {
+        let request = SaslHandshakeRequestData { mechanism: mechanism.name().to_owned().into(), ..Default::default() };
+        let mut body = self.call(ApiKey::SaslHandshake, |body| request.write(body, VERSION)).await?;
+        let response = SaslHandshakeResponseData::read(&mut body, VERSION).or(Err(LoginError::NotSasl))?;
+        let offered = response.mechanisms.iter().map(ToString::to_string).collect();
+        match ErrorCode::from(response.error_code) {
+            ErrorCode::None => Ok(()),
+            ErrorCode::IllegalSaslState => Err(LoginError::NotSasl),
+            _ => Err(LoginError::NotOffered { mechanism, offered }),
         }
     }
-}
 
-fn refused(cause: &str) -> Unsecured {
-    Unsecured::Refused(cause.into())
-}
-
-async fn choose(socket: &Socket, mechanism: Mechanism) -> Result<(), Unsecured> {
-    let request = SaslHandshakeRequestData { mechanism: mechanism.name().to_owned().into(), ..Default::default() };
-    let mut body = call(socket, ApiKey::SaslHandshake, |body| request.write(body, VERSION)).await?;
-    match SaslHandshakeResponseData::read(&mut body, VERSION).map_err(|_| refused(NOT_SASL))?.error_code {
-        0 => Ok(()),
-        _ => Err(refused(&format!("it does not offer {}; compare the two nodes' SASL settings", mechanism.name()))),
+    async fn say(&mut self, message: String) -> Result<String, LoginError> {
+        let request = SaslAuthenticateRequestData { auth_bytes: message.into(), ..Default::default() };
+        let mut body = self.call(ApiKey::SaslAuthenticate, |body| request.write(body, VERSION)).await?;
+        let response = SaslAuthenticateResponseData::read(&mut body, VERSION).or(Err(LoginError::NotSasl))?;
+        if response.error_code != 0 {
+            let words = response.error_message.map(|words| words.to_string());
+            return Err(LoginError::Refused(words.unwrap_or_else(|| "it refused the login".into())));
+        }
+        self.lifetime =
+            u64::try_from(response.session_lifetime_ms).ok().filter(|ms| *ms > 0).map(Duration::from_millis);
+        Ok(String::from_utf8_lossy(&response.auth_bytes).into_owned())
     }
-}
 
-async fn say(socket: &Socket, message: String) -> Result<String, Unsecured> {
-    let request = SaslAuthenticateRequestData { auth_bytes: message.into(), ..Default::default() };
-    let mut body = call(socket, ApiKey::SaslAuthenticate, |body| request.write(body, VERSION)).await?;
-    let response = SaslAuthenticateResponseData::read(&mut body, VERSION).map_err(|_| refused(NOT_SASL))?;
-    match response.error_code {
-        0 => Ok(String::from_utf8_lossy(&response.auth_bytes).into_owned()),
-        _ => Err(refused("it refused this node's login, and its log says why; check this node's JAAS entry")),
+    async fn call(
+        &mut self,
+        api_key: ApiKey,
+        write: impl FnOnce(&mut BytesMut) -> Result<(), ProtocolError>,
+    ) -> Result<Bytes, LoginError> {
+        let spec = RequestFrameSpec {
+            api_key,
+            api_version: VERSION,
+            correlation_id: 0,
+            client_id: "penstock",
+            capacity_hint: 0,
+        };
+        let frame = encode_request_frame(spec, write).or(Err(LoginError::TooLong))?;
+        let envelope = decode_response_envelope(api_key, VERSION, (self.exchange)(frame.freeze()).await?);
+        envelope.map(|envelope| envelope.body).or(Err(LoginError::NotSasl))
     }
-}
-
-async fn call(
-    socket: &Socket,
-    api_key: ApiKey,
-    write: impl FnOnce(&mut BytesMut) -> Result<(), ProtocolError>,
-) -> Result<Bytes, Unsecured> {
-    let spec =
-        RequestFrameSpec { api_key, api_version: VERSION, correlation_id: 0, client_id: "penstock", capacity_hint: 0 };
-    let mut body = BytesMut::new();
-    let frame = write(&mut body).ok().and_then(|()| encode_request_frame_body(spec, &body).ok());
-    socket.send(&mut [frame.ok_or_else(|| refused("this node's login is too long"))?.into()], false).await?;
-    let size_bytes = socket.receive_exactly(4).await?.get_u32() as usize;
-    if size_bytes > RESPONSE_MAX_BYTES {
-        return Err(refused(NOT_SASL));
-    }
-    let envelope = decode_response_envelope(api_key, VERSION, socket.receive_exactly(size_bytes).await?);
-    envelope.map(|envelope| envelope.body).map_err(|_| refused(NOT_SASL))
 }

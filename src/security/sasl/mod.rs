@@ -6,6 +6,7 @@ mod bearer;
 mod client;
 mod issuer;
 mod key_set;
+mod link;
 mod plain;
 mod scram;
 
@@ -13,8 +14,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bearer::TokenJudge;
-use client::OwnLogin;
-pub use scram::credential_from_salted;
+pub use client::LoginError;
+pub(super) use client::OwnLogin;
+pub use scram::{credential_from_salted, salted};
 
 use crate::cluster::{Credential, Image};
 use crate::config::{Check, Mechanism, Offer, SaslConfig};

@@ -31,7 +31,7 @@ fn digest_of(hash: ScramHash, bytes: &[u8]) -> Vec<u8> {
     digest::digest(algorithms(hash).0.digest_algorithm(), bytes).as_ref().to_vec()
 }
 
-fn salted(hash: ScramHash, password: &Secret, salt: &[u8], iterations: u32) -> Vec<u8> {
+pub fn salted(hash: ScramHash, password: &Secret, salt: &[u8], iterations: u32) -> Vec<u8> {
     let (signing, deriving) = algorithms(hash);
     let mut salted = vec![0; signing.digest_algorithm().output_len()];
     let iterations = NonZeroU32::new(iterations).unwrap_or(NonZeroU32::MIN);

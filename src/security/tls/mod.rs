@@ -113,6 +113,11 @@ impl Tls {
     }
 }
 
+/// For a client that is no node, and reads its stores once.
+pub(super) fn client_config(config: &TlsConfig) -> Result<Option<Arc<ClientConfig>>, String> {
+    Ok(Contexts::build(config, &Contents::read(&config.stores))?.client)
+}
+
 impl Contexts {
     /// No session is resumed, so each connection's certificate is checked against today's trust store.
     fn build(config: &TlsConfig, contents: &Contents) -> Result<Self, String> {

@@ -1,11 +1,13 @@
-//! Batches that the broker writes itself.
+//! Batches that the broker or its command line writes.
+
+use std::io;
 
 use super::header::{Attributes, NO_SEQUENCE};
-use super::record::RawRecord;
+use super::record::{Header, RawRecord};
 use super::{BATCH_HEADER_BYTES, BatchHeader, ProducerStamp, ValidBatch};
-use crate::wire::{Offset, ProducerId};
+use crate::wire::{BatchRules, Codec, Offset, ProducerId, TimestampType, codec};
 
-/// Gathers records that share one timestamp into an uncompressed batch.
+/// Gathers records that share one timestamp into a batch.
 #[derive(Debug)]
 pub struct BatchBuilder {
     batch: Vec<u8>,
@@ -27,7 +29,17 @@ impl BatchBuilder {
     }
 
     pub fn push(&mut self, key: Option<&[u8]>, value: Option<&[u8]>) {
-        let headers = RawRecord::NO_HEADERS;
+        self.push_encoded(key, value, RawRecord::NO_HEADERS);
+    }
+
+    pub fn push_with_headers(&mut self, key: Option<&[u8]>, value: Option<&[u8]>, headers: &[Header]) {
+        match headers {
+            [] => self.push(key, value),
+            _ => self.push_encoded(key, value, &Header::write_all(headers)),
+        }
+    }
+
+    fn push_encoded(&mut self, key: Option<&[u8]>, value: Option<&[u8]>, headers: &[u8]) {
         RawRecord { timestamp_delta_ms: 0, offset_delta: self.record_count, key, value, headers }
             .write(&mut self.batch);
         self.record_count += 1;
@@ -41,6 +53,16 @@ impl BatchBuilder {
     pub fn transactional(&mut self, id: ProducerId, epoch: i16) {
         self.producer = Some(ProducerStamp { id, epoch, first_sequence: NO_SEQUENCE });
         self.attributes = Attributes(Attributes::TRANSACTIONAL);
+    }
+
+    /// The last step before [`Self::finish`].
+    pub fn compress(self, codec: Codec) -> io::Result<Self> {
+        if codec == Codec::None {
+            return Ok(self);
+        }
+        let mut batch = vec![0; BATCH_HEADER_BYTES];
+        codec::compress(codec, &self.batch[BATCH_HEADER_BYTES..], &BatchRules::default(), &mut batch)?;
+        Ok(Self { batch, attributes: self.attributes.with(codec, TimestampType::CreateTime), ..self })
     }
 
     /// `None` if no record was pushed: an empty batch has no offset range.

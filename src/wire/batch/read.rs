@@ -5,7 +5,7 @@ use std::fmt::Display;
 use bytes::Bytes;
 
 use super::header::checksum_matches;
-use super::record::RawRecord;
+use super::record::{Header, RawRecord};
 use super::{BATCH_HEADER_BYTES, BatchHeader};
 use crate::wire::codec::{self, MAX_EXPANDED_BYTES};
 use crate::wire::{ErrorCode, Offset, Refusal, TimestampType};
@@ -17,6 +17,7 @@ pub struct Record {
     pub timestamp_ms: i64,
     pub key: Option<Bytes>,
     pub value: Option<Bytes>,
+    pub headers: Vec<Header>,
 }
 
 /// Decodes whole stored batches that lie back to back, in any codec, checking each one's checksum.
@@ -28,7 +29,8 @@ pub fn read_records(mut batches: Bytes) -> Result<Vec<Record>, Refusal> {
         let share = |field: Option<&[u8]>| field.map(|bytes| payload.slice_ref(bytes));
         let mut walk = Walk::new(&payload, &header);
         while let Some((offset, timestamp_ms, raw)) = walk.take()? {
-            records.push(Record { offset, timestamp_ms, key: share(raw.key), value: share(raw.value) });
+            let headers = Header::read_all(raw.headers, &payload);
+            records.push(Record { offset, timestamp_ms, key: share(raw.key), value: share(raw.value), headers });
         }
     }
     Ok(records)

@@ -1,5 +1,32 @@
 //! The layout of one record inside a batch.
 
+use bytes::Bytes;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Header {
+    pub name: Bytes,
+    pub value: Option<Bytes>,
+}
+
+impl Header {
+    /// `encoded` lies within `payload`, and has been checked.
+    pub(super) fn read_all(mut encoded: &[u8], payload: &Bytes) -> Vec<Self> {
+        let count = take_int(&mut encoded).unwrap_or(0);
+        let mut field = || take_field(&mut encoded).flatten().map(|bytes| payload.slice_ref(bytes));
+        (0..count).map_while(|_| Some(Self { name: field()?, value: field() })).collect()
+    }
+
+    pub(super) fn write_all(headers: &[Self]) -> Vec<u8> {
+        let mut encoded = Vec::new();
+        put_number(&mut encoded, headers.len() as i64);
+        for field in headers.iter().flat_map(|header| [Some(&header.name[..]), header.value.as_deref()]) {
+            put_number(&mut encoded, field_length(field));
+            encoded.extend_from_slice(field.unwrap_or_default());
+        }
+        encoded
+    }
+}
+
 /// A record, as slices of its batch's uncompressed payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct RawRecord<'a> {
