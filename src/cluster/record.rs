@@ -193,6 +193,7 @@ impl MetadataRecord {
     fn is_possible(&self) -> bool {
         let are_placed = |sets: &[ReplicaSet]| !sets.is_empty() && sets.iter().all(|set| !set.replicas.is_empty());
         match self {
+            Self::BrokerRegistered(node) => !node.directories.is_empty(),
             Self::TopicCreated(TopicCreation { id, name, partitions, .. }) => {
                 *id > TopicId::METADATA && check_topic_name(name).is_ok() && are_placed(partitions)
             }

@@ -18,6 +18,8 @@ use super::transactions::TransactionConfig;
 use super::values::Values;
 use crate::wire::NodeId;
 
+pub const MAX_SHARDS: u16 = 1024;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BrokerConfig {
     pub node_id: NodeId,

@@ -31,7 +31,7 @@ mod values;
 use std::ffi::OsString;
 use std::path::Path;
 
-pub use broker::BrokerConfig;
+pub use broker::{BrokerConfig, MAX_SHARDS};
 pub use checks::{
     broker_keys_not_in_force, check_broker_layers, check_topic_overrides, group_keys_not_in_force,
     topic_keys_not_in_force,

@@ -22,7 +22,8 @@ impl Controller {
         if self.image.broker(node.id) == Some(&node) {
             return Decision::without_records(Ok(()));
         }
-        if let Err(refusal) = self.check_levels(&node).and_then(|()| self.check_roles(&node)) {
+        if let Err(refusal) = check_folders(&node).and(self.check_levels(&node)).and_then(|()| self.check_roles(&node))
+        {
             return Decision::without_records(Err(refusal));
         }
         let (mut placement, mut records) = (Placement::new(self, view), Vec::new());
@@ -93,6 +94,12 @@ impl Controller {
         let message = format!("node {} cannot give up a role: it {problem}", node.id);
         Err(Refusal::new(ErrorCode::InvalidRegistration, message))
     }
+}
+
+/// A partition that was placed on such a node would have no replica, and no node could read its record.
+fn check_folders(node: &Broker) -> Result<(), Refusal> {
+    let message = || format!("node {} has no data folder online; check \"log.dirs\"", node.id);
+    if node.directories.is_empty() { Err(Refusal::new(ErrorCode::InvalidRegistration, message())) } else { Ok(()) }
 }
 
 pub(super) fn not_registered(id: NodeId) -> Refusal {

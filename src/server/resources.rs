@@ -1,7 +1,7 @@
 //! Shares the host's cores, memory and descriptors out among the shards.
 
 use super::ServeError;
-use crate::config::{BrokerConfig, DEFAULT_SHARD_MEMORY_BYTES};
+use crate::config::{BrokerConfig, DEFAULT_SHARD_MEMORY_BYTES, MAX_SHARDS};
 
 const LEAST_SHARD_MEMORY_BYTES: u64 = 32 << 20;
 
@@ -32,7 +32,7 @@ impl Resources {
         host_memory_bytes: u64,
         descriptors: usize,
     ) -> Result<Self, ServeError> {
-        let shards = config.shards.unwrap_or(cores.len());
+        let shards = config.shards.unwrap_or(cores.len().min(MAX_SHARDS.into()));
         let memory_bytes =
             config.memory_bytes.unwrap_or((shards as u64 * DEFAULT_SHARD_MEMORY_BYTES).min(host_memory_bytes / 2));
         if memory_bytes / (shards as u64) < LEAST_SHARD_MEMORY_BYTES {

@@ -7,6 +7,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use super::{StorageError, sealed};
 use crate::cluster::Founding;
+use crate::config::MAX_SHARDS;
 use crate::runtime::disk::{BlockingDisk, DiskOp};
 use crate::wire::{DirectoryId, NodeId};
 
@@ -41,7 +42,7 @@ impl Manifest {
 
     /// A start removes the generations on both sides of this one, and takes a folder without shards for an empty one.
     fn is_possible(&self) -> bool {
-        (self.generation == 0) == (self.shard_count == 0) && self.generation < 1 << 62
+        (self.generation == 0) == (self.shard_count == 0) && self.generation < 1 << 62 && self.shard_count <= MAX_SHARDS
     }
 
     /// Replaces the manifest in one step that survives a power cut.
@@ -51,5 +52,17 @@ impl Manifest {
         disk.run(DiskOp::Rename { from: draft, to: path(root) })?;
         disk.run(DiskOp::SyncFolder(root.to_owned()))?;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn manifest_with_more_shards_than_a_node_may_have_is_malformed() {
+        let identity = Identity { node_id: NodeId(1), directory: DirectoryId(1), founding: None };
+        let with = |shard_count| Manifest { identity: identity.clone(), generation: 1, shard_count, salt: 0 };
+        assert_eq!([1, 1024, 1025, u16::MAX].map(|count| with(count).is_possible()), [true, true, false, false]);
     }
 }

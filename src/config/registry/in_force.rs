@@ -1,6 +1,7 @@
 //! Broker keys in force for the node, its requests, replication and topics.
 
 use super::{CODECS, RACK_AWARE_SELECTOR, Table, boolean, int, list, long, string};
+use crate::config::MAX_SHARDS;
 use crate::config::key::Allowed::{GzipLevel, Size};
 use crate::config::key::{Class, Key};
 
@@ -41,7 +42,7 @@ const NODE: &[Key] = &[
 ];
 
 const PENSTOCK: &[Key] = &[
-    int("penstock.shards").between(1, 1024).help("How many shards run, each on a thread of its own. Unset, one for each core that the process may use."),
+    int("penstock.shards").between(1, MAX_SHARDS as i64).help("How many shards run, each on a thread of its own. Unset, one for each core that the process may use."),
     boolean("penstock.pin.cores").or("true").help("Pins each shard to a core. Turn it off on a host that runs several brokers."),
     long("penstock.memory").only(Size { min_mebibytes: 64 }).help("Memory for caches and requests, taken as needed; `limits.md` has the overhead. Unset, 2 GiB a shard, or half of what the host or cgroup has if that is less."),
     long("penstock.scrub.bytes.per.second").or("8388608").only(Size { min_mebibytes: 0 }).help("How fast each shard reads its segments to check them. 0 turns the scrub off."),

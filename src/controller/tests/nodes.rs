@@ -93,3 +93,11 @@ fn node_that_cannot_read_the_clusters_level_is_refused() {
         assert!(rig.register(node).unwrap_err().message.contains("at level 2"));
     }
 }
+
+#[test]
+fn node_without_a_data_folder_is_refused_and_given_no_partition() {
+    let mut rig = Rig::with_brokers(1);
+    let refusal = rig.register(Broker { directories: Vec::new(), ..node(2) }).unwrap_err();
+    assert_eq!(refusal.code, ErrorCode::InvalidRegistration);
+    assert_eq!(rig.create(assigned(&[(0, &[2])])), Err(ErrorCode::InvalidReplicaAssignment));
+}

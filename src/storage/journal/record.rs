@@ -296,6 +296,15 @@ mod tests {
     }
 
     #[test]
+    fn term_that_a_repair_could_not_raise_is_malformed() {
+        let (term, place) = (Term(u64::MAX), None);
+        let entry = Entry { id: EntryId { index: RaftIndex(5), term }, time_ms: 1, place };
+        for record in [Record::Vote(Vote { term, voted_for: None }), Record::Entry(entry)] {
+            assert_eq!(Framed::decode(&mut encoded(&record).into()), Err(Unreadable::Malformed));
+        }
+    }
+
+    #[test]
     fn kind_from_a_later_version_is_named() {
         let mut bytes = encoded(&Record::Removed(Removed));
         bytes[0] = 200;

@@ -4,7 +4,8 @@ use super::{Checkpoint, EntryId, LogName, Place, Record, SegmentState};
 use crate::cluster::check_topic_name;
 use crate::wire::{BatchHeader, Offset};
 
-/// Both are far beyond any log, and far from overflow.
+/// All are far beyond any log, and far from overflow.
+const TERM_LIMIT: u64 = 1 << 62;
 const INDEX_LIMIT: u64 = 3 << 62;
 const POSITION_LIMIT: u64 = 1 << 40;
 
@@ -21,13 +22,14 @@ impl Record {
             Self::Checkpoint(checkpoint) => is_checkpoint(checkpoint),
             Self::LastBlock(place) => is_place(*place),
             Self::Removing(name) => is_name(name),
-            Self::Vote(_) | Self::Removed(_) => true,
+            Self::Vote(vote) => vote.term.0 < TERM_LIMIT,
+            Self::Removed(_) => true,
         }
     }
 }
 
 fn is_entry(id: EntryId) -> bool {
-    id.index.0 < INDEX_LIMIT
+    id.index.0 < INDEX_LIMIT && id.term.0 < TERM_LIMIT
 }
 
 /// The last batch may end past the limit.
