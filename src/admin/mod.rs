@@ -10,6 +10,7 @@ pub mod configs;
 mod gaps;
 pub mod group_changes;
 pub mod groups;
+pub mod insight;
 pub mod moves;
 mod placement;
 mod position;

@@ -116,7 +116,7 @@ impl RecordView {
     }
 }
 
-fn show(bytes: Option<&[u8]>, max_bytes: usize, is_cut: &mut bool) -> (Option<String>, Encoding) {
+pub(super) fn show(bytes: Option<&[u8]>, max_bytes: usize, is_cut: &mut bool) -> (Option<String>, Encoding) {
     let Some(bytes) = bytes else { return (None, Encoding::Utf8) };
     *is_cut |= bytes.len() > max_bytes;
     match str::from_utf8(bytes) {

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::Gaps;
 use super::configs::{self, Config};
+use super::insight::traffic::{self, TopicTraffic};
 use super::sizes::Sizes;
 use crate::client::{Client, Isolation, Partition, Result, Topic, TopicPartition, unanswered};
 use crate::wire::Offset;
@@ -35,6 +36,8 @@ pub struct TopicDescription {
     pub replication_factor: usize,
     pub size_bytes: Option<u64>,
     pub partitions: Vec<PartitionDescription>,
+    /// `None` on Kafka.
+    pub traffic: Option<TopicTraffic>,
     pub configs: Option<Vec<Config>>,
     pub gaps: Gaps,
 }
@@ -81,6 +84,7 @@ pub async fn describe(client: &Client, name: &str) -> Result<TopicDescription> {
         Sizes::gather(&client, &metadata, Some(&keys), &mut gaps),
         configs::of_topic(&client, name),
     );
+    let traffic = traffic::of_topic(&client, topic, &mut gaps).await;
     let describe = |(placement, (key, bounds)): (&Partition, (TopicPartition, _))| {
         let bounds: Option<crate::client::Bounds> = gaps.note("the offsets of a partition", bounds);
         PartitionDescription {
@@ -100,6 +104,7 @@ pub async fn describe(client: &Client, name: &str) -> Result<TopicDescription> {
         replication_factor,
         size_bytes,
         partitions,
+        traffic,
         configs,
         gaps,
     })

@@ -6,11 +6,11 @@ use kacrab_protocol::KafkaString;
 use kacrab_protocol::generated::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kacrab_protocol::generated::{DescribeGroupsRequestData, DescribeGroupsResponseData};
 
-use super::{Context, access, mentions};
+use super::{Context, access, group_insight, mentions};
 use crate::cluster::{Operation, ResourceKind};
 use crate::coordinator::Outcome;
 use crate::coordinator::group::{DescribedMember, Description, GroupId, InstanceId};
-use crate::wire::ErrorCode;
+use crate::wire::{ErrorCode, extension};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=6;
 
@@ -19,13 +19,19 @@ const FIRST_VERSION_WITH_GROUP_NOT_FOUND: i16 = 6;
 
 pub async fn handle(context: &Context, mut request: DescribeGroupsRequestData) -> DescribeGroupsResponseData {
     let allowed = mentions::check_length(&mut request.groups, mentions::READ_MAX_MENTIONS);
-    let mut groups = Vec::new();
+    let (question, mut groups) = (extension::read(&request._unknown_tagged_fields), Vec::new());
     for (group_id, _) in mentions::distinct(&request.groups, KafkaString::as_str) {
         let found = match &allowed {
             Ok(()) => describe(context, group_id).await,
             Err(refusal) => Err(refusal.code),
         };
-        let group = respond(found, group_id.as_str(), context.version);
+        let insight = match question.filter(|_| found.is_ok()) {
+            Some(question) => Some(group_insight::describe(context, group_id.as_str(), question).await),
+            None => None,
+        };
+        let (found, insight) = insight.transpose().map_or_else(|code| (Err(code), None), |it| (found, it));
+        let mut group = respond(found, group_id.as_str(), context.version);
+        group._unknown_tagged_fields = insight.as_ref().map(extension::attach).unwrap_or_default();
         let is_asked = request.include_authorized_operations && group.error_code == ErrorCode::None.code();
         let authorized_operations = if is_asked {
             context.access.operations(ResourceKind::Group, group_id.as_str())

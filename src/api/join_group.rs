@@ -14,6 +14,7 @@ use super::Context;
 use crate::cluster::Operation;
 use crate::coordinator::group::{
     GroupId, InstanceId, JoinRefusal, JoinRequest, JoinResult, Joined, JoinedMember, MemberId, Profile, Protocol,
+    stated_reason,
 };
 use crate::wire::ErrorCode;
 
@@ -53,6 +54,7 @@ fn read(request: JoinGroupRequestData, version: i16, client_id: &str, client_hos
             }),
             protocols: request.protocols.iter().map(copy).collect(),
         },
+        reason: request.reason.as_ref().map(|reason| stated_reason(reason.as_str())),
         can_take_member_id_first: version >= 4,
         can_skip_assignment: version >= 9,
     }

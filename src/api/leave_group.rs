@@ -6,7 +6,7 @@ use kacrab_protocol::generated::{LeaveGroupRequestData, LeaveGroupResponseData, 
 
 use super::Context;
 use crate::cluster::Operation;
-use crate::coordinator::group::{GroupId, InstanceId, Leaver, MemberId};
+use crate::coordinator::group::{GroupId, InstanceId, Leaver, MemberId, stated_reason};
 use crate::wire::ErrorCode;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=5;
@@ -33,7 +33,8 @@ pub async fn handle(context: &Context, request: LeaveGroupRequestData) -> LeaveG
 
 fn read(member: &MemberIdentity) -> Leaver {
     let instance_id = member.group_instance_id.as_ref().map(InstanceId::from);
-    Leaver { member_id: MemberId::from_wire(&member.member_id), instance_id }
+    let reason = member.reason.as_ref().map(|reason| stated_reason(reason.as_str()));
+    Leaver { member_id: MemberId::from_wire(&member.member_id), instance_id, reason }
 }
 
 fn respond(

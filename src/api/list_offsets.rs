@@ -1,4 +1,4 @@
-//! ListOffsets: a log's ends, and offsets by time.
+//! ListOffsets: a log's ends, and offsets by time. Penstock's own tools also learn of traffic and lag by it.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -9,10 +9,12 @@ use kacrab_protocol::generated::{
 
 use super::Context;
 use super::fetch::READ_COMMITTED;
+use super::partition_insight::Inspections;
 use super::routing::{Scatter, route_by_name};
 use crate::cluster::Operation;
 use crate::shard::{OffsetQuery, Sought};
-use crate::wire::{ErrorCode, LeaderEpoch};
+use crate::wire::insight::PartitionQuestion;
+use crate::wire::{ErrorCode, LeaderEpoch, Offset, extension};
 
 pub const VERSIONS: RangeInclusive<i16> = 1..=11;
 const FIRST_VERSION_WITH_EPOCHS: i16 = 4;
@@ -27,6 +29,7 @@ pub async fn handle(context: &Context, request: ListOffsetsRequestData) -> ListO
     }
     let read_committed = request.isolation_level == READ_COMMITTED;
     let (image, mut queries, mut topics) = (context.image(), Scatter::new(), Vec::new());
+    let mut inspections = Inspections::new();
     for topic in &request.topics {
         let mut partitions = Vec::with_capacity(topic.partitions.len());
         let allowed = context.access.topic(Operation::Describe, topic.name.as_str());
@@ -42,8 +45,14 @@ pub async fn handle(context: &Context, request: ListOffsetsRequestData) -> ListO
             };
             if let Ok((sought, (shard, replica))) = routed {
                 let leader_epoch = LeaderEpoch::from_wire(asked.current_leader_epoch);
+                let question = extension::read::<PartitionQuestion>(&asked._unknown_tagged_fields);
+                let unread = question.and_then(|it| it.unread_from).map(|from| Sought::Unread(Offset(from)));
+                let (place, sought) = ((topics.len(), partitions.len()), unread.unwrap_or(sought));
+                if let Some(question) = question {
+                    inspections.push(context, topic.name.as_str(), (shard, replica), place, question);
+                }
                 let query = OffsetQuery { replica, leader_epoch, sought, read_committed };
-                queries.push(shard, (topics.len(), partitions.len()), query, 0);
+                queries.push(shard, place, query, 0);
             }
             let error_code = routed.err().unwrap_or(ErrorCode::RequestTimedOut).code();
             partitions.push(ListOffsetsPartitionResponse {
@@ -67,6 +76,7 @@ pub async fn handle(context: &Context, request: ListOffsetsRequestData) -> ListO
         }
     });
     collecting.await;
+    inspections.attach_to(context, &mut topics).await;
     ListOffsetsResponseData { topics, ..Default::default() }
 }
 

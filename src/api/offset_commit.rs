@@ -9,11 +9,11 @@ use kacrab_protocol::generated::{
     OffsetCommitResponsePartition, OffsetCommitResponseTopic,
 };
 
-use super::Context;
 use super::routing::{TopicKey, route};
+use super::{Context, group_insight};
 use crate::cluster::{Operation, Topic};
 use crate::coordinator::group::{Claim, Commit, CommitKind, CommitRequest, GroupId, PartitionCodes, TopicName};
-use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex, TopicId};
+use crate::wire::{ErrorCode, LeaderEpoch, Offset, PartitionIndex, TopicId, extension};
 
 pub const VERSIONS: RangeInclusive<i16> = 2..=10;
 
@@ -36,7 +36,12 @@ pub async fn handle(context: &Context, request: OffsetCommitRequestData) -> Offs
             partition.error_code = codes.as_ref().map_or_else(|code| *code, |codes| codes[place]).code();
         }
     }
-    OffsetCommitResponseData { topics, ..Default::default() }
+    let mut response = OffsetCommitResponseData { topics, ..Default::default() };
+    if let Some(lift) = extension::read(&request._unknown_tagged_fields) {
+        let lifted = group_insight::lift(context, request.group_id.as_str(), lift).await;
+        response._unknown_tagged_fields = extension::attach(&lifted);
+    }
+    response
 }
 
 /// Refuses the partitions that do not exist, and adds the others to `commits`.

@@ -86,7 +86,7 @@ apis! {
         SaslAuthenticate, All => sasl_authenticate, anyone;
     }
     generated {
-        ListOffsets, Broker => list_offsets(ListOffsetsRequestData), [Describe Topic];
+        ListOffsets, Broker => list_offsets(ListOffsetsRequestData), [Describe Topic, Read Topic];
         Metadata, Broker => metadata(MetadataRequestData), [Describe Topic, Create Topic, Create Cluster];
         OffsetCommit, Broker => offset_commit(OffsetCommitRequestData), [Read Group, Read Topic];
         OffsetFetch, Broker => offset_fetch(OffsetFetchRequestData), [Describe Group, Describe Topic];
@@ -96,7 +96,7 @@ apis! {
         Heartbeat, Broker => heartbeat(HeartbeatRequestData), [Read Group];
         LeaveGroup, Broker => leave_group(LeaveGroupRequestData), [Read Group];
         SyncGroup, Broker => sync_group(SyncGroupRequestData), [Read Group];
-        DescribeGroups, Broker => describe_groups(DescribeGroupsRequestData), [Describe Group];
+        DescribeGroups, Broker => describe_groups(DescribeGroupsRequestData), [Describe Group, Describe Topic];
         ListGroups, Broker => list_groups(ListGroupsRequestData), [Describe Group, Describe Cluster];
         CreateTopics, All => create_topics(CreateTopicsRequestData),
             [Create Topic, Create Cluster, DescribeConfigs Topic];

@@ -3,6 +3,7 @@
 mod access;
 mod apply;
 mod snapshot;
+mod splits;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use smallvec::SmallVec;
 
 pub use apply::Change;
 
-use super::{Acls, Assignment, Broker, Credential, DirectoryState, Founding, Quotas, Topic};
+use super::{Acls, Assignment, Broker, Credential, DirectoryState, Founding, Quotas, Split, Topic};
 use crate::config::{BrokerConfig, ConsumerTiming, FOLLOWER_RATE, LEADER_RATE, Overrides};
 use crate::wire::{DirectoryId, LeaderEpoch, NodeId, PartitionIndex, ReplicaId, ScramHash, TopicId};
 
@@ -36,6 +37,7 @@ pub struct Image {
     /// The metadata log's topic is not among these.
     topic_ids: OrdMap<Arc<str>, TopicId>,
     topics: OrdMap<TopicId, TopicEntry>,
+    splits: OrdMap<TopicId, Arc<Vec<Split>>>,
     /// One map for all topics: a map for each would cost a topic of one partition a whole tree node.
     leaders: OrdMap<(TopicId, PartitionIndex), Leadership>,
     /// The survivor that has announced itself with the highest epoch, for each partition that was forced.
@@ -80,6 +82,7 @@ impl Image {
             quotas: Arc::default(),
             topic_ids: OrdMap::new(),
             topics: OrdMap::new(),
+            splits: OrdMap::new(),
             leaders: OrdMap::new(),
             forced: OrdMap::new(),
             live: Arc::default(),

@@ -15,6 +15,7 @@ mod names;
 mod quota;
 mod record;
 mod restoring;
+mod split;
 mod topic;
 
 pub use acl::{Acl, AclFilter, CLUSTER_NAME, Operation, PatternFilter, PatternKind, Permission, ResourceKind, Rule};
@@ -32,4 +33,5 @@ pub use names::{
 pub use quota::{Quota, QuotaEntity, QuotaKind, QuotaName, Quotas, Rates};
 pub use record::{BadMetadataRecord, MetadataRecord, Reassignment, TopicCreation, TopicGrowth, TopicRemoval};
 pub use restoring::{Restored, Restoring};
+pub use split::{Barrier, Barriers, Split};
 pub use topic::Topic;

@@ -6,7 +6,9 @@
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::layout::{open, seal};
-use super::{Acl, Broker, Credential, Founding, QuotaEntity, Rates, Replica, ReplicaSet, Revision, check_topic_name};
+use super::{
+    Acl, Barriers, Broker, Credential, Founding, QuotaEntity, Rates, Replica, ReplicaSet, Revision, check_topic_name,
+};
 use crate::config::Overrides;
 use crate::wire::{DirectoryId, NodeId, Offset, PartitionIndex, ProducerId, ReplicaId, ScramHash, TopicId};
 
@@ -25,6 +27,13 @@ pub enum MetadataRecord {
     },
     TopicCreated(TopicCreation),
     TopicGrown(TopicGrowth),
+    /// The growth between these counts, which is in the same batch, keeps order.
+    TopicSplit {
+        topic: TopicId,
+        from: i32,
+        to: i32,
+    },
+    BarriersSet(Barriers),
     TopicRemoved(TopicRemoval),
     /// All of the topic's own keys.
     TopicReconfigured {
@@ -134,6 +143,7 @@ mod key {
     pub const ACL: u8 = 15;
     pub const CREDENTIAL: u8 = 16;
     pub const QUOTA: u8 = 17;
+    pub const SPLIT: u8 = 18;
 }
 
 mod layout {
@@ -156,6 +166,8 @@ mod layout {
     pub const ACL_REMOVED: u8 = 17;
     pub const CREDENTIAL_SET: u8 = 18;
     pub const QUOTA_SET: u8 = 19;
+    pub const TOPIC_SPLIT: u8 = 20;
+    pub const BARRIERS_SET: u8 = 21;
 }
 
 impl MetadataRecord {
@@ -193,6 +205,7 @@ impl MetadataRecord {
     fn is_possible(&self) -> bool {
         let are_placed = |sets: &[ReplicaSet]| !sets.is_empty() && sets.iter().all(|set| !set.replicas.is_empty());
         match self {
+            Self::TopicSplit { from, to, .. } => (1..*to).contains(from) && to % from == 0,
             Self::BrokerRegistered(node) => !node.directories.is_empty(),
             Self::TopicCreated(TopicCreation { id, name, partitions, .. }) => {
                 *id > TopicId::METADATA && check_topic_name(name).is_ok() && are_placed(partitions)
@@ -221,6 +234,9 @@ impl MetadataRecord {
                 join(key::TOPIC, &id.0.to_be_bytes())
             }
             Self::TopicGrown(TopicGrowth { id, from, .. }) => of_partition(key::GROWTH, id, from),
+            Self::TopicSplit { topic, from, .. } | Self::BarriersSet(Barriers { topic, from, .. }) => {
+                of_partition(key::SPLIT, topic, &PartitionIndex(*from))
+            }
             Self::TopicReconfigured { topic, .. } => join(key::TOPIC_OVERRIDES, &topic.0.to_be_bytes()),
             Self::GroupReconfigured { group, .. } => join(key::GROUP_OVERRIDES, group.as_bytes()),
             Self::Reassigned(Reassignment { topic, partition, .. }) => of_partition(key::ASSIGNMENT, topic, partition),
@@ -245,6 +261,8 @@ impl MetadataRecord {
             }
             Self::TopicCreated(creation) => seal(layout::TOPIC_CREATED, creation),
             Self::TopicGrown(growth) => seal(layout::TOPIC_GROWN, growth),
+            Self::TopicSplit { topic, from, to } => seal(layout::TOPIC_SPLIT, &(*topic, *from, *to)),
+            Self::BarriersSet(barriers) => seal(layout::BARRIERS_SET, barriers),
             Self::TopicRemoved(removal) => seal(layout::TOPIC_REMOVED, removal),
             Self::TopicReconfigured { topic, overrides } => {
                 seal(layout::TOPIC_RECONFIGURED, &(*topic, overrides.clone()))
@@ -283,6 +301,8 @@ impl MetadataRecord {
             }
             layout::TOPIC_CREATED => open(body).map(Self::TopicCreated),
             layout::TOPIC_GROWN => open(body).map(Self::TopicGrown),
+            layout::TOPIC_SPLIT => open(body).map(|(topic, from, to)| Self::TopicSplit { topic, from, to }),
+            layout::BARRIERS_SET => open(body).map(Self::BarriersSet),
             layout::TOPIC_REMOVED => open(body).map(Self::TopicRemoved),
             layout::TOPIC_RECONFIGURED => {
                 open(body).map(|(topic, overrides)| Self::TopicReconfigured { topic, overrides })

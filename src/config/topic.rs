@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::broker::BrokerConfig;
 use super::cleanup::CleanupConfig;
@@ -20,6 +21,9 @@ pub struct TopicConfig {
     pub segment_bytes: u64,
     pub cleanup: CleanupConfig,
     pub min_insync_replicas: usize,
+    /// When it grows.
+    pub keeps_order: bool,
+    pub settling_time: Duration,
     throttled_leaders: Throttled,
     throttled_followers: Throttled,
 }
@@ -80,6 +84,8 @@ impl TopicConfig {
             segment_bytes: topic.typed("segment.bytes"),
             cleanup,
             min_insync_replicas: topic.typed("min.insync.replicas"),
+            keeps_order: topic.typed("penstock.ordered.growth"),
+            settling_time: Duration::from_millis(topic.typed("penstock.ordered.growth.settle.ms")),
             throttled_leaders: Throttled::parse(&topic.text("leader.replication.throttled.replicas")),
             throttled_followers: Throttled::parse(&topic.text("follower.replication.throttled.replicas")),
         }

@@ -7,7 +7,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 use super::{
     AddAcls, AlterCredentials, AlterQuotas, Controller, CreateTopics, CreatedTopic, Decision, GrowTopics,
     NewProducerId, Reassign, Reconfigure, Register, Relocate, RemoveAcls, RemoveTopics, RemovedTopic, ReplaceLost,
-    Unregister,
+    SetBarriers, Unregister,
 };
 use crate::cluster::{Acl, Image, open, seal};
 use crate::wire::{LeaderEpoch, NodeId, Offset, ProducerId, Refusal, TopicId};
@@ -92,6 +92,7 @@ commands! {
     14: RemoveAcls(RemoveAcls(filters)) -> Verdicts<Vec<Acl>> = controller.remove_acls(&filters);
     15: AlterCredentials(AlterCredentials(changes)) -> Verdicts<()> = controller.alter_credentials(changes);
     16: AlterQuotas(command) -> Verdicts<()> = controller.alter_quotas(command);
+    17: SetBarriers(SetBarriers(reported)) -> () = controller.set_barriers(reported);
 }
 
 impl Controller {

@@ -40,7 +40,9 @@ impl Controller {
                     "the request names this topic twice; name it once",
                 ));
             }
+            let split = self.plan_split(topic, growth.count)?;
             records.push(MetadataRecord::TopicGrown(plan(topic, growth, &mut placement)?));
+            records.extend(split);
             Ok(topic.id)
         };
         let reply = growths.iter().map(grow).collect();

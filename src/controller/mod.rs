@@ -22,6 +22,7 @@ mod removal;
 mod removed;
 mod revising;
 mod snapshots;
+mod splits;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -39,4 +40,5 @@ pub use reassignment::{Move, Reassign};
 pub use reconfiguration::{Reconfigure, Resource, ResourceEdits};
 pub use relocation::{LostReplica, Relocate, ReplaceLost};
 pub use removal::{RemoveTopics, RemovedTopic, TopicRef};
+pub use splits::{Parent, SetBarriers};
 pub use state::{Controller, Decision};

@@ -31,6 +31,10 @@ impl Room {
         self.budget.limit_bytes() - self.budget.spare_bytes()
     }
 
+    pub(super) fn is_half_full(&self) -> bool {
+        !self.fits_growth(self.budget.limit_bytes() / 2)
+    }
+
     /// Whether something that is there may grow by so much.
     pub(super) fn fits_growth(&self, size_bytes: usize) -> bool {
         size_bytes <= self.budget.spare_bytes()

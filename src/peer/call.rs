@@ -1,4 +1,4 @@
-//! Calls between a transaction's partitions and its coordinator. Each does no harm if it is late or repeated.
+//! Calls between partitions and coordinators. Each does no harm if it is late or repeated.
 
 use rkyv::{Archive, Deserialize, Serialize};
 
@@ -34,6 +34,9 @@ pub enum Question {
     /// For the node's own first shard. The answer has one code, and comes once the caller's image shows all that the
     /// controller had decided.
     CatchUp,
+    /// For a group coordinator: whether it could hold back new partitions of this topic from all that subscribe to it.
+    /// The answer has one code.
+    MayGrow(String),
 }
 
 /// Partitions that a producer is about to write to in its transaction.

@@ -68,6 +68,10 @@ impl Coordinators {
             || self.transactions.get(&replica).is_some_and(|transactions| transactions.loading_at().is_some())
     }
 
+    pub fn loaded_groups(&self, replica: ReplicaId) -> Option<&Groups> {
+        self.groups.get(&replica).filter(|groups| groups.loading_at().is_none()).map(Coordinator::machine)
+    }
+
     pub fn has_work(&self) -> bool {
         !self.loading.is_empty() || !self.with_effects.is_empty()
     }
@@ -179,6 +183,7 @@ impl Shard {
             OFFSETS_TOPIC => {
                 let room = self.coordinators.groups_room.get_or_init(|| Room::new(self.config.groups_share_bytes()));
                 let groups = Groups::new(self.config.groups.clone(), self.random.next_u64()).within(room.clone());
+                let groups = groups.counting(self.metrics.groups.clone());
                 self.coordinators.groups.insert(replica, Coordinator::new(groups, start, segment_bytes));
             }
             TRANSACTIONS_TOPIC => {

@@ -10,6 +10,7 @@ use rand_chacha::rand_core::{RngCore, SeedableRng};
 use rustc_hash::FxHashMap;
 
 use super::agent::Agent;
+use super::barriers::Barriers;
 use super::calls::Calls;
 use super::catch_up::Shipper;
 use super::compaction::Compaction;
@@ -27,6 +28,7 @@ use super::reads::Reader;
 use super::receipt::Receipt;
 use super::retention::Retention;
 use super::stores::Stores;
+use super::traffic::Traffic;
 use crate::cluster::{FormatLevels, Image};
 use crate::config::BrokerConfig;
 use crate::partition::{Partition, UnreadableState};
@@ -90,6 +92,8 @@ pub struct Shard {
     pub(super) schedule: Schedule,
     pub(super) shipper: Shipper,
     pub(super) produces: Produces,
+    pub(super) traffic: Traffic,
+    pub(super) barriers: Barriers,
     pub(super) retention: Retention,
     pub(super) holds: Holds,
     pub(super) compaction: Compaction,
@@ -157,6 +161,8 @@ impl Shard {
             around,
             shipper: Shipper::default(),
             produces: Produces::default(),
+            traffic: Traffic::default(),
+            barriers: Barriers::default(),
             retention: Retention::default(),
             holds: Holds::default(),
             compaction: Compaction::default(),
@@ -205,6 +211,8 @@ impl Shard {
         std::mem::take(&mut self.confirmations.due).into_iter().for_each(|read| read(self, now));
         self.advance_calls(now);
         self.advance_retention(now);
+        self.advance_barriers(now);
+        self.traffic.advance(now.moment);
         self.advance_catch_up(now);
         self.has_more_lookups = self.advance_lookups(now)?;
         self.stores.slots().for_each(|slot| self.close_when_quiet(slot));
@@ -281,6 +289,8 @@ impl Shard {
             self.group_timeout(),
             self.shipper.poll_timeout(),
             self.retention.poll_timeout(),
+            self.barriers_timeout(),
+            self.traffic.poll_timeout(),
             self.compaction_timeout(),
             agent,
         ];

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::receipt::Receipt;
-use crate::cluster::{Change, Founding, Image, Leadership};
-use crate::controller::LostReplica;
+use crate::cluster::{Barrier, Change, Founding, Image, Leadership};
+use crate::controller::{LostReplica, Parent};
 use crate::peer::Header;
 use crate::replication::Liveness;
 use crate::runtime::mesh::ShardId;
@@ -33,7 +33,7 @@ pub enum Message {
     Then(Box<dyn FnOnce()>),
 }
 
-/// What a shard has learnt about a data folder.
+/// What a shard has learnt that the whole cluster must know.
 pub enum Report {
     Room {
         directory: DirectoryId,
@@ -46,6 +46,7 @@ pub enum Report {
     },
     /// The metadata log puts these there, and the journal that had them was damaged.
     Lost(Vec<LostReplica>),
+    Barriers(Vec<(Parent, Barrier)>),
 }
 
 /// What a stretch of the metadata log changed.

@@ -8,6 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Registry, Unit};
 
 use super::stores::Stores;
+use crate::coordinator::group::GroupMetrics;
 use crate::coordinator::transaction::TransactionMetrics;
 use crate::runtime::latencies::Latencies;
 use crate::storage::Store;
@@ -24,6 +25,7 @@ pub struct ShardMetrics {
     pub(super) active_controller: Gauge,
     pub(super) compaction: CompactionMetrics,
     pub(super) disks: DiskMetrics,
+    pub(super) groups: GroupMetrics,
     pub(super) transactions: TransactionMetrics,
     pub(super) held_back_partitions: Gauge,
     batches_journaled_bytes: Counter,
@@ -92,6 +94,7 @@ impl ShardMetrics {
             active_controller: Gauge::default(),
             compaction: CompactionMetrics::register(registry.sub_registry_with_prefix("compaction")),
             disks: DiskMetrics::register(registry),
+            groups: GroupMetrics::register(registry.sub_registry_with_prefix("group")),
             transactions: TransactionMetrics::register(registry.sub_registry_with_prefix("transaction")),
             held_back_partitions: Gauge::default(),
             batches_journaled_bytes: Counter::default(),
@@ -117,6 +120,7 @@ impl ShardMetrics {
             held_back_partitions,
             compaction: _,
             disks: _,
+            groups: _,
             transactions: _,
         } = metrics.clone();
         registry.register("read_errors", "Reads that met a failed disk or damaged data", read_errors);

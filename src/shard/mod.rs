@@ -4,6 +4,7 @@
 //! [`LocalShard`] on a reactor, and the simulator. Only its own shard ever touches a replica.
 
 mod agent;
+mod barriers;
 mod calls;
 mod catch_up;
 mod commits;
@@ -18,6 +19,7 @@ mod fetch;
 mod groups;
 mod held_back;
 mod hosted;
+mod insight;
 mod machine;
 mod markers;
 mod message;
@@ -35,6 +37,7 @@ mod rescue;
 mod retention;
 mod stores;
 mod time_search;
+mod traffic;
 mod watch;
 
 pub use agent::Unfit;
@@ -42,6 +45,7 @@ pub use commits::Staging;
 pub use delete_records::Deletion;
 pub use driver::{Job, LocalShard, Surroundings, ask_every_shard};
 pub use fetch::{Fetch, Fetched, Want};
+pub use insight::BusyPartition;
 pub use machine::{Shard, ShardError, ShardSetup};
 pub use message::{Announcement, Changes, Message, Report};
 pub use metrics::ShardMetrics;

@@ -17,6 +17,8 @@ pub enum Sought {
     MaxTimestamp,
     /// The first record at or after this time.
     Time(i64),
+    /// The first record that a consumer at this offset has not read.
+    Unread(Offset),
     /// An offset in tiered storage, of which there is none.
     Tiered,
 }
@@ -115,6 +117,8 @@ impl Shard {
             Sought::Latest => known(log.high_watermark(), Some(epoch)),
             Sought::MaxTimestamp => Answer::Search(TimeSearch::new(None, log.start_offset())),
             Sought::Time(time_ms) => Answer::Search(TimeSearch::new(Some(time_ms), log.start_offset())),
+            Sought::Unread(from) if from >= log.high_watermark() => Answer::Known(None),
+            Sought::Unread(from) => Answer::Search(TimeSearch::first_from(from.max(log.start_offset()))),
             Sought::Tiered => Answer::Known(None),
         })
     }

@@ -261,6 +261,7 @@ impl Shard {
         match appended {
             Ok((appended, replica_count)) => {
                 room.spare = room.spare.saturating_sub(usize::from(partition.producer_count() > known_producers));
+                self.traffic.note(append.replica, &append.batch, now.moment);
                 waiters.push_back(Waiter::new(appended.next_offset, replica_count, place));
                 Ok(Stored { appended, log_start_offset: self.stores.log(append.replica).start_offset() })
             }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use bytes::Bytes;
 
+use super::barriers::Search;
 use super::fetch::Fetching;
 use super::offsets::Listing;
 use super::time_search::TimeSearch;
@@ -26,6 +27,7 @@ pub(super) enum Reader {
     /// A node that follows the metadata log.
     Metadata(ReplicaId, NodeId, Offset),
     Shipment(ReplicaId, Wanted),
+    Barrier(Search),
 }
 
 impl Shard {
@@ -43,6 +45,7 @@ impl Shard {
                 Reader::Load(replica, from) => self.resume_load(replica, from, read, now)?,
                 Reader::Metadata(replica, node, from) => self.resume_metadata(replica, node, from, read)?,
                 Reader::Shipment(replica, wanted) => self.resume_shipment(replica, wanted, read, now),
+                Reader::Barrier(search) => self.resume_search(search, read),
             }
         }
         Ok(true)

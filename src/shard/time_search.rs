@@ -17,11 +17,17 @@ pub(super) struct TimeSearch {
     timestamp_ms: Option<i64>,
     from: Offset,
     newest: Found,
+    skips_markers: bool,
 }
 
 impl TimeSearch {
     pub fn new(timestamp_ms: Option<i64>, log_start: Offset) -> Self {
-        Self { timestamp_ms, from: log_start, newest: None }
+        Self { timestamp_ms, from: log_start, newest: None, skips_markers: false }
+    }
+
+    /// For the first record from this offset on that is no transaction's marker.
+    pub fn first_from(from: Offset) -> Self {
+        Self { skips_markers: true, ..Self::new(Some(i64::MIN), from) }
     }
 
     pub fn query(&self) -> Query {
@@ -33,12 +39,15 @@ impl TimeSearch {
     /// Takes the answer to [`Self::query`]. The log's start may have moved since.
     pub fn take(self, batch: &Bytes, log_start: Offset) -> Result<ControlFlow<Found, Self>, Refusal> {
         if log_start > self.from || self.newest.is_some_and(|(offset, _)| offset < log_start) {
-            return Ok(Continue(Self::new(self.timestamp_ms, log_start)));
+            return Ok(Continue(Self { from: log_start, newest: None, ..self }));
         }
         let Some(header) = BatchHeader::parse(batch) else { return Ok(Break(self.newest)) };
         let onward = Self { from: header.next_offset(), ..self };
+        if self.skips_markers && header.is_control() {
+            return Ok(Continue(onward));
+        }
         if let Some(timestamp_ms) = self.timestamp_ms {
-            let found = wire::find_timestamp(batch, timestamp_ms, log_start)?;
+            let found = wire::find_timestamp(batch, timestamp_ms, self.from)?;
             return Ok(if found.is_some() { Break(found) } else { Continue(onward) });
         }
         let found = wire::find_newest(batch, log_start)?;

@@ -51,6 +51,23 @@ impl Log {
         let last = self.live_segments().iter().take_while(is_past).last();
         last.filter(|_| config.deletes).map(|segment| segment.end.next_offset)
     }
+
+    /// How long retention keeps the first record from this offset on, at the least, while the log grows at this rate.
+    pub fn kept_ms(&self, from: Offset, config: &CleanupConfig, bytes_per_second: f64, wall_ms: i64) -> Option<i64> {
+        let segments = self.live_segments();
+        let first = segments.partition_point(|segment| segment.end.next_offset <= from);
+        let (segment, later) = segments[first..].split_first().filter(|_| config.deletes)?;
+        let by_time = config.retention.map(|it| segment.newest_ms().saturating_add(millis(it)).saturating_sub(wall_ms));
+        let by_size = config.retention_bytes.and_then(|least_bytes| {
+            match least_bytes.saturating_sub(later.iter().map(|segment| segment.end.position).sum()) {
+                0 => Some(0),
+                missing_bytes => {
+                    (bytes_per_second >= 1.0).then(|| (1e3 * missing_bytes as f64 / bytes_per_second) as i64)
+                }
+            }
+        });
+        by_time.into_iter().chain(by_size).min().map(|kept_ms| kept_ms.max(0))
+    }
 }
 
 /// A batch without a timestamp counts as of the moment when it is appended.

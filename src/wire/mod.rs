@@ -9,6 +9,7 @@ mod error;
 pub mod extension;
 mod fetch_response;
 mod ids;
+pub mod insight;
 mod partitioner;
 mod rules;
 mod scram;

@@ -12,8 +12,13 @@ pub use members::{Member, Membership, memberships};
 use serde::Serialize;
 
 use super::Gaps;
+use super::insight::lag::{self, Timing};
 use crate::client::{Client, Error, Isolation, Node, Result, Retry, TopicPartition, about, check, unanswered};
+use crate::wire::insight::Gate;
 use crate::wire::{ErrorCode, NodeId, Offset};
+
+/// Those of a group that are told in time.
+const TIMED_PARTITIONS: usize = 2000;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct GroupSummary {
@@ -43,6 +48,9 @@ pub struct GroupDescription {
     pub membership: Membership,
     /// Of the partitions that have a committed offset. `None` if there is none, or the end of one is unknown.
     pub lag: Option<i64>,
+    /// The age of the oldest unread record. Like `gates`, it is `None` on Kafka.
+    pub lag_ms: Option<i64>,
+    pub gates: Option<Vec<Gate>>,
     /// Those that have a committed offset or a member.
     pub partitions: Vec<GroupPartition>,
     pub gaps: Gaps,
@@ -55,6 +63,8 @@ pub struct GroupPartition {
     pub committed_offset: Option<Offset>,
     pub end_offset: Option<Offset>,
     pub lag: Option<i64>,
+    #[serde(flatten)]
+    pub timing: Timing,
     pub member_id: Option<String>,
 }
 
@@ -108,9 +118,12 @@ async fn list_on(client: &Client, broker: NodeId) -> Result<Vec<GroupSummary>> {
 
 pub async fn describe(client: &Client, name: &str) -> Result<GroupDescription> {
     let described = describe_all(client, &[name.to_owned()]).await.remove(name);
-    described.unwrap_or_else(|| Err(unanswered())).map_err(about(format!("group {name:?}")))
+    let mut group = described.unwrap_or_else(|| Err(unanswered())).map_err(about(format!("group {name:?}")))?;
+    lag::add_to(client, &mut [&mut group], TIMED_PARTITIONS).await;
+    Ok(group)
 }
 
+/// Without lag in time, and gates.
 pub async fn describe_all(client: &Client, names: &[String]) -> BTreeMap<String, Result<GroupDescription>> {
     let (memberships, committed) = tokio::join!(memberships(client, names), client.committed(names));
     let assigned = memberships.values().flatten().flat_map(|it| &it.members).flat_map(|member| &member.assignment);
@@ -150,11 +163,20 @@ fn description(
             committed_offset,
             end_offset,
             lag: end_offset.zip(committed_offset).map(|(end, committed)| (end - committed).max(0)),
+            timing: Timing::default(),
             member_id: owners.get(key).map(|id| (*id).clone()),
         }
     };
     let keys: BTreeSet<_> = committed.keys().chain(owners.keys().copied()).collect();
     let partitions: Vec<_> = keys.into_iter().map(partition).collect();
     let lag = partitions.iter().filter(|it| it.committed_offset.is_some()).map(|it| it.lag).sum::<Option<i64>>();
-    GroupDescription { name, lag: lag.filter(|_| !committed.is_empty()), membership, partitions, gaps }
+    GroupDescription {
+        name,
+        lag: lag.filter(|_| !committed.is_empty()),
+        lag_ms: None,
+        gates: None,
+        membership,
+        partitions,
+        gaps,
+    }
 }

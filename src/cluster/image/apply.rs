@@ -33,7 +33,7 @@ pub enum Change {
     TopicReconfigured(TopicId),
     /// The dynamic keys that apply to this node changed.
     AllReconfigured,
-    /// A group's keys, or the ACLs by which subscriptions find their topics.
+    /// A group's keys, the barriers of a growth, or the ACLs by which subscriptions find their topics.
     ForGroups,
 }
 
@@ -43,6 +43,8 @@ impl Image {
             MetadataRecord::Founded(founding) => return self.found(founding),
             MetadataRecord::TopicCreated(creation) => return self.create(creation),
             MetadataRecord::TopicGrown(growth) => return self.grow(growth),
+            MetadataRecord::TopicSplit { topic, from, to } => return self.split(*topic, *from, *to),
+            MetadataRecord::BarriersSet(barriers) => return self.set_barriers(barriers),
             MetadataRecord::TopicRemoved(removal) => return self.remove(removal),
             MetadataRecord::Reassigned(reassignment) => return self.reassign(reassignment),
             MetadataRecord::TopicReconfigured { topic, overrides } => return self.reconfigure_topic(*topic, overrides),
@@ -107,6 +109,7 @@ impl Image {
     fn remove(&mut self, removal: &TopicRemoval) -> Change {
         if let Some(TopicEntry { topic, .. }) = self.topics.remove(&removal.id) {
             self.topic_ids.remove(&topic.name);
+            self.splits.remove(&topic.id);
             self.partition_count -= topic.partition_count() as usize;
             for partition in (0..topic.partition_count()).map(PartitionIndex) {
                 self.leaders.remove(&(topic.id, partition));

@@ -20,6 +20,9 @@ impl Image {
             overrides: Arc::unwrap_or_clone(overrides),
         });
         let topics = self.topics.into_iter().flat_map(|(_, entry)| Topic::into_records(entry.topic));
+        let splits = self.splits.into_iter().flat_map(|(topic, splits)| {
+            Arc::unwrap_or_clone(splits).into_iter().flat_map(move |split| split.to_records(topic))
+        });
         let level = self.format_level.map(MetadataRecord::FormatLevelRaised);
         let acls = Arc::unwrap_or_clone(self.acls).into_entries().map(MetadataRecord::AclAdded);
         let credentials = self.credentials.into_iter().map(|((user, hash), credential)| {
@@ -28,7 +31,7 @@ impl Image {
         let quotas =
             self.quotas.0.clone().into_iter().map(|(entity, rates)| MetadataRecord::QuotaSet { entity, rates });
         let (keys, access) = (broker_keys.chain(group_keys), acls.chain(credentials).chain(quotas));
-        founding.into_iter().chain(level).chain(brokers).chain(keys).chain(access).chain(topics)
+        founding.into_iter().chain(level).chain(brokers).chain(keys).chain(access).chain(topics).chain(splits)
     }
 
     /// Takes over who is up and who leads, which no record holds. Returns the topics that are gone.

@@ -52,6 +52,13 @@ const IN_FORCE: &[Key] = &[
         .min(1)
         .inherits(&[("min.insync.replicas", 1)])
         .help("With fewer replicas in sync, writes with `acks=all` are refused."),
+    boolean("penstock.ordered.growth")
+        .or("false")
+        .help("When the topic grows, a group reads a new partition only after what its keys had in the old one."),
+    long("penstock.ordered.growth.settle.ms")
+        .min(0)
+        .or("600000")
+        .help("How long producers are given to learn of such a growth. Keep it above their `metadata.max.age.ms`."),
     list("leader.replication.throttled.replicas")
         .or("")
         .only(Replicas)

@@ -91,7 +91,7 @@ fn refusal_stays_small_whatever_the_client_sent() {
 fn every_described_value_can_be_set() {
     let described = describe_topic(&BrokerConfig::default(), &Overrides::new());
     let all: Overrides = described.into_iter().map(|entry| (entry.name, entry.value.unwrap())).collect();
-    assert_eq!(all.len(), 33);
+    assert_eq!(all.len(), 35);
     assert_eq!(check_topic_overrides(&BrokerConfig::default(), &all), Ok(()));
 }
 

@@ -8,6 +8,7 @@ mod reconfiguration;
 mod relocation;
 mod restarts;
 mod snapshots;
+mod splits;
 mod topics;
 
 use std::sync::Arc;

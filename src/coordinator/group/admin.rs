@@ -9,6 +9,7 @@ use crate::coordinator::Outcome;
 use crate::runtime::clock::Now;
 use crate::runtime::reply::Reply;
 use crate::wire::ErrorCode;
+use crate::wire::insight::{GroupInsight, GroupQuestion};
 
 const CLASSIC: &str = "classic";
 /// Both the type of a consumer group and its protocol type.
@@ -73,6 +74,20 @@ impl Groups {
         self.consumer.get(group_id).map(|group| group.describe(&self.config))
     }
 
+    pub fn inspect(&self, group_id: &GroupId, question: GroupQuestion, now: Now) -> GroupInsight {
+        let paces = self.offsets.topics_of(group_id).map(|(topic, slots)| {
+            let paces =
+                slots.iter().filter_map(|(at, it)| Some((at.0, it.pace.at(it.committed.as_ref()?, now.wall_ms)?)));
+            (topic.as_str().to_owned(), paces.collect())
+        });
+        let open = match self.consumer.get(group_id) {
+            Some(group) => group.round.as_deref(),
+            None => self.classic.get(group_id).and_then(|group| group.round.as_deref()),
+        };
+        let history = if question.wants_history { self.history.of(group_id, open) } else { Vec::new() };
+        GroupInsight { paces: paces.collect(), gates: self.gates_of(group_id), history }
+    }
+
     /// Deletes an Empty group, with its offsets.
     pub fn delete(
         &mut self,
@@ -88,9 +103,7 @@ impl Groups {
                 let mut outcome = Outcome::answer(reply, Ok(()));
                 outcome.records.extend(self.offsets.tombstones_of(group_id));
                 outcome.divide();
-                if self.change_consumer(group_id, now, &mut outcome, ConsumerGroup::erase).is_none() {
-                    outcome.record(GroupRecord::ClassicGroup(group_id.clone(), None));
-                }
+                self.erase(group_id, now, &mut outcome);
                 outcome
             }
         }

@@ -1,6 +1,7 @@
 //! Kafka's formats for the records of `__consumer_offsets`, which lag exporters and console formatters read.
 //!
 //! A key opens with its type and a value with its version. The versions here are those that Kafka 4.3 writes.
+//! Two types are our own, and Kafka's readers pass over them.
 
 use std::error::Error;
 use std::time::Duration;
@@ -15,16 +16,20 @@ use kacrab_protocol::tagged::{RawTaggedField, read_tagged_fields, write_tagged_f
 use kacrab_protocol::uuid::read_uuid;
 
 use super::consumer;
+use super::history::StoredRebalance;
 use super::ids::{Generation, GroupId, InstanceId, MemberId};
 use super::record::{CommittedOffset, GroupRecord, OffsetKey, StoredGroup, StoredMember};
 use crate::wire::{LeaderEpoch, Offset, PartitionIndex, TopicId};
 
 const OFFSET_KEY: i16 = 1;
 const CLASSIC_GROUP_KEY: i16 = 2;
+const REBALANCE_KEY: i16 = 19_644;
+const GATES_KEY: i16 = 19_645;
 
 const OFFSET_VERSION: i16 = 4;
 const EXPIRING_OFFSET_VERSION: i16 = 1;
 const CLASSIC_GROUP_VERSION: i16 = 3;
+const OWN_VERSION: i16 = 0;
 
 const TOPIC_ID_TAG: u32 = 0;
 
@@ -47,6 +52,17 @@ pub fn encode(record: &GroupRecord) -> Coded<(Vec<u8>, Option<Vec<u8>>)> {
             value.as_ref().map(encode_group)
         }
         GroupRecord::Consumer(group_id, record) => consumer::codec::encode(&mut key, group_id, record).transpose(),
+        GroupRecord::Rebalance(group_id, slot, value) => {
+            key.put_i16(REBALANCE_KEY);
+            write_text(&mut key, Some(group_id.as_str()))?;
+            key.put_i16(*slot);
+            value.as_ref().map(|stored| Ok(encode_own(&[&stored.number.to_be_bytes(), &stored.json])))
+        }
+        GroupRecord::Gates(group_id, value) => {
+            key.put_i16(GATES_KEY);
+            write_text(&mut key, Some(group_id.as_str()))?;
+            value.as_ref().map(|gates| Ok(encode_own(&[&serde_json::to_vec(gates)?])))
+        }
     };
     Ok((key.into(), value.transpose()?.map(Vec::from)))
 }
@@ -66,8 +82,32 @@ pub fn decode(mut key: Bytes, value: Option<Bytes>) -> Coded<Option<GroupRecord>
             let group_id = GroupId::from(&read_string(&mut key)?);
             Some(GroupRecord::ClassicGroup(group_id, value.map(decode_group).transpose()?))
         }
+        REBALANCE_KEY => {
+            let (group_id, slot) = (GroupId::from(&read_string(&mut key)?), read_i16(&mut key)?);
+            Some(GroupRecord::Rebalance(group_id, slot, value.map(decode_rebalance).transpose()?))
+        }
+        GATES_KEY => {
+            let gates = value.map(|value| Coded::Ok(serde_json::from_slice(&decode_own(value)?)?));
+            Some(GroupRecord::Gates(GroupId::from(&read_string(&mut key)?), gates.transpose()?))
+        }
         kind => consumer::codec::decode(kind, key, value)?.map(|(id, record)| GroupRecord::Consumer(id, record)),
     })
+}
+
+fn encode_own(fields: &[&[u8]]) -> BytesMut {
+    OWN_VERSION.to_be_bytes().iter().chain(fields.iter().copied().flatten()).collect()
+}
+
+fn decode_own(mut value: Bytes) -> Coded<Bytes> {
+    match read_i16(&mut value)? {
+        OWN_VERSION => Ok(value),
+        version => Err(format!("a group's record has version {version}, which this release does not read").into()),
+    }
+}
+
+fn decode_rebalance(value: Bytes) -> Coded<StoredRebalance> {
+    let mut fields = decode_own(value)?;
+    Ok(StoredRebalance { number: read_i64(&mut fields)?.try_into()?, json: Bytes::copy_from_slice(&fields) })
 }
 
 fn encode_offset(committed: &CommittedOffset) -> Coded<BytesMut> {

@@ -138,7 +138,7 @@ impl Commit {
         COMMIT_OVERHEAD_BYTES + group_id.as_str().len() + self.topic.as_str().len() + self.metadata.len()
     }
 
-    fn into_record(self, group_id: &GroupId, retention_ms: Option<i64>, now: Now) -> GroupRecord {
+    pub(super) fn into_record(self, group_id: &GroupId, retention_ms: Option<i64>, now: Now) -> GroupRecord {
         let key = OffsetKey { group_id: group_id.clone(), topic: self.topic, partition: self.partition };
         let expires_at_ms = retention_ms.map(|retention_ms| now.wall_ms.saturating_add(retention_ms));
         let committed = CommittedOffset {

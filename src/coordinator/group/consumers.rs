@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::classic::ClassicGroup;
 use super::consumer::{Beat, ConsumerGroup, ConsumerRecord, Heartbeat, Intent, Step};
+use super::gates::Gatekeeper;
 use super::groups::Groups;
 use super::ids::GroupId;
 use super::record::{GroupRecord, StoredGroup};
@@ -81,10 +82,13 @@ impl Groups {
         let (group, image) = (self.consumer.get_mut(group_id)?, self.image.as_deref()?);
         let (written, topics_version) = (outcome.records.len(), self.agenda.topics_version);
         let (config, room) = (&self.config, &self.room);
-        let mut step = Step { now, config, image, topics_version, room, random: &mut self.random, outcome };
+        let (gates, offsets, random) = (&mut self.gates, &self.offsets, &mut self.random);
+        let gatekeeper = Gatekeeper { group_id, gates, offsets, image: Some(image), room, now };
+        let mut step = Step { now, config, image, topics_version, room, random, gatekeeper, outcome };
         let result = change(group, &mut step);
         group.pay(room);
         let downgraded = (step.outcome.records.len() > written).then(|| group.downgraded(&step)).flatten();
+        self.history.follow((group_id, group), (Some(image), room), now, outcome);
         self.agenda.update(group_id, group, now);
         if !group.is_stored() {
             self.consumer.remove(group_id);
@@ -102,9 +106,12 @@ impl Groups {
         now: Now,
         outcome: &mut Outcome<GroupRecord>,
     ) {
+        let round = self.consumer.get_mut(group_id).and_then(|group| group.round.take());
         self.change_consumer(group_id, now, outcome, ConsumerGroup::erase);
         outcome.record(GroupRecord::ClassicGroup(group_id.clone(), Some(stored.clone())));
-        self.classic.insert(group_id.clone(), ClassicGroup::restore(group_id.clone(), stored));
+        let mut group = ClassicGroup::restore(group_id.clone(), stored);
+        group.round = round;
+        self.classic.insert(group_id.clone(), group);
         self.change_classic(group_id, now, outcome, ClassicGroup::resume);
     }
 
@@ -144,7 +151,9 @@ impl Groups {
         let image = self.image.as_deref().expect("the metadata comes before the first request");
         let (mut group, mut draft) = (ConsumerGroup::new(group_id.clone()), Outcome::default());
         let (config, topics_version, room) = (&self.config, self.agenda.topics_version, &self.room);
-        let mut step = Step { now, config, image, topics_version, room, random: &mut self.random, outcome: &mut draft };
+        let (gates, offsets, random) = (&mut self.gates, &self.offsets, &mut self.random);
+        let gatekeeper = Gatekeeper { group_id, gates, offsets, image: Some(image), room, now };
+        let mut step = Step { now, config, image, topics_version, room, random, gatekeeper, outcome: &mut draft };
         if let Some(classic) = self.classic.get(group_id).filter(|classic| !classic.roster().is_empty()) {
             group.adopt(classic, request.latest_image.as_deref(), &mut step)?;
         }
@@ -154,6 +163,7 @@ impl Groups {
             self.change_classic(group_id, now, outcome, ClassicGroup::disband);
         }
         outcome.records.extend(draft.records);
+        self.history.follow((group_id, &mut group), (self.image.as_deref(), &self.room), now, outcome);
         group.pay(&self.room);
         self.agenda.update(group_id, &group, now);
         self.consumer.insert(group_id.clone(), group);

@@ -32,7 +32,7 @@ impl FetchedTopic {
         id: Option<TopicId>,
         slots: impl Iterator<Item = (PartitionIndex, Option<&'a Slot>)>,
     ) -> Self {
-        let is_same_topic = |found: &&CommittedOffset| id.zip(found.topic_id).is_none_or(|(id, own)| id == own);
+        let is_same_topic = |found: &&CommittedOffset| id.is_none_or(|id| found.is_for(id));
         let mut topic = Self { name, id, partitions: Vec::new(), unstable: BTreeSet::new() };
         for (index, slot) in slots {
             let found = slot.and_then(|slot| slot.committed.as_ref()).filter(is_same_topic);

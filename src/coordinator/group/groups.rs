@@ -12,8 +12,11 @@ use super::codec;
 use super::consumer::ConsumerGroup;
 use super::consumers::Agenda;
 use super::expiry::Sweep;
+use super::gates::{Gatekeeper, Gates};
+use super::history::History;
 use super::ids::GroupId;
 use super::limits::{MAX_GROUPS, TEXT_MAX_BYTES};
+use super::metrics::GroupMetrics;
 use super::offsets::Offsets;
 use super::record::{GroupRecord, StoredGroup};
 use crate::cluster::Image;
@@ -38,6 +41,8 @@ pub struct Groups {
     pub(super) agenda: Agenda,
     pub(super) offsets: Offsets,
     offsets_charge: Charge,
+    pub(super) history: History,
+    pub(super) gates: Gates,
     pub(super) room: Room,
     pub(super) sweep: Sweep,
     /// Each classic group's earliest timer.
@@ -59,6 +64,8 @@ impl Groups {
             agenda: Agenda::new(),
             offsets: Offsets::default(),
             offsets_charge: Charge::default(),
+            history: History::default(),
+            gates: Gates::new(),
             room: Room::unlimited(),
             sweep: Sweep::default(),
             deadlines: Deadlines::new(),
@@ -71,6 +78,11 @@ impl Groups {
     /// Before the load.
     pub fn within(self, room: Room) -> Self {
         Self { room, ..self }
+    }
+
+    pub fn counting(mut self, metrics: GroupMetrics) -> Self {
+        self.history.metrics = metrics;
+        self
     }
 
     /// Whether a group with this id exists or may be created.
@@ -105,8 +117,10 @@ impl Groups {
         change: impl FnOnce(&mut ClassicGroup, &mut Step) -> T,
     ) -> T {
         let group = self.classic.entry(group_id.clone()).or_insert_with(|| ClassicGroup::new(group_id.clone()));
-        let (config, room) = (&self.config, &self.room);
-        let result = change(group, &mut Step { now, config, room, random: &mut self.random, outcome });
+        let (config, room, image) = (&self.config, &self.room, self.image.as_deref());
+        let gatekeeper = Gatekeeper { group_id, gates: &mut self.gates, offsets: &self.offsets, image, room, now };
+        let result = change(group, &mut Step { now, config, room, random: &mut self.random, gatekeeper, outcome });
+        self.history.follow((group_id, group), (image, room), now, outcome);
         group.pay(room);
         match group.poll_timeout() {
             Some(deadline) => self.deadlines.set(group_id.clone(), deadline),
@@ -120,6 +134,7 @@ impl Groups {
 
     /// Nobody waits for an answer yet and no round can end, so there is no outcome.
     fn resume(&mut self, group_id: &GroupId, now: Now) {
+        self.gates.schedule_review(group_id, now.moment);
         if self.consumer.contains_key(group_id) {
             // In a compacted log, the group's offsets may have come first.
             self.classic.remove(group_id);
@@ -170,6 +185,8 @@ impl StateMachine for Groups {
             GroupRecord::ClassicGroup(group_id, stored) => self.replay_classic(group_id, stored),
             GroupRecord::Consumer(..) if self.is_loaded => {}
             GroupRecord::Consumer(group_id, record) => self.load_consumer(group_id, record),
+            GroupRecord::Rebalance(group_id, slot, entry) => self.history.apply(group_id, slot, entry, &self.room),
+            GroupRecord::Gates(group_id, gates) => self.gates.apply(group_id, gates, &self.room),
         }
         self.pay_for_offsets();
     }
@@ -212,7 +229,10 @@ impl StateMachine for Groups {
     }
 
     fn poll_timeout(&self) -> Option<Moment> {
-        [self.deadlines.earliest(), self.agenda.poll_timeout(), self.sweep_timeout()].into_iter().flatten().min()
+        [self.deadlines.earliest(), self.agenda.poll_timeout(), self.gates.poll_timeout(), self.sweep_timeout()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn handle_timeout(&mut self, now: Now) -> Outcome<GroupRecord> {
@@ -223,6 +243,7 @@ impl StateMachine for Groups {
             self.change_classic(&group_id, now, &mut outcome, ClassicGroup::handle_timeout);
         }
         self.handle_consumer_timeouts(now, &mut outcome);
+        self.review_gates(now, &mut outcome);
         self.sweep_if_due(now, &mut outcome);
         outcome
     }

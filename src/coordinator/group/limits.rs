@@ -38,3 +38,6 @@ pub const TEXT_MAX_BYTES: usize = i16::MAX as usize;
 
 /// How much of a client id or instance id opens a member id.
 pub const MEMBER_ID_PREFIX_MAX_BYTES: usize = 255;
+
+/// Rebalances in a group's history. Only the last is kept while the shard's memory for groups is half full.
+pub const KEPT_REBALANCES: u64 = 20;

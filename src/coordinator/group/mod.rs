@@ -6,6 +6,7 @@
 //! bounds what clients can make it hold.
 
 mod admin;
+mod assignment;
 mod classic;
 mod codec;
 mod commits;
@@ -13,11 +14,15 @@ mod consumer;
 mod consumers;
 mod expiry;
 mod fetches;
+mod gates;
 mod groups;
+mod history;
 mod ids;
 mod limits;
 mod membership;
+mod metrics;
 mod offsets;
+mod pace;
 mod record;
 mod removal;
 mod standing;
@@ -37,8 +42,11 @@ pub use consumer::{
     TopicPartition, by_topic,
 };
 pub use fetches::{FetchedTopic, WantedTopic};
+pub use gates::StoredGates;
 pub use groups::Groups;
+pub use history::{StoredRebalance, stated_reason};
 pub use ids::{Generation, GroupId, InstanceId, MemberId, TopicName};
 pub use limits::TEXT_MAX_BYTES;
+pub use metrics::GroupMetrics;
 pub use record::{CommittedOffset, GroupRecord, OffsetKey, StoredGroup, StoredMember};
 pub use removal::NamedTopic;

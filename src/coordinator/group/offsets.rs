@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use super::ids::{GroupId, TopicName};
+use super::pace::Pace;
 use super::record::{CommittedOffset, GroupRecord, OffsetKey};
 use crate::wire::{PartitionIndex, ProducerId};
 
@@ -23,6 +24,7 @@ type TopicSlots = BTreeMap<PartitionIndex, Slot>;
 #[derive(Default)]
 pub struct Slot {
     pub committed: Option<CommittedOffset>,
+    pub pace: Pace,
     /// In the order written. One that a later write has overtaken holds no offset, but its transaction is still open.
     staged: Vec<(ProducerId, Option<CommittedOffset>)>,
 }
@@ -45,6 +47,7 @@ impl Slot {
 
     /// `earlier` is how many of the staged offsets were written before this one.
     fn commit(&mut self, committed: CommittedOffset, earlier: usize) {
+        self.pace = self.committed.as_ref().map_or_else(Pace::default, |before| self.pace.after(before, &committed));
         self.committed = Some(committed);
         self.staged[..earlier].iter_mut().for_each(|(_, overtaken)| *overtaken = None);
     }

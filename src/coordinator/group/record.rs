@@ -6,6 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::consumer::ConsumerRecord;
+use super::gates::StoredGates;
+use super::history::StoredRebalance;
 use super::ids::{Generation, GroupId, InstanceId, MemberId, TopicName};
 use crate::wire::{LeaderEpoch, Offset, PartitionIndex, TopicId};
 
@@ -15,6 +17,9 @@ pub enum GroupRecord {
     Offset(OffsetKey, Option<CommittedOffset>),
     ClassicGroup(GroupId, Option<StoredGroup>),
     Consumer(GroupId, ConsumerRecord),
+    /// One slot of the ring that holds a group's history.
+    Rebalance(GroupId, i16, Option<StoredRebalance>),
+    Gates(GroupId, Option<StoredGates>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +39,13 @@ pub struct CommittedOffset {
     /// Set by a commit that names its own retention. The format for those has no leader epoch and no topic id.
     pub expires_at_ms: Option<i64>,
     pub topic_id: Option<TopicId>,
+}
+
+impl CommittedOffset {
+    /// False if it was committed to another topic of the same name.
+    pub fn is_for(&self, topic: TopicId) -> bool {
+        self.topic_id.is_none_or(|own| own == topic)
+    }
 }
 
 /// A classic group that is Stable or, with no members, Empty.

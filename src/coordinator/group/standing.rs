@@ -85,9 +85,16 @@ impl Groups {
 
     /// The group has no members and no offsets.
     pub(super) fn erase_unused(&mut self, group_id: &GroupId, now: Now, outcome: &mut Outcome<GroupRecord>) {
-        self.change_consumer(group_id, now, outcome, ConsumerGroup::erase);
         // One that has just handed out a member id is about to be used.
-        if self.classic.get(group_id).is_some_and(|group| group.poll_timeout().is_none()) {
+        if self.classic.get(group_id).is_none_or(|group| group.poll_timeout().is_none()) {
+            self.erase(group_id, now, outcome);
+        }
+    }
+
+    /// Writes tombstones for all that a group without members has, but its offsets. The group's own come last.
+    pub(super) fn erase(&mut self, group_id: &GroupId, now: Now, outcome: &mut Outcome<GroupRecord>) {
+        outcome.records.extend(self.history.tombstones_of(group_id).chain(self.gates.tombstone_of(group_id)));
+        if self.change_consumer(group_id, now, outcome, ConsumerGroup::erase).is_none() {
             outcome.record(GroupRecord::ClassicGroup(group_id.clone(), None));
         }
     }

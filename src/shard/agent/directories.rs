@@ -56,6 +56,7 @@ impl Agent {
             Report::Room { directory, shard, is_full: true } => _ = directories.full.insert((directory, shard)),
             Report::Room { directory, shard, is_full: false } => _ = directories.full.remove(&(directory, shard)),
             Report::Failed { directory, .. } => _ = directories.failed.insert(directory),
+            Report::Barriers(found) => return self.reported.barriers.extend(found),
             Report::Lost(lost) => {
                 directories.lost.extend(lost);
                 directories.next_look = Moment::default();

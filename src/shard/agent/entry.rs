@@ -66,6 +66,7 @@ impl Shard {
         }
         if let Some(agent) = &mut self.agent {
             agent.handle_report(report);
+            agent.is_stirred = true;
         }
     }
 

@@ -4,6 +4,7 @@
 //! before it has read the log up to its own registration, so never on older metadata than it has acted on before.
 
 mod announcer;
+mod barriers;
 mod commands;
 mod directories;
 mod entry;

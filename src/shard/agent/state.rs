@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::announcer::Announcer;
+use super::barriers::Reported;
 use super::commands::Commands;
 use super::directories::Directories;
 use super::follower::Follower;
@@ -30,6 +31,7 @@ pub struct Agent {
     pub(super) follower: Follower,
     pub(super) announcer: Announcer,
     pub(super) commands: Commands,
+    pub(super) reported: Reported,
     pub(super) controller_epoch: Option<LeaderEpoch>,
     /// Commands that the controller here has taken, at most one for each client connection in the cluster.
     pub executing: VecDeque<(NodeId, CommandId, Answer<Vec<u8>>)>,
@@ -73,6 +75,7 @@ impl Agent {
             follower: Follower::new(Image::new(Arc::clone(config)), folders.sharding()),
             announcer: Announcer::default(),
             commands: Commands::default(),
+            reported: Reported::default(),
             controller_epoch: None,
             executing: VecDeque::new(),
             is_housekeeping_due: false,
@@ -136,6 +139,7 @@ impl Agent {
         // A controller takes commands only from a node whose heartbeat has shown its founding.
         self.send_heartbeats();
         self.replace_lost(now);
+        self.send_barriers(now);
         self.advance_commands(now, messages);
         self.send_announcements();
         self.review_hand_over(now);

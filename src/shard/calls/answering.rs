@@ -28,6 +28,11 @@ impl Shard {
                 })
             }
             (Question::Mark(_), None) => self.answer_call(caller, vec![Err(ErrorCode::NotLeaderOrFollower)]),
+            (Question::MayGrow(topic), replica) => {
+                let verdict = replica.and_then(|replica| self.coordinators.loaded_groups(replica));
+                let verdict = verdict.map_or(Err(ErrorCode::NotCoordinator), |groups| groups.check_growth(&topic));
+                self.answer_call(caller, vec![verdict]);
+            }
             (Question::CatchUp, _) if node == self.config.node_id => {
                 let (reply, answer) = Reply::pair();
                 self.command(CatchUp.encode().into(), reply, now);

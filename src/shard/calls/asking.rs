@@ -4,10 +4,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::cluster::{Image, TRANSACTIONS_TOPIC, group_partition};
+use crate::cluster::{Image, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, group_partition};
 use crate::coordinator::transaction::{Addressee, Markers, TransactionalId, Verdicts};
 use crate::peer::{Call, CallId, Enlistment, Header, Question};
 use crate::runtime::clock::{Moment, Now};
+use crate::runtime::reply::Reply;
 use crate::shard::Shard;
 use crate::storage::ShardKey;
 use crate::wire::{ErrorCode, LeaderEpoch, MarkerWrite, NodeId, PartitionIndex, ReplicaId, TopicId};
@@ -15,6 +16,8 @@ use crate::wire::{ErrorCode, LeaderEpoch, MarkerWrite, NodeId, PartitionIndex, R
 /// On one shard. Markers are bounded by what their coordinators may hold.
 const MAX_ENLISTMENTS: usize = 65_536;
 const ENLISTMENT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Longer than an election and a load.
+const GROWTH_CHECK_TIMEOUT: Duration = Duration::from_secs(10);
 /// For an answer. It is longer than a coordinator holds a request back.
 const PATIENCE: Duration = Duration::from_millis(1_500);
 /// After a refusal. It doubles with each attempt, up to [`PATIENCE`].
@@ -35,6 +38,7 @@ pub(super) struct Pending {
 enum Purpose {
     Enlist { enlistment: Enlistment, deadline: Moment, then: Enlisted },
     Mark { write: MarkerWrite, topic_id: Option<TopicId>, sender: Rc<Sender> },
+    MayGrow { topic: String, deadline: Moment, reply: Reply<ErrorCode> },
 }
 
 /// Shared by the markers of one transaction. The last to be written tells the coordinator.
@@ -61,12 +65,13 @@ impl Pending {
         match &self.purpose {
             Purpose::Enlist { enlistment, .. } => Question::Enlist(enlistment.clone()),
             Purpose::Mark { write, .. } => Question::Mark(*write),
+            Purpose::MayGrow { topic, .. } => Question::MayGrow(topic.clone()),
         }
     }
 
     fn next_attempt(&self, soonest: Moment) -> Moment {
         match self.purpose {
-            Purpose::Enlist { deadline, .. } => soonest.min(deadline),
+            Purpose::Enlist { deadline, .. } | Purpose::MayGrow { deadline, .. } => soonest.min(deadline),
             Purpose::Mark { .. } => soonest,
         }
     }
@@ -89,6 +94,12 @@ impl Shard {
         self.begin_call(TRANSACTIONS_TOPIC.into(), partition, purpose, now);
     }
 
+    /// Asks the coordinator on one partition of `__consumer_offsets` whether its groups let the topic grow in order.
+    pub fn ask_to_grow(&mut self, topic: String, coordinator: PartitionIndex, reply: Reply<ErrorCode>, now: Now) {
+        let purpose = Purpose::MayGrow { topic, deadline: now.moment + GROWTH_CHECK_TIMEOUT, reply };
+        self.begin_call(OFFSETS_TOPIC.into(), coordinator, purpose, now);
+    }
+
     pub(super) fn send_markers(&mut self, coordinator: ReplicaId, markers: Markers, now: Now) {
         let Markers { transactional_id, write, partitions } = markers;
         let sender = Rc::new(Sender { coordinator, transactional_id });
@@ -102,7 +113,7 @@ impl Shard {
     pub(in crate::shard) fn cancel_markers_of(&mut self, replica: ReplicaId) {
         let is_its = |_: &u64, call: &mut Pending| match &call.purpose {
             Purpose::Mark { sender, .. } => sender.coordinator == replica,
-            Purpose::Enlist { .. } => false,
+            Purpose::Enlist { .. } | Purpose::MayGrow { .. } => false,
         };
         self.calls.pending.extract_if(.., is_its).for_each(|(number, _)| self.calls.due.cancel(&number));
     }
@@ -131,7 +142,9 @@ impl Shard {
         call.sent_to = self.image.as_ref().and_then(|image| call.leader(image, is_caught_up));
         call.attempts = call.attempts.saturating_add(1);
         match &call.purpose {
-            Purpose::Enlist { deadline, .. } if *deadline <= now.moment || topic.is_none() || self.is_sealed => {
+            Purpose::Enlist { deadline, .. } | Purpose::MayGrow { deadline, .. }
+                if *deadline <= now.moment || topic.is_none() || self.is_sealed =>
+            {
                 return self.end_call(number, &[], now);
             }
             Purpose::Mark { .. } if self.is_sealed => return,
@@ -188,7 +201,7 @@ impl Shard {
         }
         let Some(call) = self.calls.pending.get(&id.number) else { return };
         let is_settled = match call.purpose {
-            Purpose::Enlist { .. } => codes != [ErrorCode::NotCoordinator],
+            Purpose::Enlist { .. } | Purpose::MayGrow { .. } => codes != [ErrorCode::NotCoordinator],
             // A partition that has seen a later epoch holds nothing open of this transaction.
             Purpose::Mark { .. } => matches!(codes[..], [ErrorCode::None | ErrorCode::InvalidProducerEpoch]),
         };
@@ -208,6 +221,9 @@ impl Shard {
                 then(self, verdicts.collect(), now);
             }
             Some(Purpose::Mark { sender, .. }) => self.release_sender(sender, now),
+            Some(Purpose::MayGrow { reply, .. }) => {
+                reply.send(codes.first().copied().unwrap_or(ErrorCode::RequestTimedOut))
+            }
             None => {}
         }
     }

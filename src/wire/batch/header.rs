@@ -72,6 +72,10 @@ impl BatchHeader {
         self.attributes.has(Attributes::TRANSACTIONAL)
     }
 
+    pub fn is_compressed(&self) -> bool {
+        self.attributes.codec() != Some(Codec::None)
+    }
+
     pub fn is_control(&self) -> bool {
         self.attributes.has(Attributes::CONTROL)
     }

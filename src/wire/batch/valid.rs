@@ -2,8 +2,10 @@
 
 use bytes::Bytes;
 
-use super::BatchHeader;
 use super::header::{EPOCH_AT, LENGTH_AT, MAGIC_AT};
+use super::record::RawRecord;
+use super::{BATCH_HEADER_BYTES, BatchHeader};
+use crate::wire::codec::{self, MAX_EXPANDED_BYTES};
 use crate::wire::{ErrorCode, LeaderEpoch, Offset, Refusal, TimestampType};
 
 /// One batch that is fit to be stored as it is, once it has an offset and a leader epoch.
@@ -34,6 +36,16 @@ impl ValidBatch {
     pub fn log_append_time_ms(&self) -> Option<i64> {
         let is_ours = self.header.attributes.timestamp_type() == TimestampType::LogAppendTime;
         is_ours.then_some(self.header.max_timestamp_ms)
+    }
+
+    pub fn for_each_key(&self, mut visit: impl FnMut(Option<&[u8]>)) {
+        let Some(codec) = self.header.attributes.codec() else { return };
+        // It has been expanded once, so that cannot fail.
+        drop(codec::with_expanded(codec, &self.bytes[BATCH_HEADER_BYTES..], MAX_EXPANDED_BYTES, |mut payload| {
+            while let Some(record) = RawRecord::take(&mut payload) {
+                visit(record.key);
+            }
+        }));
     }
 
     /// The first 16 bytes with offset and epoch filled in. The owner stores these and then `bytes()[16..]`.

@@ -29,7 +29,7 @@ pub use self::operator::move_every_partition;
 pub use self::probe::probe;
 pub use self::producer::write_everywhere;
 pub use self::transactions::{
-    check_all_has_ended, is_compacted, is_transactional, spawn_transactional, write_behind_the_marker,
+    check_all_has_ended, grow_in_order, is_compacted, is_transactional, spawn_transactional, write_behind_the_marker,
 };
 pub use self::trimmer::list_every_start;
 use crate::chance::Chance;

@@ -62,7 +62,7 @@ async fn seek(connection: &Connection, route: Route, sought: Sought) -> Option<(
             check_none_from(found_ms.map_or(i64::MIN, |found_ms| found_ms + 1), known_end);
             check_none_from(found_ms.unwrap_or(i64::MIN), offset.unwrap_or(known_end));
         }
-        Sought::Earliest | Sought::Tiered => unreachable!("it is not sought here"),
+        Sought::Earliest | Sought::Unread(_) | Sought::Tiered => unreachable!("it is not sought here"),
     }
     check_record(connection, route, listed.filter(|listed| listed.timestamp_ms.is_some())?).await
 }

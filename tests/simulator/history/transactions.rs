@@ -98,6 +98,15 @@ impl Transactions {
         verdicts.into_iter().map(settle).sum()
     }
 
+    pub fn written_end(&self, partition: PartitionId) -> Offset {
+        self.records.get(&partition).and_then(BTreeMap::last_key_value).map_or(Offset(0), |(last, _)| *last + 1)
+    }
+
+    pub fn committed_in(&self, partition: PartitionId) -> Vec<Offset> {
+        let records = self.records.get(&partition).into_iter().flatten();
+        records.filter(|(_, it)| self.verdicts[it.transaction.0] == Verdict::Committed).map(|(at, _)| *at).collect()
+    }
+
     pub fn staged_by(&self, group: &str) -> Vec<TransactionNumber> {
         self.staged.get(group).cloned().unwrap_or_default()
     }

@@ -11,6 +11,7 @@ mod direct;
 mod faults;
 mod folders;
 mod full_disk;
+mod growth;
 mod journal;
 mod moves;
 mod races;

@@ -89,7 +89,7 @@ fn await_a_commit(simulation: &mut Simulation) {
 }
 
 /// The producers are held in the middle of their transactions, and stay so.
-fn check_all_has_ended(simulation: &mut Simulation) {
+pub fn check_all_has_ended(simulation: &mut Simulation) {
     simulation.hold_clients();
     simulation.run_for(LONGEST_TRANSACTION);
     let (world, waiting) = (Rc::clone(&simulation.world), simulation.tasks.unfinished());

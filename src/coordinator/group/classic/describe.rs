@@ -13,7 +13,7 @@ use crate::coordinator::group::subscription;
 use crate::wire::ErrorCode;
 
 /// The one protocol type whose metadata the coordinator can read.
-const CONSUMER: &str = "consumer";
+pub(super) const CONSUMER: &str = "consumer";
 
 /// The protocol, and the members' metadata and assignments, are shown only while the group is Stable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,6 +47,11 @@ impl Subscriptions {
             Self::Topics(sets) => sets.iter().any(|topics| topics.contains(topic)),
             Self::Unknown => true,
         }
+    }
+
+    /// Whether it is known to be among them.
+    pub fn name(&self, topic: &TopicName) -> bool {
+        !matches!(self, Self::Unknown) && self.include(topic)
     }
 }
 
@@ -87,11 +92,16 @@ impl ClassicGroup {
     fn subscribed_topics(&self) -> Option<BTreeSet<TopicName>> {
         let mut topics = BTreeSet::new();
         for (_, member) in self.members.iter() {
-            let mut metadata = member.metadata(self.protocol.as_deref())?.clone();
-            // Later versions only add fields, so each can be read as the first.
-            read_i16(&mut metadata).ok()?;
-            topics.extend(subscription::read(metadata, 0)?.topics.iter().map(TopicName::from));
+            topics.extend(topics_in(member.metadata(self.protocol.as_deref())?)?);
         }
         Some(topics)
     }
+}
+
+/// `None` unless it is a subscription.
+pub(super) fn topics_in(metadata: &Bytes) -> Option<BTreeSet<TopicName>> {
+    let mut metadata = metadata.clone();
+    // Later versions only add fields, so each can be read as the first.
+    read_i16(&mut metadata).ok()?;
+    Some(subscription::read(metadata, 0)?.topics.iter().map(TopicName::from).collect())
 }

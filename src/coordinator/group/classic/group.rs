@@ -6,6 +6,8 @@ use std::time::Duration;
 use super::members::{Member, Members};
 use super::messages::{JoinResult, SyncResult};
 use crate::config::GroupConfig;
+use crate::coordinator::group::gates::Gatekeeper;
+use crate::coordinator::group::history::Round;
 use crate::coordinator::group::ids::{Generation, GroupId, MemberId};
 use crate::coordinator::group::record::GroupRecord;
 use crate::coordinator::{Charge, Deadlines, Outcome, Room};
@@ -47,6 +49,7 @@ pub struct Step<'a> {
     pub config: &'a GroupConfig,
     pub room: &'a Room,
     pub random: &'a mut fastrand::Rng,
+    pub gatekeeper: Gatekeeper<'a>,
     pub outcome: &'a mut Outcome<GroupRecord>,
 }
 
@@ -84,8 +87,9 @@ pub struct ClassicGroup {
     pub(super) unsynced: BTreeSet<MemberId>,
     pub(super) initial_delay: Option<InitialDelay>,
     pub(super) timers: Deadlines<Timer>,
+    pub round: Option<Box<Round>>,
     /// The log names this group, so only a tombstone ends it.
-    is_stored: bool,
+    pub(super) is_stored: bool,
     charge: Charge,
 }
 
@@ -106,6 +110,7 @@ impl ClassicGroup {
             unsynced: BTreeSet::new(),
             initial_delay: None,
             timers: Deadlines::new(),
+            round: None,
             is_stored: false,
             charge: Charge::default(),
         }

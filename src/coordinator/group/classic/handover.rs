@@ -9,6 +9,7 @@ use super::messages::Profile;
 use crate::coordinator::group::ids::{Generation, MemberId};
 use crate::coordinator::group::record::GroupRecord;
 use crate::wire::ErrorCode;
+use crate::wire::insight::CauseKind;
 
 impl ClassicGroup {
     pub fn generation(&self) -> Generation {
@@ -30,6 +31,7 @@ impl ClassicGroup {
             step.outcome.reply(reply, Err(ErrorCode::RebalanceInProgress.into()));
         }
         self.answer_held_syncs(Some(ErrorCode::RebalanceInProgress), step);
+        self.round = None;
         step.outcome.record(GroupRecord::ClassicGroup(self.id.clone(), None));
     }
 
@@ -37,7 +39,7 @@ impl ClassicGroup {
     pub(super) fn find_leader(&mut self, step: &mut Step) {
         if self.leader.is_none() && !self.members.is_empty() {
             self.leader = self.members.ids().next().cloned();
-            self.rebalance("it has returned to the classic protocol", step);
+            self.assign_again(CauseKind::ProtocolChanged, step);
         }
     }
 }

@@ -1,16 +1,19 @@
 //! JoinGroup: who is let in, and whether that takes a rebalance.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::describe::topics_in;
 use super::group::{ClassicGroup, MEMBER_BYTES, State, Step, Timer};
 use super::members::Member;
 use super::messages::{JoinRefusal, JoinRequest, JoinResult, Joined, JoinedMember, Profile};
-use crate::coordinator::group::ids::MemberId;
+use crate::coordinator::group::ids::{MemberId, TopicName};
 use crate::coordinator::group::limits::{MAX_MEMBERS, MAX_PENDING_MEMBERS, MEMBERS_MAX_BYTES};
 use crate::runtime::reply::Reply;
 use crate::wire::ErrorCode;
+use crate::wire::insight::CauseKind;
 
 /// How long a first join is held. Its client has no session yet, and may have given up and come back as another.
 const NEW_MEMBER_TIMEOUT: Duration = Duration::from_secs(5 * 60);
@@ -31,7 +34,7 @@ impl ClassicGroup {
         });
         match self.admit(&id, &request, step) {
             Ok(Joiner::Newcomer) => self.add(id, request, reply, step),
-            Ok(Joiner::Member) => self.rejoin(id, request.profile, reply, step),
+            Ok(Joiner::Member) => self.rejoin(id, request, reply, step),
             Ok(Joiner::Successor(predecessor)) => self.succeed(&predecessor, id, request, reply, step),
             Err(refusal) => step.outcome.reply(reply, Err(refusal)),
         }
@@ -42,7 +45,7 @@ impl ClassicGroup {
         let holder = instance_id.and_then(|instance_id| self.members.holder_of(instance_id)).cloned();
         let seat = request.member_id.as_ref().or(holder.as_ref()).filter(|id| self.members.get(id).is_some());
         if !self.has_room(id, &request.profile, seat, step) {
-            self.expel(id, "a member does not fit", step);
+            self.expel(id, CauseKind::LimitReached, "a member does not fit", step);
             return Err(ErrorCode::GroupMaxSizeReached.into());
         }
         if !self.shares_a_protocol_with(request) {
@@ -113,10 +116,12 @@ impl ClassicGroup {
         if let Some(delay) = &mut self.initial_delay {
             delay.has_newcomer = true;
         }
+        self.note(CauseKind::Joined, Some((&id, request.reason.as_deref())), step);
         self.hold_join(id, reply, "a member joined", step);
     }
 
-    fn rejoin(&mut self, id: MemberId, mut profile: Profile, reply: Reply<JoinResult>, step: &mut Step) {
+    fn rejoin(&mut self, id: MemberId, request: JoinRequest, reply: Reply<JoinResult>, step: &mut Step) {
+        let JoinRequest { mut profile, reason, .. } = request;
         let is_unchanged = self.members.get(&id).is_some_and(|member| member.profile.protocols == profile.protocols);
         let missed_its_answer = match self.state {
             State::CompletingRebalance => is_unchanged,
@@ -126,6 +131,11 @@ impl ClassicGroup {
         };
         if missed_its_answer {
             return step.outcome.reply(reply, Ok(self.joined(&id)));
+        }
+        if !is_unchanged && self.members.get(&id).is_some_and(|it| topics_of(&it.profile) != topics_of(&profile)) {
+            self.note(CauseKind::SubscriptionChanged, Some((&id, reason.as_deref())), step);
+        } else if self.state != State::PreparingRebalance {
+            self.note(CauseKind::Rejoined, Some((&id, reason.as_deref())), step);
         }
         if let Some(member) = self.members.remove(&id) {
             profile.instance_id = member.profile.instance_id;
@@ -158,6 +168,7 @@ impl ClassicGroup {
 
         // While the leader assigns it knows only the predecessor's id, so that round cannot be saved.
         if self.state != State::Stable || self.elect_protocol() != self.protocol {
+            self.note(CauseKind::Restarted, Some((&id, request.reason.as_deref())), step);
             return self.hold_join(id, reply, "a static member restarted", step);
         }
         self.store(step);
@@ -198,4 +209,8 @@ impl ClassicGroup {
             },
         }
     }
+}
+
+fn topics_of(profile: &Profile) -> Option<BTreeSet<TopicName>> {
+    topics_in(&profile.protocols.first()?.metadata)
 }

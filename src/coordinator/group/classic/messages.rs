@@ -41,6 +41,8 @@ pub struct JoinRequest {
     pub member_id: Option<MemberId>,
     pub protocol_type: String,
     pub profile: Profile,
+    /// Why the client says that it joins.
+    pub reason: Option<String>,
     /// The client knows MEMBER_ID_REQUIRED, which keeps its retries from filling the group with ghosts.
     pub can_take_member_id_first: bool,
     /// The client can be told that it leads but must not assign.
@@ -122,4 +124,5 @@ pub struct Synced {
 pub struct Leaver {
     pub member_id: Option<MemberId>,
     pub instance_id: Option<InstanceId>,
+    pub reason: Option<String>,
 }

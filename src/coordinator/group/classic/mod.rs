@@ -10,6 +10,7 @@
 //!   none is left          a member comes, goes or changes
 //! ```
 
+mod causes;
 mod describe;
 mod group;
 mod handover;

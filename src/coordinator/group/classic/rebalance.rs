@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::group::{ClassicGroup, InitialDelay, State, Step, Timer};
 use crate::coordinator::group::ids::MemberId;
 use crate::wire::ErrorCode;
+use crate::wire::insight::CauseKind;
 
 /// The least wait before a round that nobody has joined is looked at again. A rebalance timeout may be zero.
 const MIN_REPEATED_WAIT: Duration = Duration::from_secs(1);
@@ -83,6 +84,7 @@ impl ClassicGroup {
             dynamic.map(|(id, _)| id).filter(|id| !self.held_joins.contains_key(id)).cloned().collect();
         for id in absent {
             tracing::info!("group {:?} drops {id:?}, which did not join within the rebalance timeout", self.id);
+            self.note(CauseKind::MissedRejoin, Some((&id, None)), step);
             self.remove(&id, ErrorCode::UnknownMemberId, step);
         }
     }

@@ -4,6 +4,7 @@ use super::group::{ClassicGroup, State, Step, Timer};
 use super::messages::{Claim, Leaver};
 use crate::coordinator::group::ids::MemberId;
 use crate::wire::ErrorCode;
+use crate::wire::insight::CauseKind;
 
 impl ClassicGroup {
     pub fn heartbeat(&mut self, claim: &Claim, step: &mut Step) -> Result<(), ErrorCode> {
@@ -36,8 +37,9 @@ impl ClassicGroup {
     /// All leave before the group reacts, so that no generation is formed with some of them.
     pub fn leave(&mut self, leavers: &[Leaver], step: &mut Step) -> Vec<ErrorCode> {
         let members_before = self.members.len();
-        let remove = |leaver| match self.identify_leaver(leaver) {
+        let remove = |leaver: &Leaver| match self.identify_leaver(leaver) {
             Ok(id) => {
+                self.note(CauseKind::Left, Some((&id, leaver.reason.as_deref())), step);
                 self.remove(&id, ErrorCode::UnknownMemberId, step);
                 ErrorCode::None
             }
@@ -67,12 +69,13 @@ impl ClassicGroup {
         // A member that waits for the coordinator cannot heartbeat. The answer starts its session again.
         let is_waiting = self.held_joins.contains_key(id) || self.held_syncs.contains_key(id);
         if !is_waiting || self.members.get(id).is_some_and(|member| member.is_new) {
-            self.expel(id, "a member's session timed out", step);
+            self.expel(id, CauseKind::SessionTimedOut, "a member's session timed out", step);
         }
     }
 
     /// Removes a member or a pending member, and lets the rest go on without it.
-    pub(super) fn expel(&mut self, id: &MemberId, reason: &str, step: &mut Step) {
+    pub(super) fn expel(&mut self, id: &MemberId, cause: CauseKind, reason: &str, step: &mut Step) {
+        self.note(cause, Some((id, None)), step);
         if self.remove(id, ErrorCode::UnknownMemberId, step).is_some() {
             tracing::info!("group {:?} drops {id:?}: {reason}", self.id);
             self.rebalance(reason, step);

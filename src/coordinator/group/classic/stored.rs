@@ -5,6 +5,7 @@ use super::members::Member;
 use super::messages::{Profile, Protocol};
 use crate::coordinator::group::ids::GroupId;
 use crate::coordinator::group::record::{GroupRecord, StoredGroup, StoredMember};
+use crate::wire::insight::CauseKind;
 
 impl ClassicGroup {
     /// The group has no timers until it is resumed.
@@ -40,6 +41,7 @@ impl ClassicGroup {
         }
         self.find_leader(step);
         if self.members.len() > step.config.max_size {
+            self.note(CauseKind::LimitReached, None, step);
             self.rebalance("it has more members than group.max.size", step);
         }
     }

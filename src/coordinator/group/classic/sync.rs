@@ -11,6 +11,7 @@ use crate::coordinator::group::ids::MemberId;
 use crate::coordinator::group::limits::ASSIGNMENTS_MAX_BYTES;
 use crate::runtime::reply::Reply;
 use crate::wire::ErrorCode;
+use crate::wire::insight::CauseKind;
 
 impl ClassicGroup {
     pub fn sync(&mut self, request: SyncRequest, reply: Reply<SyncResult>, step: &mut Step) {
@@ -35,7 +36,12 @@ impl ClassicGroup {
 
     pub(super) fn end_wait_for_syncs(&mut self, step: &mut Step) {
         for id in mem::take(&mut self.unsynced) {
-            self.expel(&id, "a member did not ask for its assignment within the rebalance timeout", step);
+            self.expel(
+                &id,
+                CauseKind::MissedRejoin,
+                "a member did not ask for its assignment within the rebalance timeout",
+                step,
+            );
         }
     }
 
@@ -62,7 +68,13 @@ impl ClassicGroup {
         assignments.retain(|id, _| self.members.get(id).is_some());
         if !self.has_room_for_assignments(assignments.values().map(Bytes::len).sum(), step) {
             self.answer_held_syncs(Some(ErrorCode::UnknownServerError), step);
+            self.note(CauseKind::LimitReached, None, step);
             return self.rebalance("its assignments are too large", step);
+        }
+        if self.has_gates() {
+            step.gatekeeper.narrow_packed(&mut assignments, step.outcome);
+        } else {
+            step.gatekeeper.withhold_nothing(step.outcome);
         }
         self.members.assign(assignments);
         self.enter(State::Stable, step);

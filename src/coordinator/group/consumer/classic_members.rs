@@ -13,6 +13,7 @@ use crate::coordinator::group::classic::{
 use crate::coordinator::group::ids::{Generation, MemberId};
 use crate::coordinator::group::limits::MEMBERS_MAX_BYTES;
 use crate::wire::ErrorCode;
+use crate::wire::insight::CauseKind;
 
 impl ConsumerGroup {
     pub fn classic_join(&mut self, request: &JoinRequest, step: &mut Step) -> JoinResult {
@@ -28,7 +29,9 @@ impl ConsumerGroup {
             (Some(_), Some(_)) => Some(self.members.identify(Some(&id), instance_id.as_ref())?),
             (_, None) => self.members.profile(&id).map(|_| id.clone()),
         };
-        let is_resubscribed = self.enrol(&id, profile, seat.as_ref(), step).map_err(|refusal| refusal.code)?;
+        let is_resubscribed = self
+            .enrol((&id, request.reason.as_deref()), profile, seat.as_ref(), step)
+            .map_err(|refusal| refusal.code)?;
         self.keep_up(step);
         let owned = self.may_own(&id, owned, step);
         self.reconcile(&id, Some(&owned), is_resubscribed, step);
@@ -78,10 +81,13 @@ impl ConsumerGroup {
 
     /// An administrator removes members of either protocol this way.
     pub fn classic_leave(&mut self, leavers: &[Leaver], step: &mut Step) -> Vec<ErrorCode> {
-        let remove = |Leaver { member_id, instance_id }: &Leaver| {
+        let remove = |Leaver { member_id, instance_id, reason }: &Leaver| {
             let named = member_id.as_ref().or_else(|| self.members.holder_of(instance_id.as_ref()?));
             let found = self.members.identify(named, instance_id.as_ref());
-            found.map(|id| self.remove(&id, step)).err().unwrap_or(ErrorCode::None)
+            found
+                .map(|id| self.remove(&id, (CauseKind::Left, reason.as_deref()), step))
+                .err()
+                .unwrap_or(ErrorCode::None)
         };
         leavers.iter().map(remove).collect()
     }

@@ -10,6 +10,7 @@ use kacrab_protocol::primitives::read_i16;
 
 use super::record::{ClassicTerms, ConsumerProfile, Holdings, Partitions, Subscription, TopicPartition, by_topic};
 use crate::cluster::Image;
+use crate::coordinator::group::assignment::Assignment;
 use crate::coordinator::group::classic::Profile;
 use crate::coordinator::group::ids::TopicName;
 use crate::coordinator::group::subscription;
@@ -75,12 +76,11 @@ pub fn read_member(profile: &Profile, image: &Image) -> Option<(ConsumerProfile,
 }
 
 /// `None` if it is malformed, or holds data of the client's own assignor, which the coordinator's would lose.
-pub fn read_assignment(mut bytes: Bytes, protocol: Option<&str>, image: &Image) -> Option<Named> {
+pub fn read_assignment(bytes: Bytes, protocol: Option<&str>, image: &Image) -> Option<Named> {
     if bytes.is_empty() {
         return Some(Named::default());
     }
-    let version = read_version(&mut bytes)?;
-    let assignment = ConsumerProtocolAssignmentData::read(&mut bytes, version).ok()?;
+    let assignment = Assignment::read(bytes)?.fields;
     let topics = assignment.assigned_partitions.iter().map(|topic| (&topic.topic, &topic.partitions));
     let loses_nothing = protocol == Some(COOPERATIVE_STICKY) || assignment.user_data.is_none_or(|data| data.is_empty());
     loses_nothing.then(|| Named::resolve(topics, image))

@@ -8,11 +8,14 @@ use super::record::{ConsumerProfile, ConsumerRecord, Epoch, GroupEpoch, Progress
 use super::target::Pace;
 use crate::cluster::Image;
 use crate::config::{ConsumerTiming, GroupConfig};
+use crate::coordinator::group::gates::Gatekeeper;
+use crate::coordinator::group::history::Round;
 use crate::coordinator::group::ids::{GroupId, MemberId};
 use crate::coordinator::group::limits::{CONSUMERS_MAX_BYTES, MAX_MEMBERS, MAX_PATTERNS};
 use crate::coordinator::group::record::GroupRecord;
 use crate::coordinator::{Charge, Deadlines, Outcome, Room};
 use crate::runtime::clock::{Moment, Now};
+use crate::wire::insight::CauseKind;
 use crate::wire::{ErrorCode, Refusal};
 
 const FIRST_EPOCH: GroupEpoch = GroupEpoch { epoch: Epoch::FIRST, topics_hash: 0 };
@@ -32,6 +35,7 @@ pub struct Step<'a> {
     pub topics_version: u64,
     pub room: &'a Room,
     pub random: &'a mut fastrand::Rng,
+    pub gatekeeper: Gatekeeper<'a>,
     pub outcome: &'a mut Outcome<GroupRecord>,
 }
 
@@ -49,6 +53,7 @@ pub struct ConsumerGroup {
     pub(super) members: Members,
     pub(super) timers: Deadlines<Timer>,
     pub(super) pace: Pace,
+    pub round: Option<Box<Round>>,
     is_stored: bool,
     charge: Charge,
 }
@@ -62,6 +67,7 @@ impl ConsumerGroup {
             members: Members::default(),
             timers: Deadlines::new(),
             pace: Pace::default(),
+            round: None,
             is_stored: false,
             charge: Charge::default(),
         }
@@ -121,12 +127,14 @@ impl ConsumerGroup {
         while !step.outcome.is_full()
             && let Some(timer) = self.timers.pop_due(step.now.moment)
         {
-            let (id, reason) = match timer {
-                Timer::Session(id) => (id, "its session timed out"),
-                Timer::Rebalance(id) => (id, "it did not follow a rebalance within its rebalance timeout"),
+            let (id, cause, reason) = match timer {
+                Timer::Session(id) => (id, CauseKind::SessionTimedOut, "its session timed out"),
+                Timer::Rebalance(id) => {
+                    (id, CauseKind::MissedRejoin, "it did not follow a rebalance within its rebalance timeout")
+                }
             };
             tracing::info!("group {:?} drops {id:?}: {reason}", self.id);
-            self.remove(&id, step);
+            self.remove(&id, (cause, None), step);
         }
     }
 
@@ -152,7 +160,7 @@ impl ConsumerGroup {
     /// `seat` is the member that it is, or whose place and partitions it takes. A refusal changes nothing.
     pub(super) fn enrol(
         &mut self,
-        id: &MemberId,
+        (id, reason): (&MemberId, Option<&str>),
         profile: ConsumerProfile,
         seat: Option<&MemberId>,
         step: &mut Step,
@@ -175,12 +183,19 @@ impl ConsumerGroup {
             || leaves_own_seat
             || assignor != self.members.elect_assignor(&step.config.consumer.assignors)
         {
+            let cause = match seat {
+                None => CauseKind::Joined,
+                Some(_) if is_resubscribed => CauseKind::SubscriptionChanged,
+                Some(_) => CauseKind::Rejoined,
+            };
+            self.note(cause, Some((id, reason)), step);
             self.raise_epoch(step);
         }
         Ok(is_resubscribed)
     }
 
-    pub(super) fn remove(&mut self, id: &MemberId, step: &mut Step) {
+    pub(super) fn remove(&mut self, id: &MemberId, (cause, reason): (CauseKind, Option<&str>), step: &mut Step) {
+        self.note(cause, Some((id, reason)), step);
         self.forget(id, step);
         self.raise_epoch(step);
         if self.is_empty() {

@@ -8,6 +8,7 @@ use super::group::{ConsumerGroup, Step, Timer};
 use super::messages::{Beat, Heartbeat, Intent};
 use super::record::{ConsumerRecord, Epoch};
 use crate::coordinator::group::ids::MemberId;
+use crate::wire::insight::CauseKind;
 use crate::wire::{ErrorCode, Refusal};
 
 /// A member that does not have its share yet comes back this soon at the latest. Only a heartbeat can tell it that
@@ -27,7 +28,7 @@ impl ConsumerGroup {
                 self.write(ConsumerRecord::Progress(id.clone(), Some(self.members.progress(&id).paused())), step);
                 self.timers.cancel(&Timer::Rebalance(id.clone()));
             }
-            Intent::Leave | Intent::Join => self.remove(&id, step),
+            Intent::Leave | Intent::Join => self.remove(&id, (CauseKind::Left, None), step),
         }
         Ok(Beat { member_id: id, epoch: None, interval: Duration::ZERO, assignment: None })
     }
@@ -44,7 +45,7 @@ impl ConsumerGroup {
             return Err(Refusal::new(ErrorCode::UnreleasedInstanceId, message));
         }
         let seat = holder.or(self.members.profile(&id).map(|_| &id)).cloned();
-        let is_resubscribed = self.enrol(&id, request.laid_over(Default::default()), seat.as_ref(), step)?;
+        let is_resubscribed = self.enrol((&id, None), request.laid_over(Default::default()), seat.as_ref(), step)?;
         self.members.note_viewer(&id, &request.requester);
         self.keep_up(step);
         self.reconcile(&id, Some(&Default::default()), is_resubscribed, step);
@@ -54,7 +55,7 @@ impl ConsumerGroup {
     fn stay(&mut self, id: MemberId, epoch: Epoch, request: &Heartbeat, step: &mut Step) -> Result<Beat, Refusal> {
         let has_missed_reply = self.check_epoch(&id, epoch, request)?;
         let profile = request.laid_over(self.members.profile(&id).cloned().unwrap_or_default());
-        let is_resubscribed = self.enrol(&id, profile, Some(&id), step)?;
+        let is_resubscribed = self.enrol((&id, None), profile, Some(&id), step)?;
         self.members.note_viewer(&id, &request.requester);
         self.keep_up(step);
         // What it owned before the reply that it missed says nothing about what it has let go of since.

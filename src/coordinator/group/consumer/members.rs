@@ -7,7 +7,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::pattern::Matcher;
-use super::record::{ConsumerProfile, Partitions, Progress, Subscription, TopicPartition};
+use super::record::{ConsumerProfile, Epoch, Partitions, Progress, Stage, Subscription, TopicPartition};
 use crate::cluster::Requester;
 use crate::config::Assignor;
 use crate::coordinator::group::classic::Protocol;
@@ -29,6 +29,8 @@ pub struct Members {
     /// One for each subscription that has a pattern.
     pub matchers: BTreeMap<Subscription, Matcher>,
     holders: Tally<TopicPartition>,
+    /// The members that have all that their epoch gives them.
+    settled: Tally<Epoch>,
     assignor_votes: Tally<&'static str>,
     classic_offers: Tally<String>,
     classic_count: usize,
@@ -83,6 +85,10 @@ impl Members {
     pub fn elect_assignor(&self, offered: &[Assignor]) -> Assignor {
         let votes = |assignor: &Assignor| self.assignor_votes.count(&assignor.name());
         offered.iter().rev().copied().max_by_key(votes).unwrap_or(Assignor::Uniform)
+    }
+
+    pub fn count_settled_in(&self, epoch: Epoch) -> usize {
+        self.settled.count(&epoch)
     }
 
     pub fn are_all_classic(&self) -> bool {
@@ -142,8 +148,13 @@ impl Members {
     }
 
     pub fn set_progress(&mut self, id: MemberId, progress: Option<Progress>) {
-        self.progress.remove(&id).iter().flat_map(Progress::held).for_each(|held| self.holders.subtract(*held));
+        let settled_in = |progress: &Progress| progress.epoch.filter(|_| progress.stage == Stage::Stable);
+        if let Some(before) = self.progress.remove(&id) {
+            settled_in(&before).into_iter().for_each(|epoch| self.settled.subtract(epoch));
+            before.held().for_each(|held| self.holders.subtract(*held));
+        }
         if let Some(progress) = progress {
+            settled_in(&progress).into_iter().for_each(|epoch| self.settled.add(epoch));
             progress.held().for_each(|held| self.holders.add(*held));
             self.progress.insert(id, progress);
         }

@@ -11,6 +11,7 @@
 //! ```
 
 mod assignors;
+mod causes;
 mod classic_members;
 pub(super) mod codec;
 mod describe;

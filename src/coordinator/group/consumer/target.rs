@@ -15,6 +15,7 @@ use super::record::{ConsumerRecord, GroupEpoch, TargetEpoch};
 use crate::cluster::Image;
 use crate::coordinator::group::ids::MemberId;
 use crate::runtime::clock::Moment;
+use crate::wire::insight::CauseKind;
 
 /// After a survey or an assignment, a group rests a millisecond for this many topics, partitions and members. That
 /// is several times what they took, so no group can keep its shard busy, whatever its assignment interval.
@@ -57,7 +58,7 @@ impl ConsumerGroup {
         if !was_scanning {
             self.scan(step);
         }
-        let is_current = self.target.epoch == self.current.epoch;
+        let is_current = self.has_current_target();
         if (is_current && self.pace.surveyed_version == Some(step.topics_version))
             || now < self.pace.rests_until
             || self.pace.assigned_at.is_some_and(|at| now < at + self.timing(step).assignment_interval)
@@ -68,6 +69,9 @@ impl ConsumerGroup {
         let (topics, mut items) = self.survey(step.image);
         let topics_hash = hash(&topics);
         if topics_hash != self.current.topics_hash {
+            if is_current {
+                self.note(CauseKind::PartitionsChanged, None, step);
+            }
             let epoch = if is_current { self.current.epoch.next() } else { self.current.epoch };
             self.write(ConsumerRecord::Epoch(Some(GroupEpoch { epoch, topics_hash })), step);
         }
@@ -126,7 +130,8 @@ impl ConsumerGroup {
         let candidates: Vec<_> =
             ordered.iter().map(|((.., id), &class)| Candidate { class, previous: self.members.target(id) }).collect();
         let assignor = self.members.elect_assignor(&step.config.consumer.assignors);
-        let targets = assignors::assign(assignor, topics, &candidates);
+        let mut targets = assignors::assign(assignor, topics, &candidates);
+        step.gatekeeper.narrow_targets(&mut targets, step.outcome);
         for ((.., id), target) in ordered.into_keys().zip(targets) {
             if *self.members.target(&id) != target {
                 self.write(ConsumerRecord::Target(id, Some(target)), step);

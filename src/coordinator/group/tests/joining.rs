@@ -35,7 +35,7 @@ fn only_the_leader_sees_the_members_and_followers_wait_for_its_assignments() {
     ready(rig.start_sync(&clients[0], &clients[..2])).unwrap();
     assert_eq!(ready(held).unwrap().assignment, clients[1].share());
     assert_eq!(rig.assignment(&clients[2]), Ok("".into()));
-    assert_eq!(rig.log.len(), 1);
+    assert_eq!(rig.log.len(), 2, "the group and its history");
 }
 
 #[test]

@@ -8,6 +8,8 @@ mod crowd;
 mod expiry;
 mod failovers;
 mod formats;
+mod gates;
+mod history;
 mod joining;
 mod offsets;
 mod restart;

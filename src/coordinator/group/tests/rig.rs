@@ -44,6 +44,7 @@ impl Client {
             member_id: None,
             protocol_type: "consumer".into(),
             profile,
+            reason: None,
             can_take_member_id_first: true,
             can_skip_assignment: true,
         };
@@ -260,7 +261,7 @@ impl Rig {
 
     pub fn leave(&mut self, client: &Client) -> ErrorCode {
         let Claim { member_id, instance_id, .. } = client.claim();
-        self.remove(&[Leaver { member_id, instance_id }])[0]
+        self.remove(&[Leaver { member_id, instance_id, reason: client.request.reason.clone() }])[0]
     }
 
     pub fn commit(&mut self, claim: Claim, commits: Vec<Commit>) -> PartitionCodes {

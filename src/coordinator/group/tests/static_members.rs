@@ -86,7 +86,8 @@ fn round_that_nobody_joins_stays_open_until_the_sessions_end() {
 fn administrator_removes_a_member_by_its_instance_id() {
     let mut rig = Rig::new();
     rig.form([Client::new().instance("kept"), Client::new().instance("removed")]);
-    let leavers = ["removed", "unheard-of"].map(|name| Leaver { member_id: None, instance_id: Some(name.into()) });
+    let leavers =
+        ["removed", "unheard-of"].map(|name| Leaver { member_id: None, instance_id: Some(name.into()), reason: None });
     assert_eq!(rig.remove(&leavers), [ErrorCode::None, ErrorCode::UnknownMemberId]);
     assert_eq!(rig.state_and_size(), (State::PreparingRebalance, 1));
     assert_eq!(rig.describe().unwrap().members[0].instance_id, Some("kept".into()));

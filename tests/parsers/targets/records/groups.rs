@@ -9,12 +9,13 @@ use penstock::config::Assignor;
 use penstock::coordinator::StateMachine;
 use penstock::coordinator::group::{
     ClassicTerms, CommittedOffset, ConsumerProfile, ConsumerRecord, Epoch, Generation, GroupEpoch, GroupId,
-    GroupRecord, Groups, ListFilter, OffsetKey, Progress, Protocol, Stage, StoredGroup, StoredMember, Subscription,
-    TargetEpoch,
+    GroupRecord, Groups, ListFilter, OffsetKey, Progress, Protocol, Stage, StoredGroup, StoredMember, StoredRebalance,
+    Subscription, TargetEpoch,
 };
+use penstock::wire::insight::GroupQuestion;
 use penstock::wire::{LeaderEpoch, Offset, PartitionIndex};
 
-use super::metadata::{IMAGE, TOPIC};
+use super::metadata::{IMAGE, ORDERED, TOPIC};
 use super::{Encoded, load_and_wait};
 use crate::targets::Verdict;
 use crate::targets::rig::NOW_MS;
@@ -104,15 +105,27 @@ pub fn log() -> Vec<Encoded> {
     let mut records = vec![classic_group(), offset(CLASSIC, Some(NOW_MS + 1000))];
     records.extend(consumer_group().into_iter().map(|record| GroupRecord::Consumer(CONSUMER.into(), record)));
     records.extend([offset(CONSUMER, None), GroupRecord::ClassicGroup("gone".into(), None)]);
+    let json = r#"{"began_ms":1,"ending":"running","protocol":"classic","causes":[{"kind":"left"}],"cause_count":1,"moves":[]}"#;
+    let gates =
+        format!(r#"{{"{}":{{"withheld":[1,2],"unknown_from":9,"lifted":[2]}}}}"#, IMAGE.topic(ORDERED).unwrap().id.0);
+    for group_id in [CLASSIC, CONSUMER].map(GroupId::from) {
+        records.push(GroupRecord::Rebalance(
+            group_id.clone(),
+            3,
+            Some(StoredRebalance { number: 3, json: json.into() }),
+        ));
+        records.push(GroupRecord::Gates(group_id, Some(serde_json::from_str(&gates).unwrap())));
+    }
     records.iter().map(Groups::encode).collect()
 }
 
 pub fn load(records: Vec<GroupRecord>) -> Verdict {
-    load_and_wait(&mut Groups::new(IMAGE.config().groups.clone(), 1), records, |groups, _| {
+    load_and_wait(&mut Groups::new(IMAGE.config().groups.clone(), 1), records, |groups, now| {
         groups.list(&ListFilter::new(&[], &[]));
         for group_id in [CLASSIC, CONSUMER].map(GroupId::from) {
             _ = (groups.describe(&group_id), groups.describe_consumer(&group_id));
             groups.fetch_offsets(&group_id, None);
+            groups.inspect(&group_id, GroupQuestion { wants_history: true }, now);
         }
     });
     Ok(())

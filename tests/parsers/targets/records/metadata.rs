@@ -2,19 +2,21 @@
 
 use std::sync::{Arc, LazyLock};
 
-use penstock::cluster::{Broker, Founding, Image, MetadataRecord, check_topic_name};
+use penstock::cluster::{Barrier, Broker, Founding, Image, MetadataRecord, check_topic_name};
 use penstock::config::{BrokerConfig, Edit, Overrides};
 use penstock::controller::{
     Command, Controller, CreateTopics, Decision, GrowTopics, Layout, Move, NewPartitions, NewProducerId, NewTopic,
-    QuorumProgress, Reassign, Reconfigure, Register, RemoveTopics, Resource, ResourceEdits, TopicRef, Unregister,
+    QuorumProgress, Reassign, Reconfigure, Register, RemoveTopics, Resource, ResourceEdits, SetBarriers, TopicRef,
+    Unregister,
 };
-use penstock::wire::{DirectoryId, LeaderEpoch, NodeId, Offset, PartitionIndex, ReplicaId};
+use penstock::wire::{DirectoryId, LeaderEpoch, NodeId, Offset, PartitionIndex, ReplicaId, TopicId};
 
 use super::{Encoded, check_reads_back};
 use crate::targets::Verdict;
 use crate::targets::rig::Node;
 
 pub const TOPIC: &str = "order-events";
+pub const ORDERED: &str = "in-order";
 
 static CONFIG: LazyLock<Arc<BrokerConfig>> = LazyLock::new(Arc::default);
 pub static IMAGE: LazyLock<Arc<Image>> = LazyLock::new(|| Arc::new(Cluster::with_history().view));
@@ -80,11 +82,25 @@ pub fn founding() -> Founding {
 }
 
 pub fn commands() -> Vec<Vec<u8>> {
+    static ORDERED_ID: LazyLock<TopicId> = LazyLock::new(|| {
+        let mut cluster = Cluster::new();
+        cluster.execute(&changes()).unwrap();
+        cluster.view.topic(ORDERED).unwrap().id
+    });
+    let barrier = SetBarriers(vec![((*ORDERED_ID, 1, PartitionIndex(0)), Barrier::At(Offset(5)))]);
+    [changes(), vec![barrier.encode()]].concat()
+}
+
+fn changes() -> Vec<Vec<u8>> {
     let register = |node: i32| Register(Broker { id: NodeId(node), ..Broker::of(&CONFIG, DirectoryId(node as u64)) });
     let overrides = Overrides::from([("retention.ms".into(), "5000".into())]);
     let topic = |name: &str, layout| NewTopic { name: name.into(), layout, overrides: overrides.clone() };
     let topics = vec![
         topic(TOPIC, Layout::Spread { partitions: Some(2), replication_factor: Some(2) }),
+        NewTopic {
+            overrides: Overrides::from([("penstock.ordered.growth".into(), "true".into())]),
+            ..topic(ORDERED, Layout::Spread { partitions: Some(1), replication_factor: Some(1) })
+        },
         topic("brief", Layout::Assigned(vec![(PartitionIndex(0), vec![NodeId(1)])])),
     ];
     let set = |resource, key: &str, value: &str| ResourceEdits {
@@ -97,7 +113,7 @@ pub fn commands() -> Vec<Vec<u8>> {
         set(Resource::Broker(None), "log.retention.ms", "60000"),
         set(Resource::Group("billing".into()), "consumer.session.timeout.ms", "50000"),
     ];
-    let growths = vec![NewPartitions { name: TOPIC.into(), count: 3, assignment: None }];
+    let growths = [TOPIC, ORDERED].map(|name| NewPartitions { name: name.into(), count: 3, assignment: None }).into();
     let target = Some([3, 2, 1].map(NodeId).into());
     let moves = vec![Move { topic: TOPIC.into(), partition: PartitionIndex(0), target }];
     let mut commands: Vec<_> = (1..=3).map(|node| register(node).encode()).collect();

@@ -1,6 +1,7 @@
 //! Transactions: producers of both protocols, and `read_committed` readers, on topics of their own.
 
 mod coordinator;
+mod growth;
 mod late;
 mod producer;
 mod reader;
@@ -13,6 +14,7 @@ use fastrand::Rng;
 use penstock::cluster::Topic;
 use penstock::controller::{CreateTopics, Layout, NewTopic};
 
+pub use self::growth::grow_in_order;
 pub use self::late::write_behind_the_marker;
 pub use self::reader::check_all_has_ended;
 use super::Habits;

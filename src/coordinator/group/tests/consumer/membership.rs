@@ -110,7 +110,7 @@ fn static_member_that_stays_away_is_removed_by_its_session_or_by_an_administrato
         let (mut a, b) = rig.pair();
         rig.depart(&b, Intent::Pause);
         if by_administrator {
-            let leaver = Leaver { member_id: None, instance_id: Some("pod".into()) };
+            let leaver = Leaver { member_id: None, instance_id: Some("pod".into()), reason: None };
             assert_eq!(rig.remove(&[leaver.clone(), leaver]), [ErrorCode::None, ErrorCode::UnknownMemberId]);
         } else {
             rig.advance(CONSUMER_SESSION - TICK);

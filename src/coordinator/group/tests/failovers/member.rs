@@ -101,7 +101,7 @@ impl Member {
             let request = Heartbeat { intent, ..brief(&self.full_heartbeat()) };
             drop(host.ask(|groups, group_id, now, reply| groups.consumer_heartbeat(group_id, &request, now, reply)));
         } else if !pauses {
-            let leavers = [Leaver { member_id: self.id.clone(), instance_id: self.instance_id.clone() }];
+            let leavers = [Leaver { member_id: self.id.clone(), instance_id: self.instance_id.clone(), reason: None }];
             drop(host.ask(|groups, group_id, now, reply| groups.leave(group_id, &leavers, now, reply)));
         }
         host.count(if pauses { "pauses" } else { "leaves" });
