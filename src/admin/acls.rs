@@ -77,9 +77,7 @@ pub async fn list(client: &Client, filter: &AclFilter) -> Result<Vec<Acl>> {
         })
     });
     let unknown = || Error::new(ErrorCode::UnsupportedVersion, "an ACL is of a kind that this release does not know");
-    let mut acls = acls.collect::<Option<Vec<_>>>().ok_or_else(unknown)?;
-    acls.sort_by(|left, right| (&left.rule.principal, left).cmp(&(&right.rule.principal, right)));
-    Ok(acls)
+    acls.collect::<Option<_>>().ok_or_else(unknown)
 }
 
 pub async fn create(client: &Client, acls: &[Acl]) -> Result<()> {

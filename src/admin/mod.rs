@@ -7,10 +7,12 @@
 pub mod acls;
 pub mod cluster;
 pub mod configs;
+pub mod elections;
 mod gaps;
 pub mod group_changes;
 pub mod groups;
 pub mod insight;
+pub mod load;
 pub mod moves;
 mod placement;
 mod position;

@@ -1,11 +1,10 @@
-//! Moving replicas and leaders between brokers.
+//! Moving replicas between brokers.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kacrab_protocol::generated::elect_leaders_request::TopicPartitions;
 use kacrab_protocol::generated::{
-    AlterPartitionReassignmentsRequestData, ElectLeadersRequestData, ListPartitionReassignmentsRequestData,
-    ReassignablePartition, ReassignableTopic,
+    AlterPartitionReassignmentsRequestData, ListPartitionReassignmentsRequestData, ReassignablePartition,
+    ReassignableTopic,
 };
 use serde::Serialize;
 
@@ -14,8 +13,6 @@ use super::sizes::{self, Sizes};
 use super::{Gaps, cluster};
 use crate::client::{Client, Error, Metadata, PerPartition, Result, TopicPartition, about, by_topic, check, is_denied};
 use crate::wire::{ErrorCode, NodeId};
-
-const PREFERRED_ELECTION: i8 = 0;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Move {
@@ -144,11 +141,40 @@ pub async fn start(client: &Client, moves: &[Move]) -> Result<PerPartition<()>> 
     Ok(outcomes.collect())
 }
 
-/// Fails unless the broker is known to hold no replica, of a topic that the user may not describe either.
-pub async fn check_drained(client: &Client, broker: NodeId) -> Result<()> {
+/// Fails if one of these moves in progress waits for a broker that is down.
+pub async fn check_can_finish(client: &Client, moving: &BTreeMap<TopicPartition, Vec<NodeId>>) -> Result<()> {
+    let topics: BTreeSet<_> = moving.keys().map(|key| key.topic.clone()).collect();
+    let metadata = client.metadata(Some(&Vec::from_iter(topics))).await?;
+    for (key, partition) in metadata.partitions() {
+        let Some(target) = moving.get(&key) else { continue };
+        let cause = match target.iter().find(|id| metadata.brokers.iter().all(|live| live.id != **id)) {
+            _ if partition.leader.is_none() => "it has no leader".into(),
+            Some(id) => format!("broker {id} is down"),
+            None => continue,
+        };
+        return Err(Error::new(ErrorCode::ReplicaNotAvailable, format!("the move of {key} is held up: {cause}")));
+    }
+    Ok(())
+}
+
+/// Fails unless each partition is where its move was to take it. Somebody else may have cancelled one.
+pub async fn check_moved(client: &Client, moves: &[Move]) -> Result<()> {
+    let metadata = client.metadata(None).await?;
+    let placed: BTreeMap<_, _> = metadata.partitions().collect();
+    match moves.iter().find(|it| placed.get(&it.partition).is_some_and(|now| now.replicas != it.to)) {
+        Some(it) => {
+            Err(Error::new(ErrorCode::ReplicaNotAvailable, format!("{} is not where it was sent", it.partition)))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Fails unless the broker is known to hold no replica, of a topic that the user may not describe either. Until the
+/// moves are over, it looks only for those.
+pub async fn check_drained(client: &Client, broker: NodeId, is_over: bool) -> Result<()> {
     let metadata = client.metadata(None).await?.complete()?;
     let held: Vec<_> = metadata.partitions().filter(|(_, it)| it.replicas.contains(&broker)).map(|it| it.0).collect();
-    if let Some(first) = held.first() {
+    if let Some(first) = held.first().filter(|_| is_over) {
         let message = format!("broker {broker} still holds {} of the partitions, {first} among them", held.len());
         return Err(Error::new(ErrorCode::ReplicaNotAvailable, message));
     }
@@ -174,42 +200,4 @@ pub async fn check_drained(client: &Client, broker: NodeId) -> Result<()> {
         return Err(Error::new(ErrorCode::TopicAuthorizationFailed, message));
     }
     Ok(())
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Election {
-    #[serde(flatten)]
-    pub partition: TopicPartition,
-    pub leader: Option<NodeId>,
-    pub preferred: NodeId,
-}
-
-/// The partitions that are not led by their first replica. With no topic named, of all.
-pub async fn plan_elections(client: &Client, topics: &[String]) -> Result<Vec<Election>> {
-    let metadata = client.metadata((!topics.is_empty()).then_some(topics)).await?.complete()?;
-    let all = metadata.partitions().filter_map(|(partition, it)| {
-        Some(Election { partition, leader: it.leader, preferred: *it.replicas.first()? })
-    });
-    Ok(all.filter(|it| it.leader != Some(it.preferred)).collect())
-}
-
-/// Hands each partition to its first replica.
-pub async fn elect(client: &Client, partitions: &[TopicPartition]) -> Result<PerPartition<()>> {
-    let topic = |topic, partitions| TopicPartitions { topic, partitions, ..Default::default() };
-    let request = ElectLeadersRequestData {
-        election_type: PREFERRED_ELECTION,
-        topic_partitions: Some(by_topic(partitions, |key| key.partition.0, topic)),
-        timeout_ms: client.broker_timeout_ms(),
-        ..Default::default()
-    };
-    let response = client.on_controller(&request, |it| Some(it.error_code)).await?;
-    check(response.error_code, None).map_err(about("cannot elect leaders"))?;
-    let outcomes = response.replica_election_results.iter().flat_map(|topic| {
-        topic.partition_result.iter().map(|it| {
-            let is_needless = it.error_code == ErrorCode::ElectionNotNeeded.code();
-            let outcome = if is_needless { Ok(()) } else { check(it.error_code, it.error_message.as_ref()) };
-            (TopicPartition::new(topic.topic.as_str(), it.partition_id), outcome)
-        })
-    });
-    Ok(outcomes.collect())
 }

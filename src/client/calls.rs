@@ -73,13 +73,7 @@ impl Client {
 
     /// Tries again until the node answers. The codes in its answer are the caller's to check.
     pub async fn ask<R: Request>(&self, to: Node, request: &R) -> Result<R::Response> {
-        let mut retry = self.retry();
-        loop {
-            match self.send(to, request).await {
-                Err(error) if Retry::may_pass(&error) && retry.pause().await => {}
-                outcome => return outcome,
-            }
-        }
+        self.retry().run(async || self.send(to, request).await).await
     }
 
     /// Tries once.

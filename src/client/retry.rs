@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::Error;
+use super::{Error, Result};
 use crate::wire::{ErrorCode, is_retried};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
@@ -24,6 +24,16 @@ impl Retry {
     /// Whether the same request may succeed later.
     pub fn may_pass(error: &Error) -> bool {
         is_retried(error.code) && error.code != ErrorCode::CorruptMessage
+    }
+
+    /// Until it succeeds, fails for good, or the time is up.
+    pub async fn run<T>(mut self, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+        loop {
+            match attempt().await {
+                Err(error) if Self::may_pass(&error) && self.pause().await => {}
+                outcome => return outcome,
+            }
+        }
     }
 
     /// The next pause, each longer than the last. `None` once the time is up.

@@ -1,0 +1,35 @@
+//! `penstock cluster drain`.
+
+use super::connection::Outcome;
+use super::moving::Moving;
+use super::output::conclude;
+use crate::admin::moves;
+use crate::wire::NodeId;
+
+/// Move every replica off a broker, which may be down.
+///
+/// It succeeds only if the broker then holds none. While the broker is up, new topics may still be placed on it.
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Its node.id.
+    broker: i32,
+    #[command(flatten)]
+    moving: Moving,
+}
+
+pub fn run(arguments: &Arguments) -> Outcome {
+    let (broker, moving) = (NodeId(arguments.broker), &arguments.moving);
+    moving.connection.run(async |client| {
+        let plan = moves::plan_drain(client, broker).await?;
+        let is_over = moving.carry_out(client, &plan).await?;
+        let mut failures: Vec<_> =
+            plan.stuck.iter().map(|it| format!("{} stays on broker {broker}: {}", it.partition, it.cause)).collect();
+        // Kafka's brokers hear of a finished move after its controller.
+        let check = async || moves::check_drained(client, broker, is_over).await;
+        if failures.is_empty() {
+            failures.extend(client.briefly().retry().run(check).await.err().map(|error| error.message));
+        }
+        moving.report(&plan, (is_over && failures.is_empty()).then(|| format!("Broker {broker} holds no replica.")))?;
+        conclude(failures)
+    })
+}
