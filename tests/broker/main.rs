@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod bulk;
+mod cli;
 mod cluster;
 mod compaction;
 mod configs;

@@ -4,6 +4,7 @@ mod acls;
 mod certificates;
 mod clients;
 mod cluster;
+mod command_line;
 mod quotas;
 mod sasl;
 mod strangers;

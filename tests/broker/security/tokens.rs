@@ -101,6 +101,8 @@ fn nodes_and_clients_log_in_with_an_issuers_tokens_also_after_its_key_has_change
         "2",
     ];
     java_tool("org.apache.kafka.tools.TopicCommand", &[&allowed], &words).unwrap();
+    let cli = crate::cli::Cli::at(&servers).with_config(&client);
+    wait_until("the command line to list the topic", || cli.json("topic list")[0]["name"] == "t");
 
     *key.lock().unwrap() = new_key("second");
     let list = [&words[..4], &["--list"]].concat();
