@@ -24,4 +24,5 @@ pub mod security;
 pub mod server;
 pub mod shard;
 pub mod storage;
+pub mod tune;
 pub mod wire;

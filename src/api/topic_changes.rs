@@ -1,5 +1,6 @@
 //! The course that every change to a list of topics takes: screened here, decided by the controller, then awaited.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use kacrab_protocol::KafkaString;
@@ -9,6 +10,7 @@ use crate::cluster::{Assignment, Image, Topic, key_prefix_of};
 use crate::controller::{
     Command, CreateTopics, CreatedTopic, Layout, NewTopic, REQUEST_MAX_PARTITIONS, Verdicts, check_command_size,
 };
+use crate::peer::Complaints;
 use crate::wire::{ErrorCode, Refusal, TopicId};
 
 /// For a request that has no timeout of its own.
@@ -81,7 +83,8 @@ pub async fn auto_create(context: &Context, names: &[&str]) -> Result<(), Refusa
         match result {
             Ok(created) => log_auto_creation(context, name, &created),
             Err(refusal) if refusal.code != ErrorCode::TopicAlreadyExists && outcome.is_ok() => {
-                tracing::warn!("cannot create topic {name:?} on its first use: {refusal}");
+                static COMPLAINTS: LazyLock<Complaints> = LazyLock::new(Complaints::default);
+                COMPLAINTS.warn(format!("cannot create topic {name:?} on its first use: {refusal}"));
                 outcome = Err(refusal);
             }
             Err(_) => {}

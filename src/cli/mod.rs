@@ -13,6 +13,7 @@ mod cluster_rebalance;
 mod cluster_recover;
 mod cluster_status;
 mod completions;
+mod config_check;
 mod connection;
 mod consent;
 mod consume;
@@ -37,6 +38,7 @@ mod topic_delete;
 mod topic_describe;
 mod topic_list;
 mod topic_trim;
+mod tune;
 mod user_delete;
 mod user_list;
 mod user_password;
@@ -77,7 +79,16 @@ enum Command {
     /// Work on a stopped node's data folders.
     #[command(subcommand)]
     Data(DataCommand),
+    /// Work on a node's configuration.
+    #[command(subcommand)]
+    Config(ConfigCommand),
+    Tune(tune::Arguments),
     Completions(completions::Arguments),
+}
+
+#[derive(Subcommand)]
+enum ConfigCommand {
+    Check(config_check::Arguments),
 }
 
 #[derive(Subcommand)]
@@ -161,6 +172,8 @@ pub fn run() -> ExitCode {
         Command::Cluster(ClusterCommand::Recover(arguments)) => cluster_recover::run(&arguments),
         Command::Data(DataCommand::Verify(arguments)) => data_verify::run(&arguments),
         Command::Data(DataCommand::Repair(arguments)) => data_repair::run(&arguments),
+        Command::Config(ConfigCommand::Check(arguments)) => config_check::run(&arguments),
+        Command::Tune(arguments) => tune::run(&arguments),
     };
     result.map_or_else(
         |error| {

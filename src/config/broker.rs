@@ -8,6 +8,7 @@ use super::connections::ConnectionConfig;
 use super::error::ConfigError;
 use super::groups::GroupConfig;
 use super::listeners::{self, Endpoint, Listener};
+use super::logging::LogConfig;
 use super::quorum::{self, Voter};
 use super::quotas::QuotaConfig;
 use super::registry::RACK_AWARE_SELECTOR;
@@ -47,6 +48,7 @@ pub struct BrokerConfig {
     /// `None` leaves it to the number of cores.
     pub shards: Option<usize>,
     pub pin_cores: bool,
+    pub log: LogConfig,
     /// `None` leaves it to the shard count and the host's memory.
     pub memory_bytes: Option<u64>,
     pub http_listener: Option<Endpoint>,
@@ -105,6 +107,7 @@ impl BrokerConfig {
             log_dirs,
             scrub_bytes_per_second: values.typed("penstock.scrub.bytes.per.second"),
             shards: values.optional("penstock.shards"),
+            log: LogConfig::build(&values),
             pin_cores: values.typed("penstock.pin.cores"),
             memory_bytes: values.optional("penstock.memory"),
             http_listener: http_listener(&values)?,

@@ -1,4 +1,4 @@
-//! Log lines about peers that were refused. Those dial again, so each line is held back for a while once written.
+//! Log lines about peers and clients that were refused. Those try again, so each line is held back for a while once written.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -14,7 +14,7 @@ const LINES_PER_PERIOD: usize = 64;
 
 /// When the period began, and what it has said.
 #[derive(Default)]
-pub(super) struct Complaints(Mutex<(Moment, BTreeSet<String>)>);
+pub struct Complaints(Mutex<(Moment, BTreeSet<String>)>);
 
 impl Complaints {
     pub fn turned_away(&self, address: SocketAddr, node: Option<NodeId>, cause: &dyn Display) {

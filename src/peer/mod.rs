@@ -22,6 +22,7 @@ mod transport;
 
 pub use call::{Call, CallId, Enlistment, Question};
 pub use codec::{Nonsense, decode, encode, max_frame_bytes};
+pub use complaints::Complaints;
 pub use directory::KnownBroker;
 pub use handshake::{Hello, Opening, Verdict};
 pub use message::{

@@ -1,6 +1,7 @@
 //! What this machine offers the process: cores, memory, descriptors and io_uring.
 
 use std::io;
+use std::path::Path;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity};
@@ -23,7 +24,11 @@ pub enum UnfitHost {
 }
 
 pub fn check_io_uring(locked_memory: LockedMemory) -> Result<(), UnfitHost> {
-    super::disk::probe_ring().map_err(|cause| locked_memory.blame(cause).unwrap_or_else(UnfitHost::NoIoUring))
+    try_io_uring().map_err(|cause| locked_memory.blame(cause).unwrap_or_else(UnfitHost::NoIoUring))
+}
+
+pub fn try_io_uring() -> io::Result<()> {
+    super::disk::probe_ring()
 }
 
 /// How many descriptors the process may open, once its soft limit is raised to the hard one.
@@ -50,6 +55,11 @@ pub fn memory_bytes() -> io::Result<u64> {
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[this]), false, ProcessRefreshKind::nothing());
     let cgroup = system.process(this).and_then(Process::cgroup_limits);
     Ok(cgroup.map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory()))
+}
+
+/// The path itself, or the folder in which it would be made.
+pub fn nearest_existing(absolute: &Path) -> &Path {
+    absolute.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(absolute)
 }
 
 pub fn name() -> String {

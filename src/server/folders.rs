@@ -77,7 +77,7 @@ fn probe(folders: &[DataFolder]) -> Result<HostDisk, ServeError> {
     Ok(disks.into_iter().min_by_key(|disk| disk.is_direct()).unwrap_or(HostDisk::BUFFERED))
 }
 
-fn check_identity(folder: &DataFolder, config: &BrokerConfig) -> Result<(), ServeError> {
+pub(super) fn check_identity(folder: &DataFolder, config: &BrokerConfig) -> Result<(), ServeError> {
     let (identity, path) = (folder.identity(), folder.root().to_owned());
     let (key, stored, given) = match (&config.cluster_id, &identity.founding) {
         (Some(given), Some(founding)) if *given != founding.cluster_id => {

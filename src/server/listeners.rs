@@ -32,6 +32,16 @@ pub(super) fn bind_all(config: &mut BrokerConfig) -> Result<Bound, ServeError> {
     Ok(Bound { kafka, http })
 }
 
+/// Whether each listener's host is this one. Its port is left alone, since a running broker may have it.
+pub(super) fn check_hosts(config: &BrokerConfig) -> Result<(), ServeError> {
+    let options = ListenOptions { backlog: 1, send_buffer_bytes: None, receive_buffer_bytes: None };
+    let kafka = config.listeners.iter().map(|listener| (&listener.bind, "listeners"));
+    kafka.chain(config.http_listener.iter().map(|it| (it, "penstock.http.listener"))).try_for_each(|(endpoint, key)| {
+        let bound = resolve_and_bind(&Endpoint { port: 0, ..endpoint.clone() }, &options);
+        bound.map(drop).map_err(|cause| ServeError::Listen { endpoint: endpoint.clone(), key, cause })
+    })
+}
+
 fn bind(endpoint: &mut Endpoint, key: &'static str, options: &ListenOptions) -> Result<TcpListener, ServeError> {
     let bound = resolve_and_bind(endpoint, options).and_then(|listener| Ok((listener.local_addr()?.port(), listener)));
     let (port, listener) = bound.map_err(|cause| ServeError::Listen { endpoint: endpoint.clone(), key, cause })?;

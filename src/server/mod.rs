@@ -6,6 +6,7 @@
 mod acceptor;
 mod addresses;
 mod alarm;
+mod check;
 mod connection;
 mod error;
 mod folders;
@@ -24,6 +25,7 @@ mod shard_thread;
 mod signals;
 mod upkeep;
 
+pub use check::rehearse;
 pub use error::ServeError;
 pub use folders::{open_stopped, random};
 pub use node::serve;

@@ -15,7 +15,7 @@ use super::folders::{self, Locked};
 use super::gate::Gate;
 use super::resources::Resources;
 use super::shard_thread::{Progress, ShardThread};
-use super::{listeners, signals};
+use super::{check, listeners, signals};
 use crate::api::{ApiMetrics, NodeCounters, ShardCounters};
 use crate::cluster::{FormatLevels, Image};
 use crate::config::{BrokerConfig, Listener, Loaded, Notice};
@@ -63,11 +63,7 @@ struct Node {
 /// Runs a broker until a signal stops it. The caller must then end the process, and with it the shards' threads.
 pub fn serve(Loaded { mut config, notices }: Loaded) -> Result<(), ServeError> {
     let cores = host::cores()?;
-    let resources = Resources::plan(&config, &cores, host::memory_bytes()?, host::descriptor_limit())?;
-    config.shards = Some(resources.shard_cores.len());
-    config.memory_bytes = Some((resources.shard_cores.len() * resources.shard_memory_bytes) as u64);
-    let locked_memory = LockedMemory::check(resources.shard_cores.len())?;
-    host::check_io_uring(locked_memory)?;
+    let (resources, locked_memory) = check::fit_to_host(&mut config, &cores)?;
     let security = Arc::new(Security::start(&config)?);
     let locked = Locked::acquire(&config)?;
     let bound = listeners::bind_all(&mut config)?;

@@ -2,7 +2,7 @@
 
 use super::{CODECS, RACK_AWARE_SELECTOR, Table, boolean, int, list, long, string};
 use crate::config::MAX_SHARDS;
-use crate::config::key::Allowed::{GzipLevel, Size};
+use crate::config::key::Allowed::{GzipLevel, OneOfInAnyCase, Size};
 use crate::config::key::{Class, Key};
 
 pub const TABLES: &[Table] = &[
@@ -44,6 +44,8 @@ const NODE: &[Key] = &[
 const PENSTOCK: &[Key] = &[
     int("penstock.shards").between(1, MAX_SHARDS as i64).help("How many shards run, each on a thread of its own. Unset, one for each core that the process may use."),
     boolean("penstock.pin.cores").or("true").help("Pins each shard to a core. Turn it off on a host that runs several brokers."),
+    string("penstock.log.format").or("text").only(OneOfInAnyCase(&["text", "json"])).help("The form of the log on standard error: a line of text or a JSON object for each event."),
+    string("penstock.log.level").or("info").only(OneOfInAnyCase(&["error", "warn", "info", "debug"])).help("The least severe events that are logged."),
     long("penstock.memory").only(Size { min_mebibytes: 64 }).help("Memory for caches and requests, taken as needed; `limits.md` has the overhead. Unset, 2 GiB a shard, or half of what the host or cgroup has if that is less."),
     long("penstock.scrub.bytes.per.second").or("8388608").only(Size { min_mebibytes: 0 }).help("How fast each shard reads its segments to check them. 0 turns the scrub off."),
     string("penstock.http.listener").or("127.0.0.1:9644").help("`host:port` for health and metrics. Empty turns it off."),

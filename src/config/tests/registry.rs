@@ -84,6 +84,7 @@ fn a_key_is_in_force_only_if_it_changes_a_typed_value() {
     for key in broker_keys().values().filter(|key| !tested_apart.contains(&key.name) && !is_bound(key.name)) {
         let values = EDGES.into_iter().chain(["10000", "50000", RACK_AWARE_SELECTOR]);
         let values = values.chain(["zstd", "LogAppendTime", "compact", "classic", "range", "disabled", "host:1"]);
+        let values = values.chain(["json", "warn"]);
         let mut configs = values.filter_map(|value| BrokerConfig::from_pairs(&[(key.name, value)]).ok());
         assert_eq!(configs.any(|config| typed(config) != unchanged), key.class == Class::InForce, "{}", key.name);
     }
