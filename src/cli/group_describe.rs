@@ -1,10 +1,12 @@
 //! `penstock group describe`.
 
 use super::connection::{Connection, Outcome};
-use super::output::{fields, maybe, sections, table, warn_of};
+use super::group_gates::gate_table;
+use super::output::{fields, maybe, sections, span, table, warn_of};
 use crate::admin::groups::{self, GroupDescription};
+use crate::admin::insight::lag::Trend;
 
-/// Show a group's members, and its lag in each partition.
+/// Show a group's members, and its lag in each partition, in records and in time.
 #[derive(clap::Args)]
 pub struct Arguments {
     group: String,
@@ -16,7 +18,9 @@ pub fn run(arguments: &Arguments) -> Outcome {
     arguments.connection.run(async |client| {
         let group = groups::describe(client, &arguments.group).await?;
         warn_of(&group.gaps);
-        arguments.connection.show(&group, || sections([summary(&group), members(&group), partitions(&group)]))
+        arguments
+            .connection
+            .show(&group, || sections([summary(&group), members(&group), partitions(&group), gates(&group)]))
     })
 }
 
@@ -30,6 +34,7 @@ fn summary(group: &GroupDescription) -> String {
         ("Coordinator", maybe(membership.coordinator)),
         ("Members", membership.members.len().to_string()),
         ("Lag", maybe(group.lag)),
+        ("Behind", span(group.lag_ms)),
     ])
 }
 
@@ -54,8 +59,30 @@ fn partitions(group: &GroupDescription) -> String {
             maybe(it.committed_offset),
             maybe(it.end_offset),
             maybe(it.lag),
+            span(it.timing.lag_ms),
+            maybe(it.timing.trend.map(trend)),
+            span(it.timing.deleted_in_ms),
             maybe(it.member_id.as_ref()),
         ]
     });
-    if rows.len() == 0 { String::new() } else { table("TOPIC PARTITION COMMITTED END LAG MEMBER", rows) }
+    if rows.len() == 0 {
+        String::new()
+    } else {
+        table("TOPIC PARTITION COMMITTED END LAG BEHIND TREND DELETED-IN MEMBER", rows)
+    }
+}
+
+fn trend(trend: Trend) -> &'static str {
+    match trend {
+        Trend::CaughtUp => "caught up",
+        Trend::Gaining => "gaining",
+        Trend::Steady => "steady",
+        Trend::Losing => "losing",
+        Trend::Stalled => "stalled",
+    }
+}
+
+fn gates(group: &GroupDescription) -> String {
+    let gates = group.gates.as_deref().unwrap_or_default();
+    if gates.is_empty() { String::new() } else { gate_table(gates.iter().map(|gate| (group.name.as_str(), gate))) }
 }

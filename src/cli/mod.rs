@@ -22,8 +22,12 @@ mod data_verify;
 mod flags;
 mod group_delete;
 mod group_describe;
+mod group_gates;
+mod group_history;
+mod group_lift;
 mod group_list;
 mod group_reset;
+mod growth_preview;
 mod interrupt;
 mod lines;
 mod moving;
@@ -111,6 +115,9 @@ enum TopicCommand {
 enum GroupCommand {
     List(group_list::Arguments),
     Describe(group_describe::Arguments),
+    History(group_history::Arguments),
+    Gates(group_gates::Arguments),
+    Lift(group_lift::Arguments),
     Reset(group_reset::Arguments),
     Delete(group_delete::Arguments),
 }
@@ -152,6 +159,9 @@ pub fn run() -> ExitCode {
         Command::Topic(TopicCommand::Delete(arguments)) => topic_delete::run(&arguments),
         Command::Group(GroupCommand::List(arguments)) => group_list::run(&arguments),
         Command::Group(GroupCommand::Describe(arguments)) => group_describe::run(&arguments),
+        Command::Group(GroupCommand::History(arguments)) => group_history::run(&arguments),
+        Command::Group(GroupCommand::Gates(arguments)) => group_gates::run(&arguments),
+        Command::Group(GroupCommand::Lift(arguments)) => group_lift::run(&arguments),
         Command::Group(GroupCommand::Reset(arguments)) => group_reset::run(&arguments),
         Command::Group(GroupCommand::Delete(arguments)) => group_delete::run(&arguments),
         Command::Acl(AclCommand::Create(arguments)) => acl_create::run(&arguments),

@@ -104,6 +104,21 @@ pub fn size(bytes: Option<u64>) -> String {
     maybe(bytes.map(HumanBytes))
 }
 
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+/// In its two largest units, as in "3m 20s".
+pub fn span(milliseconds: Option<i64>) -> String {
+    maybe(milliseconds.map(|ms| match ms / 1000 {
+        ..1 => format!("{ms}ms"),
+        1..60 => format!("{:.1}s", ms as f64 / 1000.0),
+        seconds @ 60..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        seconds @ 3600..86_400 => format!("{}h {}m", seconds / 3600, seconds % 3600 / 60),
+        seconds => format!("{}d {}h", seconds / 86_400, seconds % 86_400 / 3600),
+    }))
+}
+
 /// As in "1 partition" and "2 partitions".
 pub fn counted(count: impl Display, noun: &str) -> String {
     let count = count.to_string();

@@ -4,9 +4,10 @@ use serde::Serialize;
 
 use super::connection::{Connection, Outcome};
 use super::consent::Consent;
-use super::flags;
-use super::output::{escaped, maybe, table};
+use super::output::{escaped, maybe, sections, table, warn_of};
+use super::{flags, growth_preview};
 use crate::admin::configs::{self, ConfigEdit};
+use crate::admin::insight::growth;
 use crate::admin::topic_changes;
 use crate::client::Client;
 
@@ -15,7 +16,8 @@ const CLEANUP_KEYS: [&str; 3] = ["cleanup.policy", "retention.bytes", "retention
 
 /// Change a topic's configs, or add partitions.
 ///
-/// It asks first if the change may delete records, or moves keys to other partitions.
+/// It asks first if the change may delete records, or moves keys to other partitions. With --partitions, it shows
+/// which recent keys would move, and what the new shares would be.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
 pub struct Arguments {
@@ -60,13 +62,24 @@ pub fn run(arguments: &Arguments) -> Outcome {
         arguments.configs.iter().map(|(name, value)| ConfigEdit { name: name.clone(), value: Some(value.clone()) });
     let edits: Vec<_> =
         set.chain(arguments.unset.iter().map(|name| ConfigEdit { name: name.clone(), value: None })).collect();
+    if arguments.partitions.is_some() && edits.iter().any(|edit| edit.name == growth::ORDER_KEY) {
+        let key = growth::ORDER_KEY;
+        return Err(
+            format!("{key} decides whether the growth is allowed; change it first, in a command of its own").into()
+        );
+    }
     connection.run(async |client| {
         let changes = changes(client, arguments, &edits).await?;
         apply(client, arguments, &edits, true).await?;
         let rows = changes
             .iter()
             .map(|it| [it.name.clone(), maybe(it.from.as_ref()), it.to.clone().unwrap_or("(default)".into())]);
-        let preview = table("SETTING FROM TO", rows);
+        let mut growth = None;
+        if let Some(count) = arguments.partitions {
+            let preview = growth.insert(growth::describe(client, topic, count as usize).await?);
+            warn_of(&preview.gaps);
+        }
+        let preview = sections([table("SETTING FROM TO", rows), maybe(growth.as_ref().map(growth_preview::text))]);
         let mut deed = format!("alter topic {topic}");
         if arguments.partitions.is_some() {
             deed += ", and send some keys to other partitions from now on";
@@ -79,7 +92,10 @@ pub fn run(arguments: &Arguments) -> Outcome {
             apply(client, arguments, &edits, false).await?;
             text += &format!("Altered topic {}.", escaped(topic));
         }
-        connection.show(&serde_json::json!({ "dry_run": consent.dry_run, "topic": topic, "changes": changes }), || text)
+        connection.show(
+            &serde_json::json!({ "dry_run": consent.dry_run, "topic": topic, "changes": changes, "growth": growth }),
+            || text,
+        )
     })
 }
 

@@ -15,6 +15,7 @@ mod durability;
 mod fetch;
 mod groups;
 mod http;
+mod insight;
 mod isolation;
 mod memory;
 mod monitoring;

@@ -7,6 +7,8 @@ use crate::admin::{Gaps, configs, topic_changes};
 use crate::client::{Client, Result};
 use crate::wire::{self, PartitionIndex};
 
+pub const ORDER_KEY: &str = "penstock.ordered.growth";
+
 const LISTED_KEYS: usize = 20;
 /// Growth does not help if the busiest partition keeps this much of its load.
 const KEPT_LOAD: f64 = 0.85;
@@ -108,9 +110,9 @@ pub async fn describe(client: &Client, name: &str, new_partitions: usize) -> Res
     let (topic, mut gaps) = (client.topic(name).await?, Gaps::default());
     let (traffic, configs) =
         tokio::join!(traffic::of_topic(client, &topic, &mut gaps), configs::of_topic(client, name));
-    let keeps_order = gaps.note("configs", configs).map(|all| {
-        all.iter().any(|config| config.name == "penstock.ordered.growth" && config.value.as_deref() == Some("true"))
-    });
+    let keeps_order = gaps
+        .note("configs", configs)
+        .map(|all| all.iter().any(|config| config.name == ORDER_KEY && config.value.as_deref() == Some("true")));
     let partitions = topic.partitions.len();
     let traffic = traffic.filter(|it| it.shows_keys && it.records_per_second > 0.0 && partitions < new_partitions);
     let forecast = traffic.map(|traffic| forecast(&traffic, partitions, new_partitions));

@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 use tempfile::TempDir;
 
 use super::{Cli, protocol};
-use crate::rig::{Port, wait_until};
+use crate::rig::{Port, kafka_classpath, wait_until};
 
 struct Kafka {
     child: Child,
@@ -17,8 +17,6 @@ struct Kafka {
 
 impl Kafka {
     fn start() -> Self {
-        let jars = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/install-kafka")).output().unwrap();
-        assert!(jars.status.success(), "{jars:?}");
         let (home, port, controller_port) = (TempDir::new().unwrap(), Port::reserve(), Port::reserve());
         let (client, controller) = (port.address, controller_port.address);
         let own = format!(
@@ -33,7 +31,7 @@ impl Kafka {
             let log = || File::options().create(true).append(true).open(home.path().join("log")).unwrap();
             let mut command = Command::new("java");
             command.args(["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp"]);
-            command.args([&format!("{}/*", str::from_utf8(&jars.stdout).unwrap().trim()), class]);
+            command.args([kafka_classpath(), class]);
             command.current_dir(home.path()).stdout(log()).stderr(log());
             command
         };

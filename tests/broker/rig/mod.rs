@@ -5,6 +5,7 @@
 mod client;
 mod cluster;
 mod connection;
+mod java;
 mod process;
 pub mod requests;
 
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 pub use client::{Seen, Writer, poll_records};
 pub use cluster::{COMBINED, Cluster, Discovery};
 pub use connection::Connection;
+pub use java::kafka_classpath;
 pub use process::{Broker, Port};
 
 /// Long, since only a failing test waits it out and a busy machine must not fail one.

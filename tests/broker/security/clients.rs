@@ -2,9 +2,9 @@
 
 use std::io::Write;
 use std::process::{Command, Stdio};
-use std::sync::LazyLock;
 
 use super::password;
+use crate::rig::kafka_classpath;
 
 /// Its output, or what it complained of.
 fn run(command: &mut Command, input: &str) -> Result<String, String> {
@@ -60,11 +60,11 @@ impl Kcat {
 
 /// `class` is that of one of Kafka's shell tools.
 pub fn java_tool(class: &str, flags: &[&str], words: &[&str]) -> Result<String, String> {
-    static JARS: LazyLock<String> = LazyLock::new(|| {
-        let path = run(&mut Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/install-kafka")), "").unwrap();
-        format!("{}/*", path.trim())
-    });
     let mut command = Command::new("timeout");
-    command.args(["120", "java", "-XX:TieredStopAtLevel=1", "-cp", &JARS]).args(flags).arg(class).args(words);
+    command
+        .args(["120", "java", "-XX:TieredStopAtLevel=1", "-cp", kafka_classpath()])
+        .args(flags)
+        .arg(class)
+        .args(words);
     run(command.env("LC_ALL", "C.UTF-8"), "")
 }

@@ -7,7 +7,7 @@ use super::{AUTHORIZER, PLAIN_MODULE, SCRAM_MODULE, password, speaking};
 use crate::cli::{Cli, column};
 use crate::rig::{COMBINED, Cluster, Discovery, wait_until};
 
-fn login(mechanism: &str, user: &str, password: &str) -> String {
+pub fn login(mechanism: &str, user: &str, password: &str) -> String {
     let module = if mechanism == "PLAIN" { PLAIN_MODULE } else { SCRAM_MODULE };
     format!("sasl.mechanism={mechanism}\nsasl.jaas.config={module} \\\n  username={user:?} password={password:?};\n")
 }

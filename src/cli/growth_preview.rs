@@ -1,0 +1,59 @@
+//! What `penstock topic alter --partitions` shows before it asks.
+
+use super::output::{escaped, percent, sections, table};
+use super::topic_describe::key_text;
+use crate::admin::insight::growth::{Forecast, GrowthPreview, Partitioner};
+
+/// Of a larger topic, only the busiest are shown.
+const SHOWN_PARTITIONS: usize = 48;
+
+pub(super) fn text(preview: &GrowthPreview) -> String {
+    let order = match preview.keeps_order {
+        Some(true) => {
+            "Groups will read each key in order: they get a new partition once they have finished its parent."
+        }
+        _ => "A group that lags may read a moved key's newer records before its older ones.",
+    };
+    let Some(forecast) = &preview.forecast else {
+        return format!(
+            "No recent keys are known: none were written, you may not read them, or this is Kafka.\n{order}"
+        );
+    };
+    sections([shares(forecast), moved_keys(forecast), format!("{}\n{order}", verdict(forecast))])
+}
+
+fn shares(forecast: &Forecast) -> String {
+    let mut shares: Vec<_> = forecast.shares.iter().collect();
+    if shares.len() > SHOWN_PARTITIONS {
+        shares.sort_by(|one, other| other.new_share.max(other.share).total_cmp(&one.new_share.max(one.share)));
+        shares.truncate(SHOWN_PARTITIONS);
+    }
+    let rows = shares.iter().map(|it| [it.partition.to_string(), percent(it.share), percent(it.new_share)]);
+    table("PARTITION SHARE NEW-SHARE", rows)
+}
+
+fn moved_keys(forecast: &Forecast) -> String {
+    let rows = forecast.moved_keys.iter().map(|it| {
+        [key_text(&it.key), percent(it.key.share), it.key.partition.to_string(), it.new_partition.to_string()]
+    });
+    if rows.len() == 0 { String::new() } else { table("MOVED-KEY SHARE FROM TO", rows) }
+}
+
+fn verdict(forecast: &Forecast) -> String {
+    let moved = percent(forecast.moved_share);
+    let by =
+        |name| format!("About {moved} of recent records have a key that would move, by the partitioner of {name}.");
+    let mut text = match forecast.partitioner {
+        Some(Partitioner::Murmur2) => by("the Java client"),
+        Some(Partitioner::Crc32) => by("librdkafka"),
+        Some(Partitioner::Fnv1a) => by("Sarama"),
+        None => {
+            "No stock partitioner puts the recent keys where they are, so which of them would move is unknown.".into()
+        }
+    };
+    if let Some(key) = &forecast.limiting_key {
+        let (name, share) = (escaped(&key_text(key)), percent(key.share));
+        text += &format!("\nGrowth will not help: the key {name} is {share} of the load, and a key has one partition.");
+    }
+    text
+}
