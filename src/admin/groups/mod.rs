@@ -94,7 +94,8 @@ pub async fn list(client: &Client, with_details: bool) -> Result<GroupList> {
     Ok(GroupList { groups: groups.into_values().collect(), gaps })
 }
 
-async fn list_on(client: &Client, broker: NodeId) -> Result<Vec<GroupSummary>> {
+/// Those that one broker coordinates.
+pub async fn list_on(client: &Client, broker: NodeId) -> Result<Vec<GroupSummary>> {
     let mut retry = client.retry();
     let response = loop {
         let response = client.send(Node::Broker(broker), &ListGroupsRequestData::default()).await?;
@@ -119,7 +120,7 @@ async fn list_on(client: &Client, broker: NodeId) -> Result<Vec<GroupSummary>> {
 pub async fn describe(client: &Client, name: &str) -> Result<GroupDescription> {
     let described = describe_all(client, &[name.to_owned()]).await.remove(name);
     let mut group = described.unwrap_or_else(|| Err(unanswered())).map_err(about(format!("group {name:?}")))?;
-    lag::add_to(client, &mut [&mut group], TIMED_PARTITIONS).await;
+    lag::add_to(client, std::slice::from_mut(&mut group), TIMED_PARTITIONS).await;
     Ok(group)
 }
 

@@ -9,6 +9,8 @@ use crate::admin::groups::{GroupDescription, GroupPartition};
 use crate::client::Client;
 use crate::wire::insight::{GroupInsight, GroupQuestion, PartitionInsight, PartitionQuestion, fading};
 
+/// A shard expands a batch for each, and serves nobody else meanwhile.
+const PARTITIONS_PER_REQUEST: usize = 16;
 /// Rates that differ by less count as equal.
 const TOLERANCE: f64 = 0.1;
 /// Less than a record in ten minutes is none.
@@ -41,7 +43,7 @@ pub enum Trend {
 
 /// Fills in the timings and the gates. Each timing may take a read from disk, so each group gets them only for so
 /// many partitions, which are those with the most lag.
-pub async fn add_to(client: &Client, groups: &mut [&mut GroupDescription], most_partitions: usize) {
+pub async fn add_to(client: &Client, groups: &mut [GroupDescription], most_partitions: usize) {
     let names = groups.iter().map(|group| group.name.clone()).collect::<Vec<_>>();
     let mut insights = super::ask_coordinators(&client.briefly(), names, GroupQuestion::default()).await;
     for group in groups {
@@ -58,8 +60,12 @@ async fn add_to_group(client: &Client, group: &mut GroupDescription, insight: Gr
         let unread_from = it.committed_offset.map(|offset| offset.0);
         (it.partition.clone(), PartitionQuestion { unread_from, wants_keys: false })
     };
-    let questions = lagging.into_iter().take(most_partitions).map(question).collect();
-    let answers = super::ask_leaders(client, &questions, &mut group.gaps).await;
+    lagging.truncate(most_partitions);
+    let mut answers = BTreeMap::new();
+    for some in lagging.chunks(PARTITIONS_PER_REQUEST) {
+        let questions = some.iter().copied().map(question).collect();
+        answers.extend(super::ask_leaders(client, &questions, &mut group.gaps).await);
+    }
     let paces = insight.paces.iter().flat_map(|(topic, all)| all.iter().map(move |(at, it)| ((&**topic, *at), *it)));
     let paces: BTreeMap<_, _> = paces.collect();
     for GroupPartition { partition, lag, timing, .. } in &mut group.partitions {
