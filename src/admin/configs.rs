@@ -43,8 +43,7 @@ pub async fn of_broker(client: &Client, broker: NodeId) -> Result<Vec<Config>> {
     describe(client, Node::Broker(broker), BROKER, &broker.to_string()).await
 }
 
-/// The request that [`edit_topic`] sends.
-pub fn edit_request(topic: &str, edits: &[ConfigEdit], validate_only: bool) -> IncrementalAlterConfigsRequestData {
+fn edit_request(topic: &str, edits: &[ConfigEdit], validate_only: bool) -> IncrementalAlterConfigsRequestData {
     let config = |edit: &ConfigEdit| AlterableConfig {
         name: text(&edit.name),
         config_operation: if edit.value.is_some() { SET } else { DELETE },

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use kacrab_protocol::generated::{
     CreatableTopic, CreatableTopicConfig, CreatePartitionsRequestData, CreatePartitionsTopic, CreateTopicsRequestData,
     DeleteRecordsPartition, DeleteRecordsRequestData, DeleteRecordsResponseData, DeleteRecordsTopic,
-    DeleteTopicsRequestData,
+    DeleteTopicsRequestData, DescribeLogDirsRequestData,
 };
 use serde::{Deserialize, Serialize};
 
 use super::{Position, resolve};
 use crate::client::{
-    Client, Error, Isolation, PerPartition, Result, TopicPartition, about, all_of, by_topic, check, is_denied, text,
-    unanswered,
+    Client, Error, Isolation, Node, PerPartition, Result, TopicPartition, about, all_of, by_topic, check, is_denied,
+    text, unanswered,
 };
 use crate::wire::{ErrorCode, Offset, PartitionIndex};
 
@@ -44,8 +44,20 @@ pub struct Trim {
     pub end_offset: Offset,
 }
 
+/// Under KRaft before Kafka 3.3, a request that is only to be validated may be carried out (KAFKA-13324, KAFKA-13861).
+/// That release is told by its version of DescribeLogDirs.
+async fn can_validate(client: &Client) -> Result<bool> {
+    Ok(client.retry().run(async || client.version::<DescribeLogDirsRequestData>(Node::Any).await).await? >= 4)
+}
+
 /// Returns when it can be written to.
 pub async fn create(client: &Client, topic: &NewTopic, validate_only: bool) -> Result<CreatedTopic> {
+    if validate_only && !can_validate(client).await? {
+        return Err(Error::new(
+            ErrorCode::UnsupportedVersion,
+            "Kafka before 3.3 may create a topic in a dry run, so none is tried",
+        ));
+    }
     let config = |(name, value): (&String, &String)| CreatableTopicConfig {
         name: text(name),
         value: Some(text(value)),
@@ -74,15 +86,14 @@ pub async fn create(client: &Client, topic: &NewTopic, validate_only: bool) -> R
     })
 }
 
-/// The request that [`grow`] sends.
-pub fn grow_request(client: &Client, topic: &str, count: i32, validate_only: bool) -> CreatePartitionsRequestData {
-    let topics = vec![CreatePartitionsTopic { name: text(topic), count, assignments: None, ..Default::default() }];
-    CreatePartitionsRequestData { topics, timeout_ms: client.broker_timeout_ms(), validate_only, ..Default::default() }
-}
-
-/// To `count` partitions in all.
+/// To `count` partitions in all. An old Kafka is not asked to validate.
 pub async fn grow(client: &Client, topic: &str, count: i32, validate_only: bool) -> Result<()> {
-    let request = grow_request(client, topic, count, validate_only);
+    if validate_only && !can_validate(client).await? {
+        return Ok(());
+    }
+    let topics = vec![CreatePartitionsTopic { name: text(topic), count, assignments: None, ..Default::default() }];
+    let timeout_ms = client.broker_timeout_ms();
+    let request = CreatePartitionsRequestData { topics, timeout_ms, validate_only, ..Default::default() };
     let response = client.on_controller(&request, |it| Some(it.results.first()?.error_code)).await?;
     let result = response.results.first().ok_or_else(unanswered)?;
     check(result.error_code, result.error_message.as_ref())

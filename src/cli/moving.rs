@@ -49,7 +49,7 @@ impl Moving {
             "dry_run": self.consent.dry_run, "is_done": done.is_some(), "moves": moves, "under_way": under_way, "stuck": stuck,
         });
         let unfinished = || match moves.len() + under_way.len() {
-            0 => "Nothing can or need be moved.".into(),
+            0 => "There is no move to make.".into(),
             count if self.no_wait && !self.consent.dry_run => {
                 format!("Moving {}; `penstock cluster status` shows how many are left.", counted(count, "partition"))
             }

@@ -24,8 +24,12 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let limit = Duration::from_secs(30);
-        Self { client_id: "penstock".into(), request_timeout: limit, patience: limit }
+        // The Java client's, which leave time to try again after a request to a broker that hangs.
+        Self {
+            client_id: "penstock".into(),
+            request_timeout: Duration::from_secs(30),
+            patience: Duration::from_secs(60),
+        }
     }
 }
 

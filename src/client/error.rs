@@ -21,6 +21,7 @@ pub fn check(code: i16, message: Option<&KafkaString>) -> Result<()> {
         (_, Some(text)) => text.to_owned(),
         (ErrorCode::UnknownTopicOrPartition, _) => "it does not exist; see `penstock topic list`".into(),
         (ErrorCode::GroupIdNotFound, _) => "it does not exist; see `penstock group list`".into(),
+        (ErrorCode::InvalidTopicException, _) => "not a name that a topic can have, or one that is reserved".into(),
         (ErrorCode::NonEmptyGroup, _) => "it has members; stop them first".into(),
         (ErrorCode::LeaderNotAvailable, _) => "it has no leader; see `penstock cluster status`".into(),
         _ => code.to_string(),

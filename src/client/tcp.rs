@@ -8,6 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use kacrab_protocol::generated::ApiKey;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
@@ -46,6 +47,19 @@ pub struct Tcp {
     has_been_answered: Cell<bool>,
 }
 
+/// Sends a candidate to the back, also when the client drops an exchange with a node that hangs.
+struct Attempt<'a> {
+    candidates: &'a RefCell<Vec<Endpoint>>,
+    address: &'a Endpoint,
+    has_failed: bool,
+}
+
+impl Drop for Attempt<'_> {
+    fn drop(&mut self) {
+        self.candidates.borrow_mut().sort_by_key(|it| self.has_failed && it == self.address);
+    }
+}
+
 impl Tcp {
     /// Reads the key store and the trust store, and connects to nothing yet.
     pub fn new(bootstrap: Vec<Endpoint>, config: &ClientConfig) -> Result<Self> {
@@ -57,12 +71,11 @@ impl Tcp {
     async fn exchange_with_any(&self, frame: Bytes) -> Result<Bytes> {
         let (candidates, mut causes) = (self.candidates.borrow().clone(), Vec::new());
         for address in candidates {
-            // Moved back first, since the client drops an exchange with a node that hangs.
-            self.candidates.borrow_mut().sort_by_key(|it| *it == address);
+            let mut attempt = Attempt { candidates: &self.candidates, address: &address, has_failed: true };
             match self.exchange_with(&address, &frame).await {
                 Err(error) if error.code == ErrorCode::NetworkException => causes.push(error.message),
                 outcome => {
-                    self.candidates.borrow_mut().sort_by_key(|it| *it != address);
+                    attempt.has_failed = false;
                     return outcome;
                 }
             }
@@ -81,7 +94,12 @@ impl Tcp {
                 .await
                 .unwrap_or_else(|_| Err(self.unreachable(address, &ErrorKind::TimedOut.into())))?,
         };
-        let response = connection.exchange(frame).await.map_err(|cause| self.broken(address, &cause))?;
+        // The kernel accepts connections for a broker that hangs, so its first answer counts as part of connecting.
+        let is_greeting = frame.get(4..6) == Some(&(ApiKey::ApiVersions as i16).to_be_bytes());
+        let response =
+            timeout(if is_greeting { self.connect_timeout } else { Duration::MAX }, connection.exchange(frame));
+        let response = response.await.map_err(|_| self.unreachable(address, &ErrorKind::TimedOut.into()))?;
+        let response = response.map_err(|cause| self.broken(address, &cause))?;
         self.has_been_answered.set(true);
         let mut idle = self.idle.borrow_mut();
         if idle.len() < IDLE_MAX_CONNECTIONS {

@@ -2,6 +2,7 @@
 
 mod kafka;
 mod one_node;
+mod pages;
 mod protocol;
 mod three_nodes;
 

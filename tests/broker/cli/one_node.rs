@@ -6,7 +6,7 @@ use std::process::Command;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{Cli, lines};
-use crate::rig::{Broker, Port, wait_for};
+use crate::rig::{Broker, Port, wait_for, wait_until};
 
 fn with_topic() -> (Broker, Cli) {
     let broker = Broker::running();
@@ -75,6 +75,16 @@ fn absent_broker_is_named_and_the_next_is_tried() {
     Cli::at("host:port").refuses("topic list", "", "not an address");
     Cli::at(broker.http_port.address).refuses("topic list", "", &broker.http_port.address.to_string());
     assert_eq!(Cli::at(format!("{},{}", closed.address, broker.port.address)).json("topic list")[0]["name"], "t");
+}
+
+#[test]
+fn bootstrap_server_that_hangs_is_passed_over() {
+    let (broker, hung) = (Broker::running(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let config = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&config, "socket.connection.setup.timeout.ms=1000").unwrap();
+    let cli = Cli::at(format!("{},{}", hung.local_addr().unwrap(), broker.port.address));
+    let cli = cli.with_config(config.path().to_str().unwrap());
+    wait_until("the second server to answer", || cli.run("cluster status --check", "").status.success());
 }
 
 #[test]

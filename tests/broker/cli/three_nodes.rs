@@ -73,4 +73,6 @@ fn drain_fails_while_a_partition_without_a_leader_stays() {
     cli.refuses("cluster drain 3 --yes", "", "stays on broker 3: it has no leader");
     assert_eq!(cli.json("cluster status")["brokers"][2]["replicas"], 1);
     cli.refuses("cluster elect", "", "single-");
+    cli.ok("topic delete single --yes");
+    assert_eq!(cli.ok("cluster drain 3"), "Broker 3 holds no replica.\n");
 }

@@ -29,7 +29,9 @@ impl Certificates {
     }
 
     pub fn write(&self, file: &str, text: impl AsRef<[u8]>) -> String {
-        fs::write(self.path(file), text).unwrap();
+        // In one step, since a node that is starting may be reading it.
+        fs::write(self.path("next"), text).unwrap();
+        fs::rename(self.path("next"), self.path(file)).unwrap();
         self.path(file)
     }
 
