@@ -7,6 +7,7 @@
 pub mod acls;
 pub mod cluster;
 pub mod configs;
+pub mod counters;
 pub mod elections;
 mod gaps;
 pub mod group_changes;

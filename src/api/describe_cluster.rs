@@ -1,4 +1,6 @@
 //! DescribeCluster: the cluster's id, and its brokers or its controllers, whichever this listener is for.
+//!
+//! With Penstock's field, it also gives this node's counters.
 
 use std::ops::RangeInclusive;
 
@@ -6,7 +8,7 @@ use kacrab_protocol::generated::{DescribeClusterBroker, DescribeClusterRequestDa
 
 use super::Context;
 use crate::cluster::{AdvertisedListener, Broker, Image, Operation};
-use crate::wire::{ErrorCode, NodeId, PartitionIndex, Refusal, TopicId};
+use crate::wire::{ErrorCode, NodeId, PartitionIndex, Refusal, TopicId, extension};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=2;
 
@@ -15,7 +17,9 @@ const CONTROLLERS: i8 = 2;
 
 pub async fn handle(context: &Context, request: DescribeClusterRequestData) -> DescribeClusterResponseData {
     let is_controller = context.listener().is_controller;
-    if is_controller && let Err(code) = context.access.cluster(Operation::Alter) {
+    let wants_counters = extension::is_attached(&request._unknown_tagged_fields);
+    let needed = is_controller.then_some(Operation::Alter).or(wants_counters.then_some(Operation::Describe));
+    if let Some(Err(code)) = needed.map(|operation| context.access.cluster(operation)) {
         return DescribeClusterResponseData { error_code: code.code(), ..Default::default() };
     }
     if let Err(refusal) = check_endpoint_type(request.endpoint_type, is_controller) {
@@ -34,6 +38,11 @@ pub async fn handle(context: &Context, request: DescribeClusterRequestData) -> D
         cluster_id: image.cluster_id().unwrap_or_default().to_owned().into(),
         controller_id: NodeId::to_wire(controller),
         brokers,
+        _unknown_tagged_fields: if wants_counters {
+            extension::attach(&context.broker.counters.snapshot())
+        } else {
+            Vec::new()
+        },
         cluster_authorized_operations: context.access.cluster_operations(request.include_cluster_authorized_operations),
         ..Default::default()
     }

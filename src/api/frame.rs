@@ -55,6 +55,10 @@ impl Request {
         Ok(Self { key, version, correlation_id: header.correlation_id, client_id, body })
     }
 
+    pub fn key(&self) -> ApiKey {
+        self.key
+    }
+
     /// Produce requests may overlap each other. Any other request runs alone.
     pub fn is_produce(&self) -> bool {
         self.key == ApiKey::Produce

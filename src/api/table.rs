@@ -135,7 +135,7 @@ apis! {
             [Describe Cluster];
         OffsetDelete, Broker => offset_delete(OffsetDeleteRequestData), [Delete Group, Read Topic];
         DescribeQuorum, All => describe_quorum(DescribeQuorumRequestData) unthrottled, [Describe Cluster];
-        DescribeCluster, All => describe_cluster(DescribeClusterRequestData), [Alter Cluster];
+        DescribeCluster, All => describe_cluster(DescribeClusterRequestData), [Alter Cluster, Describe Cluster];
         DescribeProducers, Broker => describe_producers(DescribeProducersRequestData), [Read Topic];
         UnregisterBroker, All => unregister_broker(UnregisterBrokerRequestData), [Alter Cluster];
         DescribeTransactions, Broker => describe_transactions(DescribeTransactionsRequestData),

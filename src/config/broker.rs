@@ -52,6 +52,8 @@ pub struct BrokerConfig {
     /// `None` leaves it to the shard count and the host's memory.
     pub memory_bytes: Option<u64>,
     pub http_listener: Option<Endpoint>,
+    /// In lower case: the names by which a browser may reach the console, besides addresses and `localhost`.
+    pub http_hosts: Vec<String>,
     pub num_partitions: i32,
     pub default_replication_factor: i16,
     pub auto_create_topics: bool,
@@ -97,6 +99,7 @@ impl BrokerConfig {
             quorum,
             security: SecurityConfig::build(&values, &listeners, inter_broker_listener.as_deref())?,
             quotas: QuotaConfig::build(&values),
+            http_hosts: http_hosts(&values, &listeners)?,
             inter_broker_listener,
             listeners,
             replica_lag_max: values.duration("replica.lag.time.max.ms"),
@@ -179,4 +182,16 @@ fn http_listener(values: &Values) -> Result<Option<Endpoint>, ConfigError> {
     const NAME: &str = "penstock.http.listener";
     let invalid = || values.error(NAME, "not an address; write host:port, or leave it empty to turn HTTP off");
     values.text(NAME).map(|text| Endpoint::parse(text).ok_or_else(invalid)).transpose()
+}
+
+fn http_hosts(values: &Values, listeners: &[Listener]) -> Result<Vec<String>, ConfigError> {
+    const NAME: &str = "penstock.http.allowed.hosts";
+    let allowed = values.list(NAME);
+    if allowed.iter().any(|name| !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))) {
+        return Err(values.error(NAME, "not a list of host names; write each with no scheme, port or wildcard"));
+    }
+    let http = http_listener(values)?;
+    let endpoints = listeners.iter().flat_map(|listener| [&listener.bind, &listener.advertised]).chain(&http);
+    let names = endpoints.map(|endpoint| endpoint.host.as_str()).chain(allowed);
+    Ok(names.filter(|name| !name.is_empty()).map(str::to_ascii_lowercase).collect())
 }

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use rkyv::{Archive, Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::relay::Relayed;
 use super::{Call, CallId};
 use crate::cluster::{DirectoryState, FormatLevels, Founding, Leadership};
 use crate::runtime::mesh::ShardId;
@@ -113,6 +114,8 @@ pub enum Header {
         id: CallId,
         codes: Vec<i16>,
     },
+    /// For the console. The transport takes it, and no shard sees it.
+    Relay(Box<Relayed>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]

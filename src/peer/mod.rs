@@ -15,6 +15,7 @@ mod handshake;
 mod message;
 mod metrics;
 mod queue;
+pub mod relay;
 mod stream;
 #[cfg(test)]
 mod tests;

@@ -59,6 +59,11 @@ impl Queue {
         self.sealed.is_empty() && self.open.size_bytes() == 0
     }
 
+    /// Whether it can take what is not urgent, and still have room for what is.
+    pub fn has_room_to_spare(&self) -> bool {
+        self.bulk_bytes <= self.limit_bytes / 2
+    }
+
     /// Returns whether there was room. A message above the whole limit has room when no other bulk waits.
     pub fn push(&mut self, message: PeerMessage) -> bool {
         let head = codec::encode_head(&message, std::mem::take(&mut self.scratch));

@@ -92,6 +92,10 @@ impl Outlet {
         self.queue.borrow().is_empty()
     }
 
+    pub fn has_room_to_spare(&self) -> bool {
+        self.queue.borrow().has_room_to_spare()
+    }
+
     pub fn clear(&self) {
         self.metrics.dropped_messages.inc_by(self.queue.borrow_mut().clear());
     }
@@ -128,7 +132,10 @@ impl Transport {
         let error = loop {
             match reader.next(self, &connection.socket).await {
                 Ok(messages) if messages.is_empty() => {}
-                Ok(messages) => self.host().deliver(connection.peer.node, messages).await,
+                Ok(mut messages) => {
+                    self.network.relay.intercept(connection.peer.node, &mut messages);
+                    self.host().deliver(connection.peer.node, messages).await;
+                }
                 Err(error) => break error,
             }
             has_heard.set(true);

@@ -14,6 +14,7 @@ use super::complaints::Complaints;
 use super::control::ControlLinks;
 use super::data::DataLink;
 use super::directory::{Directory, Route};
+use super::relay::Relay;
 use super::{Greeting, Incarnation, Lane, PeerMessage, PeerMetrics, codec};
 use crate::config::BrokerConfig;
 use crate::runtime::executor;
@@ -45,6 +46,7 @@ pub trait Host {
 
 /// What the transports of all shards share.
 pub struct Network {
+    pub relay: Arc<Relay>,
     pub(super) config: Arc<BrokerConfig>,
     pub(super) security: Arc<Security>,
     pub(super) shards: Mesh<Errand>,
@@ -65,6 +67,7 @@ impl Network {
         max_inbound_links: usize,
     ) -> Self {
         Self {
+            relay: Arc::new(Relay::new(config.node_id)),
             max_frame_bytes: codec::max_frame_bytes(config.request_max_bytes),
             queue_bytes: shard_memory_bytes / QUEUE_SHARE,
             lookups: Semaphore::new(CONCURRENT_LOOKUPS).into(),

@@ -4,10 +4,10 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::sasl::{Credentials, Exchange, LoginFailure, Progress, Sasl};
+use super::sasl::{Admission, Credentials, Exchange, LoginFailure, Progress, Sasl};
 use super::tls::Tls;
 use crate::cluster::Credential;
-use crate::config::{ChannelConfig, Mechanism};
+use crate::config::{ChannelConfig, Mechanism, Secret};
 use crate::runtime::socket::Socket;
 use crate::runtime::workers::Workers;
 use crate::wire::ScramHash;
@@ -92,6 +92,20 @@ impl Channel {
     /// The SCRAM user as whom this node logs in to the others.
     pub fn own_credential(&self) -> Option<(&str, ScramHash, &Credential)> {
         self.sasl.as_ref()?.own_credential()
+    }
+
+    /// Judges a password, or a token, as it would a client's login with it.
+    pub async fn check(
+        &self,
+        mechanism: Mechanism,
+        user: &str,
+        secret: &Secret,
+        credentials: Credentials,
+    ) -> Result<Admission, LoginFailure> {
+        let (sasl, user, secret) =
+            (self.sasl.clone().ok_or(LoginFailure::Unavailable)?, user.to_owned(), secret.clone());
+        let check = self.workers.run(move || Ok(sasl.check(mechanism, (&user, &secret), &credentials)));
+        check.await.unwrap_or(Err(LoginFailure::Unavailable))
     }
 
     /// Takes a client's next message.

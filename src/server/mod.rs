@@ -19,6 +19,7 @@ mod outbox;
 mod pace;
 mod peers;
 mod reception;
+mod relay;
 mod request_budgets;
 mod resources;
 mod shard_thread;

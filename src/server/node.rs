@@ -19,7 +19,8 @@ use super::{check, listeners, signals};
 use crate::api::{ApiMetrics, NodeCounters, ShardCounters};
 use crate::cluster::{FormatLevels, Image};
 use crate::config::{BrokerConfig, Listener, Loaded, Notice};
-use crate::http::{self, Probes};
+use crate::http::{self, Console, Probes};
+use crate::peer::relay::Relay;
 use crate::peer::{Incarnation, Network, PeerMetrics};
 use crate::runtime::disk::{DiskSetup, FolderLock};
 use crate::runtime::load::LoadMetrics;
@@ -98,10 +99,10 @@ pub fn serve(Loaded { mut config, notices }: Loaded) -> Result<(), ServeError> {
     };
     let mut registry = Registry::with_prefix("penstock");
     let published = Arc::new(Published::new(Image::new(Arc::clone(&node.config))));
-    let (mesh, usher) = node.start_shards(&mut registry, &published)?;
+    let (mesh, usher, relay) = node.start_shards(&mut registry, &published)?;
     if let Some(listener) = bound.http {
         let probes = Probes::new(registry, mesh.clone(), Arc::clone(&published), Arc::clone(&node.progress.ready));
-        http::start(listener, probes)?;
+        http::start(listener, probes, Console::start(relay, published)?)?;
     }
     let mut listeners = bound.kafka;
     node.await_the_end(&events, &mesh, |node| {
@@ -138,7 +139,7 @@ impl Node {
         &self,
         registry: &mut Registry,
         published: &Arc<Published>,
-    ) -> Result<(Mesh<Job>, Usher), ServeError> {
+    ) -> Result<(Mesh<Job>, Usher, Arc<Relay>), ServeError> {
         let (count, limits) = (self.resources.shard_cores.len(), self.limits);
         let pool_bytes = self.folders.online().len() * (limits.tail_cache_bytes + 4 * limits.round_bytes);
         let ((mesh, jobs), (shards, connections)) = (Mesh::new(count), Mesh::new(count));
@@ -197,7 +198,7 @@ impl Node {
         }
         self.locked_memory.allow_all()?;
         self.progress.executors_made.get_or_init_blocking(|| ());
-        Ok((mesh, usher))
+        Ok((mesh, usher, Arc::clone(&network.relay)))
     }
 
     /// Once every shard has recovered or found harm. Returns the folders to recover from again, if any was found.
@@ -295,7 +296,7 @@ impl Node {
             config.max_connections.min(resources.client_descriptors),
         );
         if let Some(endpoint) = &config.http_listener {
-            tracing::info!("health and metrics on http://{endpoint}");
+            tracing::info!("console, health and metrics on http://{endpoint}");
         }
         for listener in &config.listeners {
             let Listener { name, bind, advertised, .. } = listener;

@@ -14,7 +14,7 @@ use super::connection::Services;
 use super::node::Event;
 use super::peers::{self, ShardHost, ShardSurroundings};
 use super::request_budgets::RequestBudgets;
-use super::{reception, upkeep};
+use super::{reception, relay, upkeep};
 use crate::api::{Broker, NodeCounters};
 use crate::peer::{Errand, Network, PeerMetrics, Transport};
 use crate::runtime::clock::Now;
@@ -93,7 +93,7 @@ impl ShardThread {
             slots: Arc::clone(&self.slots),
             transport: Rc::clone(&transport),
             broker: Broker::new(
-                (config, Arc::clone(&self.security)),
+                (Arc::clone(&config), Arc::clone(&self.security)),
                 Arc::clone(&self.progress.ready),
                 Rc::clone(&local),
                 self.counters.clone(),
@@ -102,6 +102,10 @@ impl ShardThread {
             ),
         });
         self.counters.shard(id).load.clone().watch(services.budgets.named().chain(services.broker.named_budgets()));
+        // The first shard has the node's agent to run.
+        if id.0 + 1 == local.sharding.shard_count {
+            executor::spawn(relay::serve(Rc::clone(&services), config));
+        }
         executor::spawn(async move {
             while let Ok(accepted) = self.connections.recv().await {
                 executor::spawn(reception::receive(Rc::clone(&services), accepted));

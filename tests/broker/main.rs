@@ -8,6 +8,7 @@ mod compaction;
 mod config_check;
 mod configs;
 mod connections;
+mod console;
 mod consumer_groups;
 mod coordinating;
 mod disks;

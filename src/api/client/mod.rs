@@ -35,7 +35,7 @@ use crate::cluster::{CLUSTER_NAME, Operation, ResourceKind};
 use crate::config::{BrokerConfig, Listener};
 use crate::runtime::budget::{Budget, Claim};
 use crate::runtime::clock::Moment;
-use crate::security::{Channel, Security};
+use crate::security::{Channel, Credentials, Security};
 use crate::shard::{ConnectionId, LocalShard};
 
 /// The requests of a login have no lists, so this bounds only their texts and tagged fields.
@@ -92,6 +92,14 @@ impl Broker {
         self.security.channel(&self.config.listeners[listener].name)
     }
 
+    pub fn credentials(&self) -> Credentials {
+        if self.ready.is_initialized() {
+            Credentials::Stored(self.shard.published.image())
+        } else {
+            Credentials::OwnOnly
+        }
+    }
+
     pub fn report_refused_login(&self, listener: usize, host: IpAddr, cause: &dyn Display) {
         self.metrics.refused_logins.inc();
         self.security.audit.refused_login(&self.config.listeners[listener].name, host, cause);
@@ -125,6 +133,13 @@ impl Client {
             listener,
             id: ConnectionId(CONNECTIONS.fetch_add(1, Ordering::Relaxed)),
         }
+    }
+
+    /// For a user who has logged in elsewhere, or with `None` for one who needed no login.
+    pub fn vouched_for(broker: Rc<Broker>, listener: usize, host: IpAddr, user: Option<&str>) -> Self {
+        let client = Self::new(broker, listener, host, user);
+        client.session.skip_login();
+        client
     }
 
     /// Returns once the batches are in their shards' queues, so that the next request's come behind them.

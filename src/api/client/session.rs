@@ -72,6 +72,10 @@ impl Session {
         }
     }
 
+    pub(super) fn skip_login(&self) {
+        self.stage.set(Stage::Open { until: None });
+    }
+
     pub fn requester(&self) -> Rc<Requester> {
         Rc::clone(&self.requester.borrow())
     }
@@ -151,9 +155,8 @@ impl Session {
                 "no login is under way; begin with SaslHandshake",
             )));
         };
-        let (mechanism, is_ready) = (exchange.mechanism, self.broker.ready.is_initialized());
-        let image = self.broker.shard.published.image();
-        let credentials = if is_ready { Credentials::Stored(image) } else { Credentials::OwnOnly };
+        let (mechanism, credentials) = (exchange.mechanism, self.broker.credentials());
+        let is_ready = matches!(credentials, Credentials::Stored(_));
         self.is_provisional.update(|before| before || (!is_ready && matches!(mechanism, Mechanism::Scram(_))));
         let step = match channel.step(exchange, message.to_vec(), credentials).await {
             Ok(Progress::Continues { reply, exchange }) => {

@@ -48,7 +48,9 @@ const PENSTOCK: &[Key] = &[
     string("penstock.log.level").or("info").only(OneOfInAnyCase(&["error", "warn", "info", "debug"])).help("The least severe events that are logged."),
     long("penstock.memory").only(Size { min_mebibytes: 64 }).help("Memory for caches and requests, taken as needed; `limits.md` has the overhead. Unset, 2 GiB a shard, or half of what the host or cgroup has if that is less."),
     long("penstock.scrub.bytes.per.second").or("8388608").only(Size { min_mebibytes: 0 }).help("How fast each shard reads its segments to check them. 0 turns the scrub off."),
-    string("penstock.http.listener").or("127.0.0.1:9644").help("`host:port` for health and metrics. Empty turns it off."),
+    string("penstock.http.listener").or("127.0.0.1:9644").help("`host:port` for the console, health and metrics. Empty turns it off."),
+    list("penstock.http.allowed.hosts")
+        .help("Host names by which browsers may reach the console, besides addresses, `localhost` and the node's own names."),
 ];
 
 const REQUESTS: &[Key] = &[

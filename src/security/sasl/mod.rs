@@ -8,6 +8,7 @@ mod issuer;
 mod key_set;
 mod link;
 mod plain;
+mod proxy;
 mod scram;
 
 use std::sync::Arc;

@@ -110,7 +110,7 @@ impl Shard {
             Header::Command { id } => self.handle_command(node, id, payload, now),
             Header::Answer { id, end } => agent.handle_answer(id, Some((payload, end))),
             Header::NotController { id } => agent.handle_answer(id, None),
-            Header::Group(_) | Header::Prefer { .. } | Header::Call(_) | Header::Return { .. } => {}
+            Header::Group(_) | Header::Prefer { .. } | Header::Call(_) | Header::Return { .. } | Header::Relay(_) => {}
         }
     }
 

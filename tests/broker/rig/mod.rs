@@ -2,6 +2,7 @@
 //!
 //! Every wait is for a condition, and fails after `PATIENCE`.
 
+mod browser;
 mod client;
 mod cluster;
 mod connection;

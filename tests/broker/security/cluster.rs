@@ -43,6 +43,11 @@ fn cluster_with_every_listener_secured_is_founded_and_survives_the_loss_of_each_
         }
     }
     assert!(kcat.consume("t").unwrap() == written);
+
+    let mut browser = cluster.node(1).browser();
+    assert_eq!(browser.log_in(Some("admin"), "wrong").status, 401);
+    browser.log_in(Some("admin"), &password("admin")).json();
+    wait_until("every broker's load", || browser.get("load").json()["brokers"].as_array().unwrap().len() == 3);
 }
 
 #[test]

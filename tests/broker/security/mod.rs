@@ -5,6 +5,7 @@ mod certificates;
 mod clients;
 mod cluster;
 mod command_line;
+mod console;
 mod insight;
 mod quotas;
 mod sasl;

@@ -104,6 +104,14 @@ fn nodes_and_clients_log_in_with_an_issuers_tokens_also_after_its_key_has_change
     let cli = crate::cli::Cli::at(&servers).with_config(&client);
     wait_until("the command line to list the topic", || cli.json("topic list")[0]["name"] == "t");
 
+    let (mut browser, (id, signing)) = (cluster.node(1).browser(), key.lock().unwrap().clone());
+    for (audience, status) in [("other", 401), ("kafka", 200)] {
+        let claims = json!({ "sub": "app", "iss": "us", "aud": audience, "iat": get_current_timestamp(), "exp": get_current_timestamp() + 600 });
+        let header = Header { kid: Some(id.clone()), ..Header::new(Algorithm::ES256) };
+        assert_eq!(browser.log_in(None, &jsonwebtoken::encode(&header, &claims, &signing).unwrap()).status, status);
+    }
+    assert_eq!(browser.get("session").json()["user"], "app");
+
     *key.lock().unwrap() = new_key("second");
     let list = [&words[..4], &["--list"]].concat();
     let listed = || java_tool("org.apache.kafka.tools.TopicCommand", &[&allowed], &list);
