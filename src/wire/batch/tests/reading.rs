@@ -34,7 +34,7 @@ fn batches_of_every_codec_are_read_back_to_back() {
         timestamp_ms: NOW_MS + [10, 30, 20][offset as usize % 3],
         key: Some("key".into()),
         value: Some("value".into()),
-        headers: Vec::new(),
+        headers: vec![Header { name: "h".into(), value: Some("v".into()) }, Header { name: "n".into(), value: None }],
     });
     assert_eq!(read_records(log.into()), Ok(expected.collect()));
 }
