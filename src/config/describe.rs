@@ -106,7 +106,7 @@ fn describe(name: &str, key: &Key, value: Option<String>, mut synonyms: Vec<Syno
         value: show(value),
         source: synonyms.first().map_or(Source::Default, |first| first.source),
         read_only: key.is_read_only(),
-        sensitive: key.shown("").is_none(),
+        sensitive: key.is_secret(),
         kind: key.kind,
         help: help(key),
         synonyms,

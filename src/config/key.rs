@@ -122,12 +122,12 @@ impl Key {
 
     /// What a message or a description may say of a value.
     pub fn shown(&self, text: &str) -> Option<String> {
-        match self.kind {
-            // An unknown key may be a misspelt secret.
-            Kind::Password | Kind::Unknown => None,
-            _ if self.name.ends_with(".url") => Some(shown_url(text)),
-            _ => Some(text.into()),
-        }
+        (!self.is_secret()).then(|| if self.name.ends_with(".url") { shown_url(text) } else { text.into() })
+    }
+
+    /// An unknown key may be a misspelt secret.
+    pub fn is_secret(&self) -> bool {
+        matches!(self.kind, Kind::Password | Kind::Unknown)
     }
 
     pub fn is_read_only(&self) -> bool {
