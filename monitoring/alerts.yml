@@ -93,3 +93,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its descriptors, and keeps the last of them from clients."
+      - alert: PenstockUnreadRecordsExpiring
+        expr: penstock_group_unread_retention_seconds < 3600 and penstock_group_lag_seconds > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Retention is about to delete records of {{ $labels.topic }} that {{ $labels.group }} has not read."

@@ -27,7 +27,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
 pub(super) fn gate_table<'a>(gates: impl IntoIterator<Item = (&'a str, &'a Gate)>) -> String {
     let row = |(group, gate): (&str, &Gate)| {
         let awaited = match gate.waits_for {
-            Awaited::Settling => "the growth to settle",
+            Awaited::Settling => "the settling time, or an open transaction",
             Awaited::Commit => "a commit of the barrier",
             Awaited::ParentGate => "the parent's own gate",
         };

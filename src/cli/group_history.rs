@@ -37,6 +37,9 @@ fn entry(rebalance: &Rebalance) -> String {
     if let Some(more @ 1..) = rebalance.moved_count.map(|count| count.saturating_sub(shown_count)) {
         lines.push(format!("and {}", counted(more, "more partition")));
     }
+    if let Some(count @ 1..) = rebalance.unassigned_count {
+        lines.push(format!("{} went to nobody; see `penstock group gates`", counted(count, "partition")));
+    }
     lines.iter().fold(heading(rebalance), |text, line| format!("{text}\n  {}", escaped(line)))
 }
 

@@ -36,7 +36,7 @@ pub fn run(Arguments { group, topic, partitions, consent, connection }: &Argumen
             .into());
         }
         let preview = gate_table(gates.iter().map(|it| (it.group.as_str(), &it.gate)));
-        let deed = format!("lift {}, and give up the order of the keys behind", counted(shut.len(), "gate"));
+        let deed = format!("lift {}, after which the group may read keys out of order", counted(shut.len(), "gate"));
         let mut text = String::new();
         if consent.is_given(connection, &preview, &deed)? {
             shut = rebalances::lift(client, group, topic, shut).await?;

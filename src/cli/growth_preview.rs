@@ -10,7 +10,8 @@ const SHOWN_PARTITIONS: usize = 48;
 pub(super) fn text(preview: &GrowthPreview) -> String {
     let order = match preview.keeps_order {
         Some(true) => {
-            "Groups will read each key in order: they get a new partition once they have finished its parent."
+            "A group that subscribes and commits will read each key in order. It gets a new partition once it has finished \
+             its parent, and not before penstock.ordered.growth.settle.ms has passed, so moved keys wait that long."
         }
         _ => "A group that lags may read a moved key's newer records before its older ones.",
     };

@@ -6,7 +6,9 @@
 mod console;
 mod listener;
 mod probes;
+mod survey;
 
 pub use console::Console;
 pub use listener::start;
 pub use probes::Probes;
+pub use survey::Survey;

@@ -19,7 +19,7 @@ use super::{check, listeners, signals};
 use crate::api::{ApiMetrics, NodeCounters, ShardCounters};
 use crate::cluster::{FormatLevels, Image};
 use crate::config::{BrokerConfig, Listener, Loaded, Notice};
-use crate::http::{self, Console, Probes};
+use crate::http::{self, Console, Probes, Survey};
 use crate::peer::relay::Relay;
 use crate::peer::{Incarnation, Network, PeerMetrics};
 use crate::runtime::disk::{DiskSetup, FolderLock};
@@ -101,6 +101,7 @@ pub fn serve(Loaded { mut config, notices }: Loaded) -> Result<(), ServeError> {
     let published = Arc::new(Published::new(Image::new(Arc::clone(&node.config))));
     let (mesh, usher, relay) = node.start_shards(&mut registry, &published)?;
     if let Some(listener) = bound.http {
+        registry.register_collector(Box::new(Survey::start(Arc::clone(&relay), Arc::clone(&published), mesh.clone())?));
         let probes = Probes::new(registry, mesh.clone(), Arc::clone(&published), Arc::clone(&node.progress.ready));
         http::start(listener, probes, Console::start(relay, published)?)?;
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_lite::future;
 
-use super::{Message, Published, Shard, ShardError, ShardMetrics, Unfit, is_ready};
+use super::{BusyPartition, Message, Published, Shard, ShardError, ShardMetrics, Unfit, is_ready};
 use crate::cluster::Founding;
 use crate::controller::Command;
 use crate::peer::{Greeting, Header, Incarnation, Lane, PeerMessage};
@@ -154,6 +154,10 @@ impl LocalShard {
 
     pub fn link_down(&self, theirs: &Greeting) {
         self.enter(|shard, _| shard.handle_link_down(theirs));
+    }
+
+    pub fn busiest_partitions(&self, count: usize) -> Vec<BusyPartition> {
+        self.shard.borrow().busiest_partitions(count, Now::read())
     }
 
     /// On the first shard.

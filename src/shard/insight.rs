@@ -26,6 +26,7 @@ impl Shard {
             records_per_second: rates.records,
             bytes_per_second: rates.bytes,
             counted_seconds: rates.counted.as_secs_f64(),
+            idle_seconds: rates.idle.as_secs_f64(),
             keys: question.wants_keys.then(|| self.traffic.keys(replica)),
             unread_age_ms: None,
             unread_kept_ms: question.unread_from.and_then(kept_ms),

@@ -26,6 +26,7 @@ pub struct PartitionInsight {
     pub bytes_per_second: f64,
     /// The averages take the time before this for idle.
     pub counted_seconds: f64,
+    pub idle_seconds: f64,
     /// Only for one who may read the topic.
     pub keys: Option<KeySample>,
     pub unread_age_ms: Option<i64>,
@@ -116,6 +117,8 @@ pub struct Rebalance {
     pub members: Option<usize>,
     /// Of the subscribed topics, at its end.
     pub partitions: Option<usize>,
+    /// Those of them that no member got, as behind a gate.
+    pub unassigned_count: Option<usize>,
     /// The first few, of `cause_count`.
     pub causes: Vec<Cause>,
     pub cause_count: usize,

@@ -15,6 +15,8 @@ const PARTITIONS_PER_REQUEST: usize = 16;
 const TOLERANCE: f64 = 0.1;
 /// Less than a record in ten minutes is none.
 const LEAST_RATE: f64 = 1.0 / 600.0;
+/// After so long without a write, what is left of the average does not count.
+const STOPPED_SECONDS: f64 = 60.0;
 /// A rate is worked out over at least so long, or one burst would look like a flood.
 const LEAST_COUNTED_SECONDS: f64 = 10.0;
 
@@ -89,6 +91,7 @@ impl Timing {
 
     fn behind(insight: &PartitionInsight, consumed_per_second: Option<f64>) -> Self {
         let produced = insight.records_per_second / (1.0 - fading(insight.counted_seconds.max(LEAST_COUNTED_SECONDS)));
+        let produced = if insight.idle_seconds > STOPPED_SECONDS { 0.0 } else { produced };
         Self {
             lag_ms: insight.unread_age_ms,
             trend: consumed_per_second.map(|consumed| trend(produced, consumed)),
@@ -117,6 +120,12 @@ mod tests {
         let rates = [(100.0, 150.0), (100.0, 95.0), (100.0, 50.0), (1.0, 0.0), (0.0, 1.0), (0.0, 0.0)];
         use Trend::{Gaining, Losing, Stalled, Steady};
         assert_eq!(rates.map(|(ins, outs)| trend(ins, outs)), [Gaining, Steady, Losing, Losing, Gaining, Stalled]);
+    }
+
+    #[test]
+    fn dead_group_on_a_topic_that_had_one_burst_is_stalled() {
+        let insight = PartitionInsight { records_per_second: 5.0, idle_seconds: 70.0, ..Default::default() };
+        assert_eq!(Timing::behind(&insight, Some(0.0)).trend, Some(Trend::Stalled));
     }
 
     #[test]

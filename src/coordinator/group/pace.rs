@@ -24,13 +24,14 @@ impl Pace {
         Self { records_per_second, weight, interval_seconds: seconds.min(4.0 * AVERAGE_SECONDS) }
     }
 
-    /// It fades once the next commit is overdue. `None` while it is too soon to tell.
+    /// It fades once the next commit is overdue, and is then zero. `None` while it is too soon to tell.
     pub fn at(self, last: &CommittedOffset, wall_ms: i64) -> Option<f32> {
         let seconds = seconds_between(last.committed_at_ms, wall_ms);
         if self.weight == 0.0 {
             return (seconds > AVERAGE_SECONDS).then_some(0.0);
         }
-        let left = (-(seconds - self.interval_seconds).max(0.0) / AVERAGE_SECONDS).exp();
+        let overdue = (seconds - self.interval_seconds).max(0.0) / AVERAGE_SECONDS;
+        let left = if overdue > 2.0 { 0.0 } else { (-overdue).exp() };
         Some(self.records_per_second * self.weight * left / (self.weight * left + 1.0 - left))
     }
 }

@@ -29,6 +29,7 @@ use hyper::header::CONTENT_TYPE;
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::Semaphore;
+pub(super) use transport::Way;
 
 use crate::peer::relay::Relay;
 use crate::runtime::reply::Reply;

@@ -18,6 +18,8 @@ use crate::runtime::clock::{Moment, Now};
 use crate::wire::{LeaderEpoch, Offset, PartitionIndex, ReplicaId, TopicId};
 
 const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
+/// While no growth is unsettled.
+const IDLE_INTERVAL: Duration = Duration::from_secs(2);
 /// A review is followed by a millisecond more of rest for this many parents.
 const PARENTS_PER_MS_OF_REST: usize = 20;
 const STEPS_PER_REVIEW: usize = 64;
@@ -92,7 +94,8 @@ impl Shard {
             self.messages.push_back(Message::Report(Report::Barriers(found)));
         }
         let rest = Duration::from_millis((visits / PARENTS_PER_MS_OF_REST) as u64);
-        self.barriers.next_review = now.moment + REVIEW_INTERVAL + rest;
+        let interval = if self.barriers.seen.is_empty() { IDLE_INTERVAL } else { REVIEW_INTERVAL };
+        self.barriers.next_review = now.moment + interval + rest;
     }
 
     fn leader_of(&self, topic: &Topic, partition: PartitionIndex) -> Option<(ReplicaId, LeaderEpoch)> {

@@ -50,6 +50,8 @@ pub struct Rates {
     pub bytes: f64,
     /// The averages take the time before this for idle.
     pub counted: Duration,
+    /// Since the last write, to within a second.
+    pub idle: Duration,
 }
 
 #[derive(Default)]
@@ -83,7 +85,12 @@ impl Traffic {
     pub fn rates(&self, replica: ReplicaId, now: Moment) -> Rates {
         self.tallies.get(&replica).map_or_else(Rates::default, |tally| {
             let part = tally.left_at(now) / AVERAGE_SECONDS;
-            Rates { records: tally.records * part, bytes: tally.bytes * part, counted: now.since(tally.since) }
+            Rates {
+                records: tally.records * part,
+                bytes: tally.bytes * part,
+                counted: now.since(tally.since),
+                idle: now.since(tally.faded_at),
+            }
         })
     }
 

@@ -38,14 +38,18 @@ impl ValidBatch {
         is_ours.then_some(self.header.max_timestamp_ms)
     }
 
-    pub fn for_each_key(&self, mut visit: impl FnMut(Option<&[u8]>)) {
-        let Some(codec) = self.header.attributes.codec() else { return };
-        // It has been expanded once, so that cannot fail.
-        drop(codec::with_expanded(codec, &self.bytes[BATCH_HEADER_BYTES..], MAX_EXPANDED_BYTES, |mut payload| {
+    /// Returns the size of its records without compression.
+    pub fn for_each_key(&self, mut visit: impl FnMut(Option<&[u8]>)) -> usize {
+        let Some(codec) = self.header.attributes.codec() else { return 0 };
+        let walk = |mut payload: &[u8]| {
+            let size_bytes = payload.len();
             while let Some(record) = RawRecord::take(&mut payload) {
                 visit(record.key);
             }
-        }));
+            size_bytes
+        };
+        // It has been expanded once, so that cannot fail.
+        codec::with_expanded(codec, &self.bytes[BATCH_HEADER_BYTES..], MAX_EXPANDED_BYTES, walk).unwrap_or(0)
     }
 
     /// The first 16 bytes with offset and epoch filled in. The owner stores these and then `bytes()[16..]`.

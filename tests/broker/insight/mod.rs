@@ -4,6 +4,7 @@ mod gates;
 mod history;
 mod keys;
 mod lag;
+mod metrics;
 mod order;
 mod readers;
 

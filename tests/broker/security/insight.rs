@@ -8,8 +8,9 @@ use super::certificates::Certificates;
 use super::command_line::login;
 use super::{authorizing, password};
 use crate::cli::Cli;
+use crate::http::get;
 use crate::insight::stores;
-use crate::rig::poll_records;
+use crate::rig::{poll_records, wait_for};
 
 #[test]
 fn keys_need_read_and_a_group_shows_only_the_topics_that_its_asker_may_describe() {
@@ -44,4 +45,11 @@ fn keys_need_read_and_a_group_shows_only_the_topics_that_its_asker_may_describe(
     broker.grant("alice", Operation::Read, ResourceKind::Topic, "sales");
     assert_eq!(traffic()["hot_keys"][0]["key"], "store-1");
     alice.ok(lift);
+
+    admin.ok("topic create public");
+    admin.feed("produce public", "one\n");
+    admin.ok("acl create --principal penstock-metrics --operation describe --group * --topic public");
+    admin.ok("group reset audit --topic public,sales --to start --yes");
+    let page = wait_for("a survey", || Some(get(&broker, "/metrics").1).filter(|it| it.contains("group=\"audit\"")));
+    assert!(page.contains("topic=\"public\",partition") && !page.contains("sales"), "{page}");
 }

@@ -130,8 +130,8 @@ impl ConsumerGroup {
         let candidates: Vec<_> =
             ordered.iter().map(|((.., id), &class)| Candidate { class, previous: self.members.target(id) }).collect();
         let assignor = self.members.elect_assignor(&step.config.consumer.assignors);
-        let mut targets = assignors::assign(assignor, topics, &candidates);
-        step.gatekeeper.narrow_targets(&mut targets, step.outcome);
+        let withheld = step.gatekeeper.withhold(topics.keys().copied(), step.outcome);
+        let targets = assignors::assign(assignor, topics, &withheld, &candidates);
         for ((.., id), target) in ordered.into_keys().zip(targets) {
             if *self.members.target(&id) != target {
                 self.write(ConsumerRecord::Target(id, Some(target)), step);

@@ -7,6 +7,9 @@ use crate::coordinator::group::offsets::Offsets;
 use crate::wire::insight::{Awaited, Gate};
 use crate::wire::{Offset, PartitionIndex};
 
+/// Without `--group`, Kafka's console consumer makes up such an id and never commits, so no gate would ever open.
+const NEVER_COMMITS: &str = "console-consumer-";
+
 /// One group's standing on one topic.
 pub(super) struct Standing<'a> {
     pub group_id: &'a GroupId,
@@ -18,7 +21,7 @@ pub(super) struct Standing<'a> {
 }
 
 impl<'a> Standing<'a> {
-    /// `None` unless the topic keeps order, and has grown.
+    /// `None` unless the topic keeps order and has grown, and the group is one that gates apply to.
     pub fn of(
         (group_id, stored): (&'a GroupId, Option<&'a TopicGates>),
         topic: &'a Topic,
@@ -26,7 +29,15 @@ impl<'a> Standing<'a> {
         offsets: &'a Offsets,
     ) -> Option<Self> {
         let splits = Some(topic).filter(|it| it.config.keeps_order).map(|it| image.splits(it.id))?;
-        (!splits.is_empty()).then(|| Self { group_id, topic, name: (*topic.name).into(), splits, offsets, stored })
+        let is_exempt = group_id.as_str().strip_prefix(NEVER_COMMITS).is_some_and(|rest| rest.parse::<u32>().is_ok());
+        (!splits.is_empty() && !is_exempt).then(|| Self {
+            group_id,
+            topic,
+            name: (*topic.name).into(),
+            splits,
+            offsets,
+            stored,
+        })
     }
 
     pub fn children(&self) -> impl Iterator<Item = PartitionIndex> + use<'a> {

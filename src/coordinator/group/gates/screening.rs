@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 
 use super::rule::Standing;
-use super::{Gates, StoredGates};
-use crate::cluster::{Image, Topic};
+use super::{Gates, StoredGates, TopicGates};
+use crate::cluster::{Image, Split, Topic};
 use crate::coordinator::group::assignment::Assignment;
 use crate::coordinator::group::commits::Commit;
 use crate::coordinator::group::consumer::{Partitions, TopicPartition};
@@ -52,13 +52,21 @@ impl Gatekeeper<'_> {
         });
     }
 
-    pub fn narrow_targets(&mut self, targets: &mut [Partitions], outcome: &mut Outcome<GroupRecord>) {
+    /// The partitions of these topics that the coordinator's own assignor must leave out.
+    pub fn withhold(
+        &mut self,
+        topics: impl Iterator<Item = TopicId>,
+        outcome: &mut Outcome<GroupRecord>,
+    ) -> Partitions {
+        let mut withheld = Partitions::new();
         self.screen(outcome, |screening| {
             let image = screening.image;
-            for target in targets.iter_mut().filter(|_| image.has_splits()) {
-                target.retain(|(id, index)| image.topic_by_id(*id).is_none_or(|topic| screening.admits(topic, *index)));
+            for topic in topics.filter(|id| !image.splits(*id).is_empty()).filter_map(|id| image.topic_by_id(id)) {
+                let children = image.splits(topic.id).iter().flat_map(Split::children);
+                withheld.extend(children.filter(|child| !screening.admits(topic, *child)).map(|it| (topic.id, it)));
             }
         });
+        withheld
     }
 
     /// For an assignment that the coordinator must leave as it is.
@@ -74,6 +82,12 @@ impl Gatekeeper<'_> {
         narrow(&mut screening);
         let Screening { next, started, .. } = screening;
         outcome.records.extend(started.into_values().map(|commit| commit.into_record(self.group_id, None, self.now)));
+        if let count @ 1.. = next.values().map(TopicGates::withheld_count).sum::<usize>() {
+            tracing::info!(
+                "group {:?} is not given {count} new partition(s) yet; see `penstock group gates`",
+                self.group_id
+            );
+        }
         self.gates.write(self.group_id, next, self.room, outcome);
         self.gates.schedule_review(self.group_id, self.now.moment);
     }

@@ -60,6 +60,7 @@ impl Round {
             generation: None,
             members: None,
             partitions: None,
+            unassigned_count: None,
             causes: self.causes.clone(),
             cause_count: self.cause_count,
             moves: Vec::new(),
@@ -81,6 +82,7 @@ impl Round {
         let Some(compared) = image.and_then(|image| self.before.compare(after, image)) else { return };
         (entry.moves, entry.moved_count) = (compared.moves, Some(compared.moved_count));
         entry.partitions = Some(compared.partitions);
+        entry.unassigned_count = Some(compared.partitions.saturating_sub(compared.assigned_count));
         // A classic member that has noticed new partitions just joins again.
         if last.and_then(|last| last.partitions).is_some_and(|before| before != compared.partitions)
             && entry.causes.iter().all(|cause| cause.kind != CauseKind::SubscriptionChanged)

@@ -26,6 +26,7 @@ pub enum Shares {
 pub(super) struct Compared {
     pub moves: Vec<Move>,
     pub moved_count: usize,
+    pub assigned_count: usize,
     /// Of the topics that are assigned afterwards.
     pub partitions: usize,
 }
@@ -58,7 +59,7 @@ impl Shares {
         });
         let topics: BTreeSet<_> = after.keys().map(|(topic, _)| *topic).collect();
         let counts = topics.into_iter().filter_map(|id| Some(image.topic_by_id(id)?.partition_count() as usize));
-        Some(Compared { moves: moves.collect(), moved_count, partitions: counts.sum() })
+        Some(Compared { moves: moves.collect(), moved_count, assigned_count: after.len(), partitions: counts.sum() })
     }
 
     fn owners(&self, image: &Image) -> Option<BTreeMap<TopicPartition, &MemberId>> {

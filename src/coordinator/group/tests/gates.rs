@@ -158,3 +158,21 @@ fn foreign_assignor_forbids_growth_of_its_topics_and_is_left_alone() {
     rig.leave(&clients[0]);
     assert_eq!(rig.groups.check_growth("t2"), Ok(()));
 }
+
+#[test]
+fn members_share_evenly_what_is_not_withheld() {
+    let (mut rig, mut a, mut b) = (ordered(), Consumer::new("a", &["t2"]), Consumer::new("b", &["t2"]));
+    rig.double(4);
+    assert_eq!(rig.settle([&mut a]), [4]);
+    assert_eq!(rig.settle([&mut a, &mut b]), [2, 2]);
+}
+
+#[test]
+fn group_that_the_console_consumer_makes_up_is_not_gated() {
+    for (group_id, count) in [("console-consumer-78435", 8), ("console-consumer-billing", 4)] {
+        let mut rig = ordered();
+        rig.group_id = group_id.into();
+        rig.double(4);
+        assert_eq!((rig.round(&mut [reader(&["t2"])], &[ALL])[0].len(), rig.shut().len()), (count, 8 - count));
+    }
+}

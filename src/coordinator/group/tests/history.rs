@@ -137,5 +137,5 @@ fn pace_follows_the_commits_and_fades_when_they_stop() {
     rig.restart();
     assert_eq!(pace(&rig).map(f32::round), Some(100.0));
     rig.advance(Duration::from_secs(60));
-    assert!(pace(&rig).unwrap() < 2.0);
+    assert_eq!(pace(&rig), Some(0.0));
 }

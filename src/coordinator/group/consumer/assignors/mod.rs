@@ -27,15 +27,17 @@ pub struct Candidate<'a> {
     pub previous: &'a Partitions,
 }
 
-/// One target for each member, in order.
-pub fn assign(assignor: Assignor, topics: &Topics, members: &[Candidate]) -> Vec<Partitions> {
+/// One target for each member, in order. `range` cuts its runs with the withheld partitions in them, so that topics of
+/// one size are still cut alike.
+pub fn assign(assignor: Assignor, topics: &Topics, withheld: &Partitions, members: &[Candidate]) -> Vec<Partitions> {
     let mut classes = vec![Vec::new(); members.iter().map(|member| member.class + 1).max().unwrap_or(0)];
     members.iter().enumerate().for_each(|(index, member)| classes[member.class].push(index));
     let owners = match assignor {
-        Assignor::Uniform => uniform::assign(topics, members, &classes),
+        Assignor::Uniform => uniform::assign(topics, withheld, members, &classes),
         Assignor::Range => range::assign(topics, &classes),
     };
     let mut targets = vec![Vec::new(); members.len()];
-    owners.into_iter().for_each(|(partition, member)| targets[member].push(partition));
+    let owners = owners.into_iter().filter(|(partition, _)| !withheld.contains(partition));
+    owners.for_each(|(partition, member)| targets[member].push(partition));
     targets.into_iter().map(Partitions::from_iter).collect()
 }

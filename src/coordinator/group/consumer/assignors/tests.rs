@@ -12,7 +12,8 @@ fn topics(shapes: &[(usize, &[usize])]) -> Topics {
 fn run(assignor: Assignor, topics: &Topics, classes: &[usize], previous: &[Partitions]) -> Vec<Partitions> {
     let none = Partitions::new();
     let candidate = |(index, &class)| Candidate { class, previous: previous.get::<usize>(index).unwrap_or(&none) };
-    let targets = assign(assignor, topics, &classes.iter().enumerate().map(candidate).collect::<Vec<_>>());
+    let targets =
+        assign(assignor, topics, &Partitions::new(), &classes.iter().enumerate().map(candidate).collect::<Vec<_>>());
     for (target, class) in targets.iter().zip(classes) {
         assert!(target.iter().all(|(id, _)| topics[id].classes.contains(class)));
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use super::{Candidate, Topics};
-use crate::coordinator::group::consumer::record::TopicPartition;
+use crate::coordinator::group::consumer::record::{Partitions, TopicPartition};
 use crate::wire::{PartitionIndex, TopicId};
 
 /// Members that all subscribe alike are level after one pass. Otherwise a move in one pool can call for one in another.
@@ -16,8 +16,14 @@ struct Pool<'a> {
 }
 
 /// `classes` lists the members of each class.
-pub fn assign(topics: &Topics, members: &[Candidate], classes: &[Vec<usize>]) -> Vec<(TopicPartition, usize)> {
+pub fn assign(
+    topics: &Topics,
+    withheld: &Partitions,
+    members: &[Candidate],
+    classes: &[Vec<usize>],
+) -> Vec<(TopicPartition, usize)> {
     let mut pools = gather(topics, members);
+    pools.iter_mut().for_each(|pool| pool.slots.retain(|(partition, _)| !withheld.contains(partition)));
     // Those with the fewest takers choose first.
     pools.sort_by_cached_key(|pool| pool.classes.iter().map(|&class| classes[class].len()).sum::<usize>());
     let mut loads = Loads::new(&pools, members, classes);
