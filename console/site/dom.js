@@ -61,9 +61,16 @@ export function fill(parent, ...children) {
     else if (!before[index].isEqualNode(node) || hasButton(node)) before[index].replaceWith(node);
   });
   before.slice(after.length).forEach((node) => after.includes(node) || node.remove());
-  if (!focused || focused.isConnected) return;
-  const heirs = focusable();
-  const heir = [heirs[place], ...heirs].find((it) => it?.isEqualNode(focused));
+  if (place >= 0) refocus(focused, [focusable()[place], ...focusable()]);
+}
+
+/**
+ * If a refresh has replaced the element that had the focus, gives the focus to the first heir that is like it.
+ * @param {Element | null} focused
+ * @param {(Element | undefined)[]} heirs
+ */
+export function refocus(focused, heirs) {
+  const heir = !focused?.isConnected && heirs.find((it) => it?.isEqualNode(focused));
   if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
 }
 

@@ -24,7 +24,7 @@ export function loginPage(ways, done) {
   function choose(isToken) {
     fields.replaceChildren(...(isToken ? [field("Token", token)] : [field("User", user), field("Password", password)]));
     other.textContent = isToken ? "Use a password" : "Use a token";
-    requestAnimationFrame(() => (isToken ? token : user).focus());
+    queueMicrotask(() => (isToken ? token : user).focus());
   }
 
   /** @param {Event} event */

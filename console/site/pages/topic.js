@@ -49,19 +49,15 @@ const span = ({ start_offset: start, end_offset: end }) => (start === null || en
 /** @param {TopicDescription} topic */
 function summary(topic) {
   const config = (/** @type {string} */ name) => topic.configs?.find((it) => it.name === name)?.value;
-  const [policy, retentionMs, minInSync] = ["cleanup.policy", "retention.ms", "min.insync.replicas"].map(config);
+  const [policy, retentionMs] = ["cleanup.policy", "retention.ms"].map(config);
   const isKept = retentionMs === "-1" || !policy?.includes("delete");
   const spans = topic.partitions.map(span);
   return [
+    figure("Partitions", count(topic.partitions.length), `${plural(topic.replication_factor, "replica")} each`),
     figure(
-      "Partitions",
-      count(topic.partitions.length),
-      plural(topic.replication_factor, "replica") + (minInSync ? `, ${minInSync} needed in sync` : ""),
-    ),
-    figure(
-      "Written",
+      "Last minute",
       byteRate(topic.traffic?.bytes_per_second),
-      topic.traffic && `${short(topic.traffic.records_per_second)} records/s`,
+      topic.traffic && `${short(topic.traffic.records_per_second)} records/s written`,
     ),
     figure("Records", spans.includes(null) ? UNKNOWN : count(sum(spans)), "Counted by offsets"),
     figure("Size", bytes(topic.size_bytes), "Of one replica"),

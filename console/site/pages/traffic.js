@@ -92,7 +92,7 @@ function forecast({ partitioner, moved_share: moved, moved_keys: keys, shares, l
       numbers("Share", (it) => it.share, percent),
     ],
   });
-  shareTable.show(shares);
+  shareTable.show(shares.toSorted((a, b) => b.new_share - a.new_share));
   keyTable.show(keys);
   const basis = partitioner
     ? `by the ${partitioner} partitioner`

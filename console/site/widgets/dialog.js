@@ -1,6 +1,6 @@
 // Modal dialogs. The browser holds the focus in one, and closes it on Escape.
 
-import { fill, h } from "../dom.js";
+import { fill, h, refocus } from "../dom.js";
 import { button, failure } from "./parts.js";
 
 /** @typedef {import("../dom.js").Child} Child */
@@ -15,7 +15,10 @@ import { button, failure } from "./parts.js";
  */
 export function openDialog(title, content, action) {
   const [outcome, problem] = [h("div", { class: "stack" }), h("div")];
-  const confirm = h("button", { class: "primary" });
+  // A double click on "Preview" must not also confirm.
+  const click = (/** @type {Event} */ event) => event instanceof UIEvent && event.detail > 1 && event.preventDefault();
+  const confirm = h("button", { class: "primary", click });
+  const opener = document.activeElement;
   let [isPreviewed, isBusy, edits] = [false, false, 0];
   const label = () => (confirm.textContent = action?.preview && !isPreviewed ? "Preview" : (action?.verb ?? ""));
 
@@ -47,6 +50,11 @@ export function openDialog(title, content, action) {
     label();
   };
 
+  const close = () => {
+    dialog.remove();
+    refocus(opener, [...document.querySelectorAll("main button")]);
+  };
+
   const body = h("div", { class: "body" }, h("div", { class: "stack", input }, content), outcome, problem);
   const footer = h(
     "footer",
@@ -55,7 +63,7 @@ export function openDialog(title, content, action) {
     action && confirm,
   );
   const form = h("form", { submit }, h("h2", {}, title), body, footer);
-  const dialog = h("dialog", { "aria-label": title, close: () => dialog.remove() }, form);
+  const dialog = h("dialog", { "aria-label": title, close }, form);
   label();
   document.body.append(dialog);
   dialog.showModal();

@@ -23,6 +23,8 @@ use crate::runtime::executor;
 
 const CONCURRENT_VISITS: usize = 32;
 const PATIENCE: Duration = Duration::from_secs(60);
+/// Until the node is ready, its users and ACLs may be out of date.
+const START_PATIENCE: Duration = Duration::from_secs(2);
 
 /// All that the console may ask. It cannot write records, delete anything, or change ACLs or users.
 const ALLOWED: &[ApiKey] = &[
@@ -75,7 +77,8 @@ pub(super) async fn serve(services: Rc<Services>, config: Arc<BrokerConfig>) {
 async fn answer(services: &Services, config: &BrokerConfig, visit: &Visit, claims: &mut Vec<Claim>) -> Finding {
     // Every broker has the inter-broker listener, so its view of the cluster leaves none out.
     let listener = config.listeners.iter().position(|it| Some(&it.name) == config.inter_broker_listener.as_ref());
-    let listener = listener.filter(|_| services.broker.ready.is_initialized()).ok_or(RelayError::NotReady)?;
+    let listener = listener.ok_or(RelayError::NotReady)?;
+    executor::timeout(START_PATIENCE, services.broker.ready.wait()).await.ok_or(RelayError::NotReady)?;
     let user = match &visit.purpose {
         Purpose::Door => return Ok((Outcome::Door(door::of(config)), Bytes::new())),
         Purpose::Login { user } => {
