@@ -19,7 +19,7 @@ export type BrokerStatus = {
   size_bytes: Maybe<number>;
   folders: Folder[];
 };
-export type Voter = { id: number; lag: Maybe<number> };
+export type Voter = { id: number; is_up: boolean; lag: Maybe<number> };
 export type ClusterStatus = Described & {
   cluster_id: Maybe<string>;
   is_healthy: boolean;

@@ -95,10 +95,13 @@ test("topic is created, paged through and configured", async (context) => {
   await page.getByRole("link", { name: "Configs" }).click();
   await press(page, "Edit retention.ms");
   await page.getByLabel("Value").fill("60000");
+  await press(page, "Preview");
+  await page.getByText("retention.ms goes from 7200000 to 60000.").waitFor();
   await press(page, "Save");
   await rowsOf(page, "Configs", (rows) => rows[0].join() === "retention.ms,60000,This topic,Edit");
   await press(page, "Edit retention.ms");
   await page.getByLabel("Go back to the cluster's default").check();
+  await press(page, "Preview");
   await press(page, "Save");
   await page.getByText("7 days").waitFor();
 });

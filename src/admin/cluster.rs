@@ -14,6 +14,8 @@ use crate::cluster::METADATA_TOPIC;
 use crate::wire::{ErrorCode, NodeId, Offset};
 
 const FIRST_WITH_FENCED_BROKERS: i16 = 2;
+/// A voter that the active controller has not heard for this long is down.
+const VOTER_SILENCE_MS: i64 = 10_000;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct ClusterStatus {
@@ -60,6 +62,7 @@ pub struct Quorum {
 #[derive(Clone, Debug, Serialize)]
 pub struct Voter {
     pub id: NodeId,
+    pub is_up: bool,
     /// In records of the metadata log.
     pub lag: Option<i64>,
 }
@@ -82,6 +85,9 @@ pub async fn status(client: &Client) -> Result<ClusterStatus> {
     if quorum.as_ref().is_err_and(|error| !is_denied(error) && error.code != ErrorCode::UnsupportedVersion) {
         problems.push("no controller answers".into());
     }
+    let silent = quorum.iter().flat_map(|quorum| &quorum.voters).filter(|voter| !voter.is_up);
+    let unnamed = silent.filter(|voter| brokers.iter().all(|broker| broker.id != voter.id || broker.is_up));
+    problems.extend(unnamed.map(|voter| format!("controller {} is down", voter.id)));
     for (keys, trouble) in [(&leaderless, "without a leader"), (&under_replicated, "under-replicated")] {
         match keys.len() {
             0 => {}
@@ -155,8 +161,11 @@ async fn quorum(client: &Client) -> Result<Quorum> {
     check(response.error_code, response.error_message.as_ref())?;
     let log = response.topics.first().and_then(|topic| topic.partitions.first()).ok_or_else(unanswered)?;
     check(log.error_code, log.error_message.as_ref())?;
+    // The active controller gives its present time as that of its own last fetch.
+    let now_ms = log.current_voters.iter().map(|voter| voter.last_fetch_timestamp).max().unwrap_or(-1);
     let voters = log.current_voters.iter().map(|voter| Voter {
         id: NodeId(voter.replica_id),
+        is_up: now_ms.saturating_sub(voter.last_fetch_timestamp) < VOTER_SILENCE_MS,
         lag: Offset::from_wire(voter.log_end_offset).map(|end| (log.high_watermark - end.0).max(0)),
     });
     Ok(Quorum {

@@ -50,7 +50,13 @@ pub async fn plan_reset(
         return Err(subject()(Error::new(ErrorCode::GroupIdNotFound, "it has no offsets there; name a topic")));
     }
     let bounds = all_of(client.bounds(&keys, Isolation::Uncommitted).await)?;
+    let last_end = bounds.values().map(|it| it.end).max().unwrap_or_default();
     let offsets = match target {
+        // More likely a time in milliseconds, or a slip, than a wish to skip everything.
+        Target::To(Position::Offset(offset)) if offset > last_end => {
+            let message = format!("no partition goes beyond offset {last_end}; write `end`, or a time as @{offset}");
+            return Err(subject()(Error::new(ErrorCode::OffsetOutOfRange, message)));
+        }
         Target::To(position) => resolve(client, &bounds, position).await?,
         Target::Shift(count) => {
             let shift = |key: &TopicPartition| {

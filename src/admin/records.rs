@@ -98,7 +98,7 @@ impl RecordView {
     /// The limit holds for the key, for the value, and for the headers together.
     pub fn new(partition: &TopicPartition, record: &Record, field_max_bytes: usize) -> Self {
         let (mut room_bytes, mut headers, mut is_cut) = (field_max_bytes, Vec::new(), false);
-        for header in &record.headers {
+        for header in record.headers.iter() {
             let Some(room) = room_bytes.checked_sub(header.name.len() + size_of::<HeaderView>()) else {
                 is_cut = true;
                 break;
@@ -179,7 +179,9 @@ pub async fn read(client: &Client, query: &Query) -> Result<Page> {
 }
 
 fn scan_cost_bytes(record: &Record) -> usize {
-    size_of::<Record>() + [&record.key, &record.value].into_iter().flatten().map(Bytes::len).sum::<usize>()
+    size_of::<Record>()
+        + record.headers.size_bytes()
+        + [&record.key, &record.value].into_iter().flatten().map(Bytes::len).sum::<usize>()
 }
 
 /// The page so far.

@@ -64,7 +64,7 @@ async fn decide(context: &Context, screened: Vec<Result<ResourceEdits, Refusal>>
     let summaries: Vec<_> = screened.iter().map(|asked| asked.as_ref().ok().map(Summary::of)).collect();
     let results = topic_changes::decide(context, screened, |resources| Reconfigure { resources, is_dry_run }).await;
     let made = summaries.into_iter().zip(&results).filter(|(_, result)| result.is_ok() && !is_dry_run);
-    made.filter_map(|(summary, _)| summary).for_each(Summary::log);
+    made.filter_map(|(summary, _)| summary).for_each(|summary| summary.log(context));
     results
 }
 
@@ -152,7 +152,7 @@ fn invalid(message: impl Into<String>) -> Refusal {
 /// What the log says of a change. It holds no values.
 struct Summary {
     resource: Resource,
-    edit_count: usize,
+    names: Vec<String>,
     set: Overrides,
 }
 
@@ -160,17 +160,21 @@ impl Summary {
     fn of(asked: &ResourceEdits) -> Self {
         let kept = asked.edits.iter().filter(|(_, edit)| *edit != Edit::Delete);
         let set = kept.map(|(name, _)| (name.clone(), String::new())).collect();
-        Self { resource: asked.resource.clone(), edit_count: asked.edits.len(), set }
+        Self {
+            resource: asked.resource.clone(),
+            names: asked.edits.iter().map(|(name, _)| name.clone()).collect(),
+            set,
+        }
     }
 
-    fn log(self) {
+    fn log(self, context: &Context) {
         let (subject, idle_keys) = match &self.resource {
             Resource::Topic(name) => (format!("topic {name:?}"), topic_keys_not_in_force(&self.set)),
             Resource::Group(name) => (format!("group {name:?}"), group_keys_not_in_force(&self.set)),
             Resource::Broker(Some(id)) => (format!("broker {id}"), broker_keys_not_in_force(&self.set)),
             Resource::Broker(None) => ("every broker".into(), broker_keys_not_in_force(&self.set)),
         };
-        tracing::info!("reconfigured {subject}: {} key(s) edited", self.edit_count);
+        tracing::info!("{:?} reconfigured {subject}: {:?}", context.access.requester.principal(), self.names);
         if !idle_keys.is_empty() {
             tracing::warn!("{subject} sets {idle_keys:?}: stored and described, but not in force");
         }

@@ -1,5 +1,7 @@
 //! `penstock cluster drain`.
 
+use std::collections::BTreeMap;
+
 use super::connection::Outcome;
 use super::moving::Moving;
 use super::output::conclude;
@@ -22,8 +24,13 @@ pub fn run(arguments: &Arguments) -> Outcome {
     moving.connection.run(async |client| {
         let plan = moves::plan_drain(client, broker).await?;
         let is_over = moving.carry_out(client, &plan).await?;
-        let mut failures: Vec<_> =
-            plan.stuck.iter().map(|it| format!("{} stays on broker {broker}: {}", it.partition, it.cause)).collect();
+        let mut by_cause = BTreeMap::<_, Vec<_>>::new();
+        plan.stuck.iter().for_each(|it| by_cause.entry(&it.cause).or_default().push(&it.partition));
+        let failures = by_cause.into_iter().map(|(cause, partitions)| {
+            let others = (partitions.len() > 1).then(|| format!(" (and {} more like it)", partitions.len() - 1));
+            format!("{} stays on broker {broker}: {cause}{}", partitions[0], others.unwrap_or_default())
+        });
+        let mut failures: Vec<_> = failures.collect();
         // Kafka's brokers hear of a finished move after its controller.
         let check = async || moves::check_drained(client, broker, is_over).await;
         if failures.is_empty() {

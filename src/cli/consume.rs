@@ -28,10 +28,10 @@ pub struct Arguments {
     #[arg(long, conflicts_with = "offset")]
     from_beginning: bool,
     /// Start here in each partition, whatever a group has committed.
-    #[arg(short, long, visible_alias = "from", value_name = "POSITION", allow_negative_numbers = true)]
+    #[arg(short, long, visible_alias = "from", value_name = "POSITION", allow_hyphen_values = true)]
     offset: Option<Position>,
     /// Stop before this in each partition, or at its present end. It starts at the oldest record unless told otherwise.
-    #[arg(short, long, value_name = "POSITION", allow_negative_numbers = true)]
+    #[arg(short, long, value_name = "POSITION", allow_hyphen_values = true)]
     until: Option<Position>,
     /// Stop after this many records.
     #[arg(short = 'n', long, value_name = "COUNT")]
@@ -43,7 +43,7 @@ pub struct Arguments {
     #[arg(short, long = "partition", value_name = "NUMBER,...", value_delimiter = ',', value_parser = flags::partition)]
     partitions: Vec<PartitionIndex>,
     /// Only records with this key.
-    #[arg(short, long)]
+    #[arg(short, long, conflicts_with = "group")]
     key: Option<String>,
     /// Resume from this group's offsets, and commit what is printed. It does not join the group, which must have no members.
     #[arg(short, long)]

@@ -14,7 +14,7 @@ use crate::wire::PartitionIndex;
 pub struct Arguments {
     group: String,
     /// Where the group is to read on.
-    #[arg(long, value_name = "POSITION", allow_negative_numbers = true, group = "target")]
+    #[arg(long, value_name = "POSITION", allow_hyphen_values = true, group = "target")]
     to: Option<Position>,
     /// Move each offset forwards by this much, or backwards if it is negative.
     #[arg(long, value_name = "COUNT", allow_negative_numbers = true, group = "target")]

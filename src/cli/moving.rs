@@ -49,8 +49,8 @@ impl Moving {
             "dry_run": self.consent.dry_run, "is_done": done.is_some(), "moves": moves, "under_way": under_way, "stuck": stuck,
         });
         let unfinished = || match moves.len() + under_way.len() {
-            0 => "There is no move to make.".into(),
-            count if self.no_wait && !self.consent.dry_run => {
+            0 if stuck.is_empty() => "There is no move to make.".into(),
+            count @ 1.. if self.no_wait && !self.consent.dry_run => {
                 format!("Moving {}; `penstock cluster status` shows how many are left.", counted(count, "partition"))
             }
             _ => String::new(),

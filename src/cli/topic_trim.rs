@@ -14,7 +14,7 @@ use crate::wire::PartitionIndex;
 pub struct Arguments {
     topic: String,
     /// The first record to keep.
-    #[arg(long, value_name = "POSITION", allow_negative_numbers = true)]
+    #[arg(long, value_name = "POSITION", allow_hyphen_values = true)]
     before: Position,
     /// Only in these partitions.
     #[arg(short, long = "partition", value_name = "NUMBER,...", value_delimiter = ',', value_parser = flags::partition)]

@@ -1,6 +1,7 @@
 //! An idempotent producer for one topic. A partition has one batch under way at a time, so retries keep the order.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use kacrab_protocol::generated::{
@@ -16,6 +17,8 @@ const BATCH_MAX_BYTES: usize = 512 << 10;
 const STICKY_BYTES: usize = 16 << 10;
 /// At most what a record takes beside its key, value and headers.
 const RECORD_OVERHEAD_BYTES: usize = 20;
+/// Keys are placed by a count of partitions that is no older than this.
+const METADATA_MAX_AGE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default)]
 pub struct Outgoing {
@@ -37,6 +40,7 @@ impl Outgoing {
 pub struct Producer {
     client: Client,
     topic: Topic,
+    described_at: Instant,
     codec: Codec,
     id: ProducerId,
     epoch: i16,
@@ -54,6 +58,7 @@ impl Producer {
         Ok(Self {
             client: client.clone(),
             topic,
+            described_at: Instant::now(),
             codec,
             id,
             epoch,
@@ -76,6 +81,9 @@ impl Producer {
     /// Returns when the in-sync replicas have them all. After an error, or if the future is dropped, the producer must
     /// not be used again: a batch may have taken its sequence numbers.
     pub async fn send(&mut self, records: Vec<Outgoing>) -> Result<()> {
+        if self.described_at.elapsed() >= METADATA_MAX_AGE {
+            self.find_new_partitions().await?;
+        }
         let mut queues = BTreeMap::<PartitionIndex, VecDeque<Outgoing>>::new();
         for record in records {
             queues.entry(self.place(&record)).or_default().push_back(record);
@@ -85,6 +93,17 @@ impl Producer {
             self.round(&mut queues).await?;
             queues.retain(|_, queue| !queue.is_empty());
         }
+        Ok(())
+    }
+
+    async fn find_new_partitions(&mut self) -> Result<()> {
+        let topic = self.client.retry().run(async || self.client.topic(&self.topic.name).await).await?;
+        // A broker that is behind may know fewer.
+        if topic.partitions.len() > self.next_sequences.len() {
+            self.next_sequences.resize(topic.partitions.len(), 0);
+            self.topic = topic;
+        }
+        self.described_at = Instant::now();
         Ok(())
     }
 

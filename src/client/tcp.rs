@@ -100,7 +100,8 @@ impl Tcp {
             timeout(if is_greeting { self.connect_timeout } else { Duration::MAX }, connection.exchange(frame));
         let response = response.await.map_err(|_| self.unreachable(address, &ErrorKind::TimedOut.into()))?;
         let response = response.map_err(|cause| self.broken(address, &cause))?;
-        self.has_been_answered.set(true);
+        // A listener that wants a login answers the greeting, and hangs up on the next request.
+        self.has_been_answered.set(self.has_been_answered.get() || !is_greeting);
         let mut idle = self.idle.borrow_mut();
         if idle.len() < IDLE_MAX_CONNECTIONS {
             idle.push(connection);

@@ -3,7 +3,8 @@
 use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 use std::{io, net, thread};
 
 use hyper::Request;
@@ -12,7 +13,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
 
 use super::{Console, Probes};
 
@@ -23,11 +24,20 @@ const LASTING_CONNECTIONS: usize = 12;
 const BUFFER_BYTES: usize = 32 << 10;
 /// A connection that sends no request for this long gives up its place.
 const IDLE_LIMIT: Duration = Duration::from_secs(10);
-const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+/// One that is older than this, and waits for its client, gives up its place sooner if another needs it.
+const GRACE: Duration = Duration::from_millis(200);
+const PAUSE: Duration = Duration::from_millis(20);
 
 struct Routes {
     probes: Probes,
     console: Console,
+}
+
+struct Open {
+    task: JoinHandle<()>,
+    since: Instant,
+    /// Its answer is being worked out.
+    is_answering: Arc<AtomicBool>,
 }
 
 pub fn start(listener: net::TcpListener, probes: Probes, console: Console) -> io::Result<()> {
@@ -40,27 +50,43 @@ pub fn start(listener: net::TcpListener, probes: Probes, console: Console) -> io
 }
 
 async fn accept(listener: TcpListener, routes: Arc<Routes>) {
-    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
+    let mut open = Vec::new();
+    loop {
         let Ok((stream, peer)) = listener.accept().await else {
-            tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+            tokio::time::sleep(PAUSE).await;
             continue;
         };
-        let (routes, may_last) =
-            (Arc::clone(&routes), MAX_CONNECTIONS - slots.available_permits() <= LASTING_CONNECTIONS);
-        tokio::spawn(async move {
-            serve(stream, peer.ip().to_canonical(), &routes, may_last).await;
-            drop(slot);
-        });
+        while !make_room(&mut open) {
+            tokio::time::sleep(PAUSE).await;
+        }
+        let (is_answering, may_last) = (Arc::default(), open.len() < LASTING_CONNECTIONS);
+        let serving = serve(stream, peer.ip().to_canonical(), Arc::clone(&routes), may_last, Arc::clone(&is_answering));
+        open.push(Open { task: tokio::spawn(serving), since: Instant::now(), is_answering });
     }
 }
 
-async fn serve(stream: TcpStream, host: IpAddr, routes: &Routes, may_last: bool) {
+/// Whether there is room for one more. Clients that neither ask nor read must not keep the probes out.
+fn make_room(open: &mut Vec<Open>) -> bool {
+    open.retain(|it| !it.task.is_finished());
+    let is_idle = |it: &Open| it.since.elapsed() >= GRACE && !it.is_answering.load(Ordering::Relaxed);
+    if open.len() >= MAX_CONNECTIONS
+        && let Some(oldest) = open.iter().position(is_idle)
+    {
+        open.remove(oldest).task.abort();
+    }
+    open.len() < MAX_CONNECTIONS
+}
+
+async fn serve(stream: TcpStream, host: IpAddr, routes: Arc<Routes>, may_last: bool, is_answering: Arc<AtomicBool>) {
+    let (routes, is_answering) = (&routes, &is_answering);
     let service = service_fn(|request: Request<Incoming>| async move {
-        Ok::<_, Infallible>(match routes.probes.answer(request.method(), request.uri().path()).await {
+        is_answering.store(true, Ordering::Relaxed);
+        let response = match routes.probes.answer(request.method(), request.uri().path()).await {
             Some(response) => response,
             None => routes.console.answer(request, host).await,
-        })
+        };
+        is_answering.store(false, Ordering::Relaxed);
+        Ok::<_, Infallible>(response)
     });
     let mut builder = http1::Builder::new();
     if let Err(error) = builder

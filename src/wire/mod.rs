@@ -16,8 +16,8 @@ mod scram;
 
 pub use batch::{
     AbortedRange, BATCH_HEADER_BYTES, BatchBuilder, BatchHeader, BatchRefusal, Header, IntactBatch, Keyed, Marker,
-    MarkerWrite, PartialBatch, ProducerStamp, Record, SiftBuffers, Sifted, StoredBatches, ValidBatch, empty_batch,
-    find_newest, find_timestamp, read_records, validate,
+    MarkerWrite, PartialBatch, ProducerStamp, Reader, Record, SiftBuffers, Sifted, StoredBatches, ValidBatch,
+    empty_batch, find_newest, find_timestamp, read_records, validate,
 };
 pub use checksum::{crc32c, crc32c_append};
 pub use error::{ErrorCode, Refusal, is_retried};

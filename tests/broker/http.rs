@@ -51,3 +51,15 @@ fn metrics_show_the_bytes_that_were_produced() {
     broker.connect().produce("counted", 0, batch(&[vec![0; 100_000]])).unwrap();
     wait_until("a penstock_*_bytes_total series to rise", || byte_totals() >= before + 100_000.0);
 }
+
+#[test]
+fn silent_connections_give_way_to_a_probe() {
+    let broker = Broker::running();
+    wait_until("good health", || get(&broker, "/health").0 == 200);
+    let mut silent: Vec<_> = (0..40).map(|_| TcpStream::connect(broker.http_port.address).unwrap()).collect();
+    assert_eq!(get(&broker, "/health").0, 200);
+    assert_eq!(silent[0].read(&mut [0]).unwrap(), 0);
+    // Had the probe waited for the silent ones to time out, this one would be closed too.
+    silent[20].write_all(b"GET /health HTTP/1.0\r\n\r\n").unwrap();
+    assert_eq!(silent[20].read(&mut [0]).unwrap(), 1);
+}

@@ -135,6 +135,7 @@ function voterTable() {
     columns: [
       { title: "Node", kind: "tight", cell: (row) => h("b", {}, row.id) },
       { title: "Role", cell: (row) => (row.isActive ? badge("Active", "good") : badge("Standby")) },
+      { title: "State", cell: (row) => (row.is_up ? badge("Up", "good") : badge("Down", "bad")) },
       numbers("Records behind", (row) => row.lag, count),
     ],
   });

@@ -4,7 +4,7 @@ import { post } from "../api.js";
 import { h } from "../dom.js";
 import { UNKNOWN } from "../format.js";
 import { openDialog } from "../widgets/dialog.js";
-import { badge, button, card, field } from "../widgets/parts.js";
+import { badge, button, card, field, notice } from "../widgets/parts.js";
 import { Table } from "../widgets/table.js";
 
 /** @typedef {import("../types.js").Config} Config */
@@ -15,6 +15,9 @@ const SOURCES = new Map([
   ["static_broker", "Broker's file"],
   ["default", "Default"],
 ]);
+
+/** A change to one of these may delete records. */
+const CLEANUP_KEYS = ["cleanup.policy", "retention.bytes", "retention.ms"];
 
 /** @param {Config} config */
 const isOwn = (config) => config.source === "topic";
@@ -61,8 +64,13 @@ function edit(topic, config, refresh) {
   const value = h("input", { value: config.value, spellcheck: "false" });
   const inherit = h("input", { type: "checkbox", change: () => (value.disabled = inherit.checked) });
   const content = [field("Value", value), isOwn(config) && h("label", {}, inherit, "Go back to the cluster's default")];
+  const preview = async () => {
+    const change = `${config.name} goes from ${config.value} to ${inherit.checked ? "the default" : value.value.trim()}.`;
+    return [notice(`${change} Records that it no longer keeps are deleted for good.`, "warn")];
+  };
   openDialog(config.name, content, {
     verb: "Save",
+    ...(CLEANUP_KEYS.includes(config.name) && { preview }),
     async run() {
       await post(
         "topic/configs",

@@ -2,21 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use kacrab_protocol::generated::fetch_request::{FetchPartition, FetchRequestData, FetchTopic};
 use kacrab_protocol::generated::fetch_response::PartitionData;
 
 use super::{Delivery, Isolation, Span};
 use crate::client::error::unanswered;
 use crate::client::{Client, Error, Node, PerPartition, Result, TopicPartition, by_topic, check};
-use crate::wire::{BATCH_HEADER_BYTES, BatchHeader, ErrorCode, NodeId, Offset, ProducerId, read_records};
+use crate::wire::{BATCH_HEADER_BYTES, BatchHeader, ErrorCode, NodeId, Offset, ProducerId, Reader};
 
 const MAX_WAIT_MS: i32 = 500;
 const RESPONSE_MAX_BYTES: i32 = 8 << 20;
 const PARTITION_MAX_BYTES: i32 = 1 << 20;
+const DELIVERY_MAX_RECORDS: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Fetched {
+    /// The batch of which a part has been taken.
+    begun: Option<Reader>,
     batches: Bytes,
     /// The first offsets of aborted transactions that have not been reached, the last first.
     aborted: Vec<(Offset, ProducerId)>,
@@ -83,10 +86,11 @@ impl Fetched {
     }
 
     pub fn has_more(&self) -> bool {
-        BatchHeader::parse(&self.batches).is_some_and(|header| header.size_bytes <= self.batches.len())
+        self.begun.is_some()
+            || BatchHeader::parse(&self.batches).is_some_and(|header| header.size_bytes <= self.batches.len())
     }
 
-    /// The next batch's part of the span. The last batch of a response may be cut short, and is fetched again.
+    /// The span's next records, from one batch. The last batch of a response may be cut short, and is fetched again.
     pub fn take(&mut self, partition: &TopicPartition, span: Span) -> Result<Option<Delivery>> {
         let within = |offset: Offset| span.until.map_or(offset, |until| offset.min(until)).max(span.from);
         let delivery =
@@ -94,18 +98,27 @@ impl Fetched {
         if let Some(start) = self.moved_start.take() {
             return Ok(Some(delivery(Vec::new(), start, within(start) - span.from)));
         }
-        let header = match BatchHeader::parse(&self.batches) {
-            Some(header) if header.size_bytes <= self.batches.len() => header,
-            None if self.batches.len() >= BATCH_HEADER_BYTES => {
+        let mut reader = match (self.begun.take(), BatchHeader::parse(&self.batches)) {
+            (Some(reader), _) => reader,
+            (None, Some(header)) if header.size_bytes <= self.batches.len() => {
+                if self.is_hidden(&header) {
+                    self.batches.advance(header.size_bytes);
+                    return Ok(Some(delivery(Vec::new(), header.next_offset(), 0)));
+                }
+                Reader::open(&mut self.batches)?
+            }
+            (None, None) if self.batches.len() >= BATCH_HEADER_BYTES => {
                 let message = format!("the batch at offset {} is damaged, or older than Kafka 0.11", span.from);
                 return Err(Error::new(ErrorCode::CorruptMessage, message));
             }
             _ => return Ok(None),
         };
-        let batch = self.batches.split_to(header.size_bytes);
-        let mut records = if self.is_hidden(&header) { Vec::new() } else { read_records(batch)? };
-        records.retain(|record| (span.from..within(header.next_offset())).contains(&record.offset));
-        Ok(Some(delivery(records, header.next_offset(), 0)))
+        let (mut records, mut next) = (reader.read(DELIVERY_MAX_RECORDS)?, reader.header().next_offset());
+        if let Some(last) = records.get(DELIVERY_MAX_RECORDS - 1) {
+            (next, self.begun) = (last.offset + 1, Some(reader));
+        }
+        records.retain(|record| (span.from..within(next)).contains(&record.offset));
+        Ok(Some(delivery(records, next, 0)))
     }
 
     fn is_hidden(&mut self, header: &BatchHeader) -> bool {

@@ -38,7 +38,7 @@ pub struct Span {
 #[derive(Debug)]
 pub struct Delivery {
     pub partition: TopicPartition,
-    /// Those of one batch. There are none for a marker or an aborted batch.
+    /// From one batch. There are none for a marker or an aborted batch.
     pub records: Vec<Record>,
     /// Where reading goes on.
     pub next: Offset,

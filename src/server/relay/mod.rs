@@ -26,7 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// Until the node is ready, its users and ACLs may be out of date.
 const START_PATIENCE: Duration = Duration::from_secs(2);
 
-/// All that the console may ask. It cannot write records, delete anything, or change ACLs or users.
+/// All that the console may ask. It cannot write records, delete topics or groups, or change ACLs or users.
 const ALLOWED: &[ApiKey] = &[
     ApiKey::ApiVersions,
     ApiKey::ConsumerGroupDescribe,

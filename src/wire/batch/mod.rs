@@ -22,7 +22,7 @@ pub use builder::BatchBuilder;
 pub use header::{BATCH_HEADER_BYTES, BatchHeader, ProducerStamp};
 pub use marker::{AbortedRange, Marker, MarkerWrite};
 pub use piecewise::{PartialBatch, empty_batch};
-pub use read::{Record, find_newest, find_timestamp, read_records};
+pub use read::{Reader, Record, find_newest, find_timestamp, read_records};
 pub use record::Header;
 pub use sift::{IntactBatch, Keyed, SiftBuffers, Sifted};
 pub use stored::StoredBatches;

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use bytes::Bytes;
 
 use super::header::checksum_matches;
-use super::record::{Header, RawRecord};
+use super::record::{Headers, RawRecord};
 use super::{BATCH_HEADER_BYTES, BatchHeader};
 use crate::wire::codec::{self, MAX_EXPANDED_BYTES};
 use crate::wire::{ErrorCode, Offset, Refusal, TimestampType};
@@ -17,23 +17,53 @@ pub struct Record {
     pub timestamp_ms: i64,
     pub key: Option<Bytes>,
     pub value: Option<Bytes>,
-    pub headers: Vec<Header>,
+    pub headers: Headers,
 }
 
 /// Decodes whole stored batches that lie back to back, in any codec, checking each one's checksum.
 pub fn read_records(mut batches: Bytes) -> Result<Vec<Record>, Refusal> {
     let mut records = Vec::new();
     while !batches.is_empty() {
-        let header = intact_header(&batches)?;
-        let payload = expanded_payload(&batches.split_to(header.size_bytes), &header)?;
-        let share = |field: Option<&[u8]>| field.map(|bytes| payload.slice_ref(bytes));
-        let mut walk = Walk::new(&payload, &header);
-        while let Some((offset, timestamp_ms, raw)) = walk.take()? {
-            let headers = Header::read_all(raw.headers, &payload);
-            records.push(Record { offset, timestamp_ms, key: share(raw.key), value: share(raw.value), headers });
-        }
+        records.extend(Reader::open(&mut batches)?.read(usize::MAX)?);
     }
     Ok(records)
+}
+
+/// Decodes one stored batch in parts. A small record takes 20 times its size when it is decoded.
+pub struct Reader {
+    header: BatchHeader,
+    rest: Bytes,
+    taken_count: i32,
+    last_offset_delta: i32,
+}
+
+impl Reader {
+    /// Takes the batch off the front of `batches`.
+    pub fn open(batches: &mut Bytes) -> Result<Self, Refusal> {
+        let header = intact_header(batches)?;
+        let rest = expanded_payload(&batches.split_to(header.size_bytes), &header)?;
+        Ok(Self { header, rest, taken_count: 0, last_offset_delta: -1 })
+    }
+
+    /// Fewer than `max_count` means that the batch has no more.
+    pub fn read(&mut self, max_count: usize) -> Result<Vec<Record>, Refusal> {
+        let Self { header, rest, taken_count, last_offset_delta } = &*self;
+        let mut walk = Walk { rest, header, taken_count: *taken_count, last_offset_delta: *last_offset_delta };
+        let (mut records, share) = (Vec::new(), |field: &[u8]| rest.slice_ref(field));
+        while records.len() < max_count
+            && let Some((offset, timestamp_ms, raw)) = walk.take()?
+        {
+            let (key, value, headers) = (raw.key.map(share), raw.value.map(share), Headers(share(raw.headers)));
+            records.push(Record { offset, timestamp_ms, key, value, headers });
+        }
+        (self.rest, self.taken_count, self.last_offset_delta) =
+            (share(walk.rest), walk.taken_count, walk.last_offset_delta);
+        Ok(records)
+    }
+
+    pub fn header(&self) -> &BatchHeader {
+        &self.header
+    }
 }
 
 /// The offset and timestamp of the first record in one stored batch that is at or after both `timestamp_ms` and `from`.

@@ -8,14 +8,24 @@ pub struct Header {
     pub value: Option<Bytes>,
 }
 
-impl Header {
-    /// `encoded` lies within `payload`, and has been checked.
-    pub(super) fn read_all(mut encoded: &[u8], payload: &Bytes) -> Vec<Self> {
+/// A record's headers, checked and still encoded. Decoded all at once, they could take 32 times the memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Headers(pub(super) Bytes);
+
+impl Headers {
+    pub fn iter(&self) -> impl Iterator<Item = Header> {
+        let mut encoded = &self.0[..];
         let count = take_int(&mut encoded).unwrap_or(0);
-        let mut field = || take_field(&mut encoded).flatten().map(|bytes| payload.slice_ref(bytes));
-        (0..count).map_while(|_| Some(Self { name: field()?, value: field() })).collect()
+        let mut field = move || take_field(&mut encoded).flatten().map(|bytes| self.0.slice_ref(bytes));
+        (0..count).map_while(move |_| Some(Header { name: field()?, value: field() }))
     }
 
+    pub fn size_bytes(&self) -> usize {
+        self.0.len()
+    }
+}
+
+impl Header {
     pub(super) fn write_all(headers: &[Self]) -> Vec<u8> {
         let mut encoded = Vec::new();
         put_number(&mut encoded, headers.len() as i64);

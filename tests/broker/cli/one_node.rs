@@ -6,6 +6,7 @@ use std::process::Command;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{Cli, lines};
+use crate::rig::requests::batch;
 use crate::rig::{Broker, Port, wait_for, wait_until};
 
 fn with_topic() -> (Broker, Cli) {
@@ -39,6 +40,32 @@ fn follower_outlives_a_restart_and_finds_new_partitions() {
     cli.ok("topic alter t --partitions 2 --yes");
     cli.feed("produce t --partition 1", "after\n");
     assert_eq!(consumer.read(1), ["1\tafter"]);
+}
+
+#[test]
+fn running_producer_finds_new_partitions() {
+    let (_broker, cli) = with_topic();
+    let (mut producer, consumer) =
+        (cli.start("produce t -K :"), cli.start("consume t --from-beginning --print partition"));
+    producer.write("a:\n");
+    assert_eq!(consumer.read(1), ["0"]);
+    cli.ok("topic alter t --partitions 5 --yes");
+    wait_until("the key to move", || {
+        producer.write("a:\n");
+        consumer.read(1) != ["0"]
+    });
+}
+
+#[test]
+fn batch_of_many_records_is_read_whole_and_from_within() {
+    let (broker, cli) = with_topic();
+    let values: Vec<_> = (0..2 * 4096).map(|number: usize| number.to_string().into_bytes()).collect();
+    broker.connect().produce("t", 0, batch(&values)).unwrap();
+    broker.connect().produce("t", 0, batch(&[b"8192".to_vec()])).unwrap();
+    assert!(cli.ok("consume t --until end") == lines(0..8193));
+    assert!(cli.ok("consume t --offset 4100 --until 4110") == lines(4100..4110));
+    assert!(cli.ok("consume t --from-beginning --group g -n 4096") == lines(0..4096));
+    assert!(cli.ok("consume t --group g --until end") == lines(4096..8193));
 }
 
 #[test]

@@ -177,6 +177,9 @@ fn group_resumes_and_is_reset(cli: &Cli) {
 
     cli.refuses("group reset night --to start", "", "add --yes");
     assert!(cli.ok("group reset night --to start --dry-run").contains("reads 5 again"));
+    cli.refuses("group reset night --to 1772357400000 --yes", "", "no partition goes beyond offset 10");
+    cli.refuses("group reset night --to -2h --yes", "", "\"2h ago\"");
+    cli.refuses("consume jobs --group night --key k", "", "cannot be used with");
     cli.ok("group reset night --shift-by -1 --yes");
     assert_eq!(cli.json("group describe night")["partitions"][0]["committed_offset"], 4);
     cli.ok("group reset night --to 1 --yes");

@@ -76,3 +76,13 @@ fn drain_fails_while_a_partition_without_a_leader_stays() {
     cli.ok("topic delete single --yes");
     assert_eq!(cli.ok("cluster drain 3"), "Broker 3 holds no replica.\n");
 }
+
+#[test]
+fn dedicated_controller_that_is_down_fails_the_check() {
+    let mut cluster = Cluster::running(&[COMBINED, COMBINED, "controller"], Discovery::Voters);
+    let cli = Cli::at(cluster.bootstrap_servers());
+    wait_until("good health", || cli.json("cluster status")["is_healthy"] == true);
+    cluster.node(3).kill();
+    wait_until("the loss to show", || cli.json("cluster status")["problems"] == json!(["controller 3 is down"]));
+    cli.refuses("cluster status --check", "", "controller 3 is down");
+}

@@ -63,6 +63,13 @@ fn user_made_by_the_command_line_logs_in_and_sees_what_her_acls_allow() {
 }
 
 #[test]
+fn command_without_a_login_is_told_where_to_put_one() {
+    let mut broker = speaking("SASL_PLAINTEXT");
+    broker.set("sasl.enabled.mechanisms", "PLAIN").start_secured();
+    Cli::at(broker.port.address).refuses("topic list", "", "security.protocol in the --command-config file");
+}
+
+#[test]
 fn certificate_names_the_user_and_an_unknown_authority_is_refused() {
     let (certificates, mut broker) = (Certificates::new(), speaking("SSL"));
     certificates.issue("node");

@@ -9,7 +9,7 @@ mod sifting;
 use bytes::Bytes;
 
 use super::header::Attributes;
-use super::record::RawRecord;
+use super::record::{Headers, RawRecord};
 use super::*;
 use crate::wire::{BatchRules, Codec, ErrorCode, LeaderEpoch, Offset, ProducerId, TimestampType, codec};
 

@@ -34,9 +34,11 @@ fn batches_of_every_codec_are_read_back_to_back() {
         timestamp_ms: NOW_MS + [10, 30, 20][offset as usize % 3],
         key: Some("key".into()),
         value: Some("value".into()),
-        headers: vec![Header { name: "h".into(), value: Some("v".into()) }, Header { name: "n".into(), value: None }],
+        headers: Headers(HEADERS.into()),
     });
     assert_eq!(read_records(log.into()), Ok(expected.collect()));
+    let headers = [Header { name: "h".into(), value: Some("v".into()) }, Header { name: "n".into(), value: None }];
+    assert!(Headers(HEADERS.into()).iter().eq(headers));
 }
 
 #[test]
