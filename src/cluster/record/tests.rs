@@ -1,6 +1,6 @@
 use super::*;
 use crate::cluster::{
-    FormatLevels, Leaving, Operation, PatternKind, Permission, QuotaKind, QuotaName, ResourceKind, Rule,
+    Barrier, FormatLevels, Leaving, Operation, PatternKind, Permission, QuotaKind, QuotaName, ResourceKind, Rule,
 };
 use crate::config::BrokerConfig;
 use crate::wire::crc32c;
@@ -65,6 +65,15 @@ fn one_of_each_kind() -> Vec<MetadataRecord> {
             entity: QuotaEntity { user: QuotaName::Named("alice".into()), client_id: QuotaName::Default },
             rates,
         },
+        MetadataRecord::TopicSplit { topic: id, from: 3, to: 6 },
+        MetadataRecord::BarriersSet(Barriers {
+            topic: id,
+            from: 3,
+            parents: (0..)
+                .map(PartitionIndex)
+                .zip([Barrier::Unsettled, Barrier::At(Offset(9)), Barrier::Passed])
+                .collect(),
+        }),
     ]
 }
 
@@ -86,7 +95,7 @@ fn released_layouts_keep_their_bytes() {
     let released = [
         367217596, 1316224294, 3185301295, 637557401, 122697011, 1150134793, 1531545471, 2262214253, 2601687992,
         768186039, 3509163032, 3563347693, 1303347968, 4261046916, 4268110808, 1681131011, 2636509926, 375827117,
-        958943287, 440583071, 985449185, 2405141402, 3942338063,
+        958943287, 440583071, 985449185, 2405141402, 3942338063, 3577358529, 3962111024,
     ];
     assert_eq!(one_of_each_kind().iter().map(checksum).collect::<Vec<_>>(), released);
 }

@@ -1,8 +1,5 @@
-//! Every folder in `tests/fixtures` was written by [`fill`], in an earlier version, and must open with all that it held.
-//!
-//! `PENSTOCK_WRITE_FIXTURE=NAME` keeps this version's folder there too. One that a release has written never changes.
+//! Records, transactions and offsets that [`fill`] wrote in an earlier version must all still be there.
 
-use std::fs;
 use std::path::Path;
 
 use penstock::wire::{ProducerId, ProducerStamp};
@@ -12,9 +9,9 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::data;
 use crate::rig::requests::{batch, stamped_batch};
-use crate::rig::{Broker, PATIENCE, numbered, poll_records};
+use crate::rig::{Broker, Fixtures, PATIENCE, numbered, poll_records};
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+const FIXTURES: Fixtures = Fixtures("records");
 /// More than one block of an `.aborted` file takes.
 const ABORT_COUNT: usize = 130;
 const STAMP: ProducerStamp = ProducerStamp { id: ProducerId(1_000_000), epoch: 0, first_sequence: 0 };
@@ -56,8 +53,7 @@ fn position(topic: &str, offset: Offset) -> TopicPartitionList {
 }
 
 fn check(folder: &Path) {
-    let mut broker = Broker::prepare();
-    copy(folder, &broker.data_folder());
+    let mut broker = Broker::prepare_with_copy_of(folder);
     assert!(matches!(data(&broker, "verify", &[]), (true, said) if said.contains("no damage")), "{folder:?}");
     broker.set("offsets.retention.minutes", i32::MAX).start();
     let read: Vec<_> = broker.read_all("plain").into_iter().map(|record| record.value).collect();
@@ -72,31 +68,14 @@ fn check(folder: &Path) {
     assert_eq!(connection.produce("plain", 0, batch(&["new"])), Ok(5));
 }
 
-/// Without the reserves, which hold nothing.
-fn copy(from: &Path, to: &Path) {
-    fs::create_dir_all(to).unwrap();
-    for entry in fs::read_dir(from).unwrap().map(Result::unwrap).filter(|entry| entry.file_name() != "reserve") {
-        match entry.path().is_dir() {
-            true => copy(&entry.path(), &to.join(entry.file_name())),
-            false => _ = fs::copy(entry.path(), to.join(entry.file_name())).unwrap(),
-        }
-    }
-}
-
 #[test]
 fn folder_of_this_version_opens_whole() {
     let broker = fill();
     check(&broker.data_folder());
-    if let Some(name) = std::env::var_os("PENSTOCK_WRITE_FIXTURE") {
-        let kept = Path::new(FIXTURES).join(name);
-        assert!(!kept.exists(), "{kept:?} exists; a fixture is never written over");
-        copy(&broker.data_folder(), &kept);
-    }
+    FIXTURES.keep_if_asked(&broker);
 }
 
 #[test]
 fn folders_of_earlier_versions_open_whole() {
-    let folders: Vec<_> = fs::read_dir(FIXTURES).unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert!(!folders.is_empty());
-    folders.iter().for_each(|folder| check(folder));
+    FIXTURES.folders().iter().for_each(|folder| check(folder));
 }

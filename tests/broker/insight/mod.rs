@@ -1,5 +1,6 @@
 //! Hot keys, lag in time, rebalance history and growth that keeps order, as the command line shows them.
 
+mod fixture;
 mod gates;
 mod history;
 mod keys;

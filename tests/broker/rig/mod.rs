@@ -6,6 +6,7 @@ mod browser;
 mod client;
 mod cluster;
 mod connection;
+mod fixtures;
 mod java;
 mod process;
 pub mod requests;
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 pub use client::{Seen, Writer, poll_records};
 pub use cluster::{COMBINED, Cluster, Discovery};
 pub use connection::Connection;
+pub use fixtures::Fixtures;
 pub use java::kafka_classpath;
 pub use process::{Broker, Port};
 
