@@ -5,7 +5,7 @@ use std::path::Path;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use serde_json::json;
 
-use super::gates::{await_assignment, await_barriers};
+use super::gates::await_assignment;
 use super::{ORDERED, awaited, brisk};
 use crate::cli::{Cli, column};
 use crate::rig::{Broker, Fixtures};
@@ -35,7 +35,7 @@ fn fill() -> Broker {
         let consumer = member(&broker, protocol);
         await_assignment(&consumer, &[0, 1]);
         awaited(&cli, &format!("group history {protocol}"), |it| it["rebalances"][0]["moved_count"] == 2);
-        await_barriers(&cli, protocol, json!([2, 2]));
+        awaited(&cli, &format!("group gates {protocol}"), |it| column(&it["gates"], "barrier") == json!([2, 2]));
         cli.ok(&format!("group lift {protocol} --topic orders --partition 3 --yes"));
         await_assignment(&consumer, &[0, 1, 3]);
         drop(consumer);

@@ -23,8 +23,8 @@ pub fn await_assignment(consumer: &BaseConsumer, partitions: &[i32]) {
     });
 }
 
-pub fn await_barriers(cli: &Cli, group: &str, barriers: Value) {
-    awaited(cli, &format!("group gates {group}"), |it| column(&it["gates"], "barrier") == barriers);
+fn await_barriers(cli: &Cli, barriers: Value) {
+    awaited(cli, "group gates", |it| column(&it["gates"], "barrier") == barriers);
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn gate_is_listed_and_opens_by_a_lift_or_when_the_log_starts_beyond_it() {
     cli.ok("topic alter orders --partitions 4 --yes");
     let consumer = member(&broker);
     await_assignment(&consumer, &[0, 1]);
-    await_barriers(&cli, "billing", json!([2, 2]));
+    await_barriers(&cli, json!([2, 2]));
     assert!(cli.ok("group describe billing").contains("a commit of the barrier"));
 
     cli.refuses("group lift billing --topic orders", "", "--yes");
@@ -75,7 +75,7 @@ fn barrier_waits_for_an_open_transaction_and_lies_before_what_is_aborted() {
     cli.refuses("topic alter orders --partitions 4 --yes", "", "has not settled");
 
     producer.abort_transaction(PATIENCE).unwrap();
-    await_barriers(&cli, "billing", json!([3]));
+    await_barriers(&cli, json!([3]));
 }
 
 #[test]
