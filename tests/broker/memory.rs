@@ -18,6 +18,8 @@ const MEMORY_BYTES: usize = 64 * MIB;
 const REQUEST_MAX_BYTES: usize = 8 * MIB;
 /// The terms that always apply, for one shard.
 const USUAL_BYTES: usize = MEMORY_BYTES * 3 / 2 + 32 * MIB;
+/// All the code of a release build. It is charged in place of what is resident of this build's.
+const PROGRAM_BYTES: usize = 24 * MIB;
 const CONNECTION_BYTES: usize = 48 << 10;
 const TOPIC: &str = "greedy";
 
@@ -26,14 +28,15 @@ pub fn small_broker() -> Broker {
     broker.set("penstock.shards", 1).set("penstock.memory", MEMORY_BYTES);
     // Or the kernel would take the responses that the tests leave unread.
     broker.set("socket.send.buffer.bytes", 16 << 10).set("socket.request.max.bytes", REQUEST_MAX_BYTES).start();
+    broker.watch_memory();
     broker.create_topic(TOPIC, 1, &[]);
     broker
 }
 
 /// `extra_bytes` are the further terms that the test has brought into play.
 #[track_caller]
-pub fn assert_bounded(broker: &mut Broker, extra_bytes: usize) {
-    let (peak_bytes, bound_bytes) = (broker.peak_memory_bytes(), USUAL_BYTES + extra_bytes);
+pub fn assert_bounded(broker: &Broker, extra_bytes: usize) {
+    let (peak_bytes, bound_bytes) = (PROGRAM_BYTES + broker.peak_memory_bytes(), USUAL_BYTES + extra_bytes);
     println!("{} MiB were resident, of {} MiB allowed", peak_bytes / MIB, bound_bytes / MIB);
     assert!(peak_bytes <= bound_bytes);
     assert!(broker.connect().produce(TOPIC, 0, batch(&["still served"])).is_ok());
@@ -66,7 +69,7 @@ fn zeros_in_zstd(size_bytes: usize) -> Bytes {
 
 #[test]
 fn request_of_millions_of_tiny_elements_is_refused_before_it_is_decoded() {
-    let mut broker = small_broker();
+    let broker = small_broker();
     let mut connection = broker.connect();
     // DescribeGroups, version 0, without a client id. Each id is empty.
     let count = 4_000_000u32;
@@ -78,13 +81,13 @@ fn request_of_millions_of_tiny_elements_is_refused_before_it_is_decoded() {
 
     let at_the_limit = metadata_of((0..16_384).map(|number| number.to_string()));
     assert_eq!(broker.connect().call(&at_the_limit).topics.len(), 16_384);
-    assert_bounded(&mut broker, 0);
+    assert_bounded(&broker, 0);
 }
 
 #[test]
 fn large_responses_that_nobody_reads_are_not_kept() {
     const CLIENTS: usize = 200;
-    let mut broker = small_broker();
+    let broker = small_broker();
     let request = metadata_of((0..40).map(|number| numbered(number, 30_000)));
     let mut clients: Vec<_> = (0..CLIENTS).map(|_| broker.connect()).collect();
     clients.iter_mut().for_each(|client| _ = client.send(&request));
@@ -96,13 +99,13 @@ fn large_responses_that_nobody_reads_are_not_kept() {
         reader.send(&request);
         reader.skips_a_response()
     });
-    assert_bounded(&mut broker, CLIENTS * CONNECTION_BYTES);
+    assert_bounded(&broker, CLIENTS * CONNECTION_BYTES);
 }
 
 #[test]
 fn consumers_that_stop_reading_cannot_keep_the_batches_that_have_left_the_cache() {
     const CLIENTS: usize = 200;
-    let mut broker = small_broker();
+    let broker = small_broker();
     let (mut writer, value) = (broker.connect(), "x".repeat(1_000_000));
     let large = batch(&[&value]);
     let stall = |_| {
@@ -115,12 +118,12 @@ fn consumers_that_stop_reading_cannot_keep_the_batches_that_have_left_the_cache(
     let last = writer.produce(TOPIC, 0, large.clone()).unwrap();
     wait_until("a consumer that reads to be served", || values(&broker.connect().fetch(TOPIC, 0, last)) == [&*value]);
     broker.wait_for_line(&["not reading its responses"]);
-    assert_bounded(&mut broker, CLIENTS * CONNECTION_BYTES);
+    assert_bounded(&broker, CLIENTS * CONNECTION_BYTES);
 }
 
 #[test]
 fn long_polls_that_find_no_room_are_answered_early() {
-    let mut broker = small_broker();
+    let broker = small_broker();
     let poll = FetchRequestData { max_wait_ms: 600_000, min_bytes: 1, ..fetch(TOPIC, &vec![(0, 0); 4000]) };
     let [mut held, mut early] = [broker.connect(), broker.connect()];
     let id = held.send(&poll);
@@ -129,13 +132,13 @@ fn long_polls_that_find_no_room_are_answered_early() {
     assert!(held.stays_silent());
     early.produce(TOPIC, 0, batch(&["news"])).unwrap();
     assert_eq!(values(&held.receive::<FetchRequestData>(id).responses[0].partitions[0]), ["news"]);
-    assert_bounded(&mut broker, 0);
+    assert_bounded(&broker, 0);
 }
 
 #[test]
 fn batches_that_expand_are_stored_in_turn_or_refused() {
     const EXPANDED_MAX_BYTES: usize = 32 * 1_048_588;
-    let mut broker = small_broker();
+    let broker = small_broker();
     broker.create_topic("plain", 1, &[("compression.type", "uncompressed")]);
     let growing = produce_all("plain", std::iter::repeat_n(zeros_in_zstd(1_000_000), 8));
     thread::scope(|scope| {
@@ -144,17 +147,17 @@ fn batches_that_expand_are_stored_in_turn_or_refused() {
             scope.spawn(move || assert_eq!(codes(&mut connection, growing), [ErrorCode::None; 8]));
         }
     });
-    assert_bounded(&mut broker, 4 * REQUEST_MAX_BYTES);
+    assert_bounded(&broker, 4 * REQUEST_MAX_BYTES);
 
     let bombs = produce_all(TOPIC, std::iter::repeat_n(zeros_in_zstd(EXPANDED_MAX_BYTES + MIB), 8));
     assert_eq!(codes(&mut broker.connect(), &bombs), [ErrorCode::MessageTooLarge; 8]);
-    assert_bounded(&mut broker, 4 * REQUEST_MAX_BYTES + 3 * EXPANDED_MAX_BYTES);
+    assert_bounded(&broker, 4 * REQUEST_MAX_BYTES + 3 * EXPANDED_MAX_BYTES);
 }
 
 #[test]
 fn shard_that_is_full_of_producers_refuses_new_ones_and_forgets_none_that_may_retry() {
     const ROOM: i64 = 32_768;
-    let mut broker = small_broker();
+    let broker = small_broker();
     let mut connection = broker.connect();
     let by = |id, first_sequence| stamped_batch(ProducerStamp { id: ProducerId(id), epoch: 0, first_sequence }, &["v"]);
     for first in (0..ROOM).step_by(4096) {
@@ -165,7 +168,7 @@ fn shard_that_is_full_of_producers_refuses_new_ones_and_forgets_none_that_may_re
     broker.wait_for_line(&["refusing new producers"]);
     assert_eq!(connection.produce(TOPIC, 0, by(0, 0)), Ok(0), "a retry is still known");
     assert_eq!(connection.produce(TOPIC, 0, by(0, 1)), Ok(ROOM));
-    assert_bounded(&mut broker, 0);
+    assert_bounded(&broker, 0);
 
     let expiry = [("producer.id.expiration.ms", Some("1"))];
     crate::configs::alter(&mut connection, crate::configs::ALL_BROKERS, &expiry).unwrap();

@@ -73,6 +73,7 @@ fn frames_that_are_only_announced_hold_up_no_request_of_any_size() {
 #[test]
 fn unfinished_frames_stay_within_their_share_and_whole_ones_pass_them() {
     let mut broker = small_broker();
+    broker.watch_memory();
     let before_bytes = broker.peak_memory_bytes();
     let (stalled, start) = (stall(&broker, 400, 130_000, 129_000), Instant::now());
     assert_eq!(broker.connect().produce("busy", 0, batch(&[vec![0; 10_000]])), Ok(0));

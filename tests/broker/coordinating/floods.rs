@@ -27,7 +27,7 @@ fn shard_that_is_full_of_offsets_refuses_more_after_a_restart_too_and_serves_the
     // Three quarters of 8 MiB, at about 88 KB a group.
     assert!((65..75).contains(&count), "{count} groups");
     broker.wait_for_line(&["no room for", "penstock.memory"]);
-    assert_bounded(&mut broker, 0);
+    assert_bounded(&broker, 0);
 
     broker.kill();
     broker.start();
@@ -38,7 +38,7 @@ fn shard_that_is_full_of_offsets_refuses_more_after_a_restart_too_and_serves_the
 
 #[test]
 fn shard_that_is_full_of_transactional_ids_refuses_more_and_serves_the_old() {
-    let mut broker = small_broker();
+    let broker = small_broker();
     let mut connection = broker.connect();
     let find = FindCoordinatorRequestData { key: "any".to_owned().into(), key_type: 1, ..Default::default() };
     wait_until("the transactions' topic", || connection.call(&find).error_code == 0);
@@ -51,5 +51,5 @@ fn shard_that_is_full_of_transactional_ids_refuses_more_and_serves_the_old() {
     let count = (0..1000).take_while(|number| init(*number) == ErrorCode::None).count();
     assert_eq!(count, (6 << 20) / 30_512);
     assert_eq!([init(count), init(0)], [ErrorCode::PolicyViolation, ErrorCode::None]);
-    assert_bounded(&mut broker, 0);
+    assert_bounded(&broker, 0);
 }

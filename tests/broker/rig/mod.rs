@@ -8,6 +8,7 @@ mod cluster;
 mod connection;
 mod fixtures;
 mod java;
+mod memory_watch;
 mod process;
 pub mod requests;
 

@@ -4,11 +4,13 @@ use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, kill_process};
 use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 
+use super::memory_watch::MemoryWatch;
 use super::{Connection, wait_for, wait_until};
 
 /// A loopback port that stays ours across restarts. While a socket is bound to it the kernel gives it to nobody who
@@ -34,6 +36,7 @@ pub struct Broker {
     home: TempDir,
     overrides: Vec<String>,
     child: Option<Child>,
+    memory_watch: Option<Arc<MemoryWatch>>,
 }
 
 impl Broker {
@@ -42,7 +45,7 @@ impl Broker {
         // The system's temporary folder may be in memory, where O_DIRECT means nothing.
         let home = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let [port, controller_port, http_port] = std::array::from_fn(|_| Port::reserve());
-        Self { port, controller_port, http_port, home, overrides: Vec::new(), child: None }
+        Self { port, controller_port, http_port, home, overrides: Vec::new(), child: None, memory_watch: None }
     }
 
     pub fn running() -> Self {
@@ -93,10 +96,13 @@ impl Broker {
         self.child.is_some()
     }
 
-    pub fn peak_memory_bytes(&mut self) -> usize {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child().id())).unwrap();
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
-        kib.trim().parse::<usize>().unwrap() << 10
+    pub fn watch_memory(&mut self) {
+        self.memory_watch = Some(MemoryWatch::start(self.child().id()));
+    }
+
+    /// Since [`Self::watch_memory`], and without the program's code.
+    pub fn peak_memory_bytes(&self) -> usize {
+        self.memory_watch.as_ref().expect("its memory is not watched").peak_bytes()
     }
 
     /// Of all its runs.
