@@ -8,12 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_channel::{Receiver, Sender};
-use bytes::BytesMut;
 use futures_lite::future;
 
 use super::acceptor::Slots;
 use super::alarm::Alarm;
-use super::frames::Frames;
+use super::frames::{Frame, Frames, Lease};
 use super::outbox::Outbox;
 use super::request_budgets::RequestBudgets;
 use crate::api::{Broker, Client, Hangup, PendingProduce, Request};
@@ -66,7 +65,8 @@ impl From<SendFileError> for Closed {
 }
 
 enum Work {
-    Produce(PendingProduce),
+    /// Its batches lie in the frame. Any other request is a copy.
+    Produce(PendingProduce, Option<Rc<Lease>>),
     /// The reply lets the next request start.
     Other(Request, Claim, Reply<()>),
 }
@@ -79,7 +79,6 @@ struct Connection<'a> {
     client: Rc<Client>,
     /// Checks for idleness since a request arrived or was answered. `None` while one is being handled.
     quiet_checks: Cell<Option<u32>>,
-    parked_buffer: Cell<BytesMut>,
 }
 
 /// `first_bytes` have been read from the socket already.
@@ -90,8 +89,7 @@ pub(super) async fn serve(
     client: Rc<Client>,
     first_bytes: &[u8],
 ) {
-    let connection =
-        Connection { services, socket, client, quiet_checks: Cell::new(Some(0)), parked_buffer: Cell::default() };
+    let connection = Connection { services, socket, client, quiet_checks: Cell::new(Some(0)) };
     let (sender, queue) = async_channel::bounded(PIPELINE_DEPTH);
     match connection.run(first_bytes, sender, &queue).await {
         Ok(()) | Err(Closed::Protocol(Hangup::LoginRefused)) => {}
@@ -107,7 +105,7 @@ pub(super) async fn serve(
     let Connection { socket, client, .. } = connection;
     socket.close();
     while let Ok(mut queued) = queue.try_recv() {
-        if let Work::Produce(pending) = &mut *queued {
+        if let Work::Produce(pending, _) = &mut *queued {
             pending.wait(&client).await;
         }
     }
@@ -126,7 +124,7 @@ impl Connection<'_> {
     }
 
     async fn read_requests(&self, first_bytes: &[u8], queue: Sender<Queued>) -> Result<(), Closed> {
-        let mut frames = Frames::new(&self.socket, &self.services.budgets, &self.parked_buffer, first_bytes);
+        let mut frames = Frames::new(&self.socket, &self.services.budgets, first_bytes);
         let mut running = None::<Answer<()>>;
         loop {
             // Reading on during a long poll is what notices at once that the client has gone.
@@ -141,11 +139,11 @@ impl Connection<'_> {
                 // Not cut short by a hang-up: a client with acks=0 may have left writes, and they keep to its quota.
                 executor::sleep(pause).await;
             }
-            let (frame, claim) = frames.read(size_bytes).await?;
+            let Frame { bytes, claim, lease } = frames.read(size_bytes).await?;
             self.quiet_checks.update(|checks| checks.map(|_| 0));
-            let request = Request::parse(frame)?;
+            let request = Request::parse(bytes)?;
             let work = if request.is_produce() {
-                Work::Produce(self.client.start_produce(request, claim).await?)
+                Work::Produce(self.client.start_produce(request, claim).await?, lease)
             } else {
                 let (reply, finished) = Reply::pair();
                 running = Some(finished);
@@ -187,17 +185,14 @@ impl Connection<'_> {
             if queue.is_empty() || outbox.is_full() {
                 outbox.flush().await?;
             }
-            if queue.is_empty() {
-                self.parked_buffer.take();
-            }
             let Ok(queued) = queue.recv().await else { return Ok(()) };
             match *queued {
-                Work::Produce(mut pending) => {
+                Work::Produce(mut pending, lease) => {
                     if future::poll_once(pending.wait(&self.client)).await.is_none() {
                         let flushed = outbox.flush().await;
                         if flushed.is_err() || !self.handle(self.settles_in_time(&mut pending, &mut alarm)).await {
                             let response = pending.time_out(&self.client);
-                            self.leave_to_settle(pending);
+                            self.leave_to_settle(pending, lease);
                             outbox.push(flushed.and(response.map_err(Closed::from))?);
                             continue;
                         }
@@ -234,9 +229,12 @@ impl Connection<'_> {
     }
 
     /// Batches that a shard still holds go on counting against the budget.
-    fn leave_to_settle(&self, mut pending: PendingProduce) {
+    fn leave_to_settle(&self, mut pending: PendingProduce, lease: Option<Rc<Lease>>) {
         let client = Rc::clone(&self.client);
-        executor::spawn(async move { pending.wait(&client).await });
+        executor::spawn(async move {
+            pending.wait(&client).await;
+            drop(lease);
+        });
     }
 
     /// The broker's own delay is not the client's idleness.

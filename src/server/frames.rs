@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use async_lock::MutexGuard;
@@ -20,7 +21,8 @@ use crate::runtime::socket::Socket;
 const LENGTH_BYTES: usize = 4;
 /// Frames up to this size share a buffer.
 const BUFFER_BYTES: usize = 128 << 10;
-const LEAST_READ_BYTES: usize = 16 << 10;
+/// Its size once many connections have one.
+const SMALL_BUFFER_BYTES: usize = 32 << 10;
 /// A frame must arrive within this time, and a second more for each MiB that it has brought.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// What is left of that at least, after the frame has waited for memory.
@@ -43,15 +45,27 @@ enum Room<'a> {
     Whole(Claim),
 }
 
+/// Pays for a buffer that frames share. Any one of them keeps all of it alive, so its request must keep this too.
+pub(super) struct Lease {
+    _claim: Claim,
+    capacity_bytes: usize,
+    /// The unused end of the buffer while the connection is idle, to be filled further unless its requests end first.
+    rest: Cell<BytesMut>,
+}
+
+pub(super) struct Frame {
+    pub bytes: Bytes,
+    pub claim: Claim,
+    /// `None` if it has a buffer of its own.
+    pub lease: Option<Rc<Lease>>,
+}
+
 pub(super) struct Frames<'a> {
     socket: &'a Socket,
     budgets: &'a RequestBudgets,
     buffer: BytesMut,
-    /// Pays for the shared buffer. Without it, no more than a frame's length is read ahead.
-    advance: Option<Claim>,
-    /// Holds the emptied buffer between frames, to be filled further while queued requests keep it alive anyway.
-    /// The connection clears it once they are answered.
-    parked: &'a Cell<BytesMut>,
+    /// Without one, no more than a frame's length is read ahead.
+    lease: Option<Rc<Lease>>,
     /// The last read emptied the socket, so another would only fail.
     is_drained: bool,
     /// Set when a frame first waits.
@@ -59,13 +73,8 @@ pub(super) struct Frames<'a> {
 }
 
 impl<'a> Frames<'a> {
-    pub fn new(
-        socket: &'a Socket,
-        budgets: &'a RequestBudgets,
-        parked: &'a Cell<BytesMut>,
-        first_bytes: &[u8],
-    ) -> Self {
-        Self { socket, budgets, buffer: first_bytes.into(), advance: None, parked, is_drained: false, deadline: None }
+    pub fn new(socket: &'a Socket, budgets: &'a RequestBudgets, first_bytes: &[u8]) -> Self {
+        Self { socket, budgets, buffer: first_bytes.into(), lease: None, is_drained: false, deadline: None }
     }
 
     /// The size of the next frame. One that is out of bounds is `InvalidData`.
@@ -76,6 +85,7 @@ impl<'a> Frames<'a> {
             }
             if !self.try_share_buffer(LENGTH_BYTES) {
                 self.move_to_buffer_of(LENGTH_BYTES);
+                self.lease = None;
             }
             self.receive()?;
         }
@@ -88,7 +98,7 @@ impl<'a> Frames<'a> {
 
     /// The frame whose size was just given. A client that has hung up still gets its whole frames read: it may have
     /// written with acks=0.
-    pub async fn read(&mut self, size_bytes: usize) -> io::Result<(Bytes, Claim)> {
+    pub async fn read(&mut self, size_bytes: usize) -> io::Result<Frame> {
         self.deadline = None;
         while self.buffer.len() < size_bytes {
             if size_bytes > BUFFER_BYTES || !self.try_share_buffer(size_bytes) {
@@ -98,42 +108,58 @@ impl<'a> Frames<'a> {
             self.receive()?;
         }
         let claim = self.budgets.reserve_whole(size_bytes).await;
-        Ok((self.buffer.split_to(size_bytes).freeze(), claim))
+        Ok(Frame { bytes: self.buffer.split_to(size_bytes).freeze(), claim, lease: self.lease.clone() })
     }
 
-    /// An idle connection holds no memory.
+    /// An idle connection holds no buffer, but for what its unanswered requests do.
     async fn await_next_frame(&mut self) -> io::Result<()> {
-        self.advance = None;
-        if !self.buffer.is_empty() {
-            self.move_to_buffer_of(LENGTH_BYTES);
-            return self.socket.readable().await;
-        }
-        let is_shared = !self.buffer.try_reclaim(BUFFER_BYTES);
-        let emptied = std::mem::take(&mut self.buffer);
-        self.parked.set(if is_shared { emptied } else { BytesMut::new() });
+        let parked = self.park();
         self.socket.readable().await?;
-        self.buffer = self.parked.take();
+        if let Some(lease) = parked.upgrade() {
+            (self.buffer, self.lease) = (lease.rest.take(), Some(lease));
+        }
         Ok(())
+    }
+
+    fn park(&mut self) -> Weak<Lease> {
+        match self.lease.take() {
+            Some(lease) if self.buffer.is_empty() => {
+                lease.rest.set(std::mem::take(&mut self.buffer));
+                Rc::downgrade(&lease)
+            }
+            _ => {
+                self.move_to_buffer_of(0);
+                Weak::new()
+            }
+        }
     }
 
     /// Makes room for `wanted_bytes` in all, and some more, if memory is plentiful.
     fn try_share_buffer(&mut self, wanted_bytes: usize) -> bool {
-        self.advance = self.advance.take().or_else(|| self.budgets.try_advance(BUFFER_BYTES));
-        let room_bytes = (wanted_bytes - self.buffer.len()).max(LEAST_READ_BYTES.min(BUFFER_BYTES - self.buffer.len()));
-        if self.advance.is_some() && !self.buffer.try_reclaim(room_bytes) {
-            self.move_to_buffer_of(BUFFER_BYTES);
+        if let Some(capacity_bytes) = self.lease.as_ref().map(|lease| lease.capacity_bytes) {
+            let worth_a_read_bytes = (capacity_bytes / 8).min(capacity_bytes - self.buffer.len());
+            if self.buffer.try_reclaim(worth_a_read_bytes.max(wanted_bytes - self.buffer.len())) {
+                return true;
+            }
         }
-        self.advance.is_some()
+        let large = self.budgets.try_large_buffer(BUFFER_BYTES).map(|claim| (claim, BUFFER_BYTES));
+        let small = || self.budgets.try_small_buffer(SMALL_BUFFER_BYTES).map(|claim| (claim, SMALL_BUFFER_BYTES));
+        let Some((claim, capacity_bytes)) = large.or_else(|| (wanted_bytes <= SMALL_BUFFER_BYTES).then(small)?) else {
+            return false;
+        };
+        self.move_to_buffer_of(capacity_bytes);
+        self.lease = Some(Rc::new(Lease { _claim: claim, capacity_bytes, rest: Cell::default() }));
+        true
     }
 
     /// Into a buffer of its own, with room for the next frame's length.
-    async fn read_alone(&mut self, size_bytes: usize) -> io::Result<(Bytes, Claim)> {
+    async fn read_alone(&mut self, size_bytes: usize) -> io::Result<Frame> {
         let full_bytes = size_bytes + LENGTH_BYTES;
         let mut room =
             self.budgets.try_advance(full_bytes).map(|claim| Room::Part { _claim: claim, capacity_bytes: full_bytes });
         self.move_to_buffer_of(if room.is_some() { full_bytes } else { 0 });
         // It pays for what was read ahead, until there is other room.
-        self.advance.take_if(|_| room.is_some());
+        self.lease.take_if(|_| room.is_some());
         while self.buffer.len() < size_bytes {
             self.await_more().await?;
             if self.buffer.len() == self.buffer.capacity() {
@@ -143,7 +169,7 @@ impl<'a> Frames<'a> {
                 } else {
                     full_bytes
                 });
-                (room, self.advance) = (Some(found), None);
+                (room, self.lease) = (Some(found), None);
             }
             self.receive()?;
             executor::yield_if_needed().await;
@@ -152,9 +178,9 @@ impl<'a> Frames<'a> {
             Some(Room::Whole(claim)) => claim,
             _ => self.budgets.reserve_whole(size_bytes).await,
         };
-        let frame = self.buffer.split_to(size_bytes).freeze();
+        let bytes = self.buffer.split_to(size_bytes).freeze();
         self.move_to_buffer_of(0);
-        Ok((frame, claim))
+        Ok(Frame { bytes, claim, lease: None })
     }
 
     async fn find_room(&mut self, size_bytes: usize) -> io::Result<Room<'a>> {

@@ -14,7 +14,7 @@ const REQUEST_OVERHEAD_BYTES: usize = 1024;
 
 pub(super) struct RequestBudgets {
     pub max_frame_bytes: usize,
-    /// For the buffers that sockets are read into.
+    /// For the buffers that sockets are read into. One that frames share is paid for until they are answered.
     arriving: Rc<Budget>,
     /// The part of `arriving` that only bytes which have come may take.
     earned_bytes: usize,
@@ -46,6 +46,16 @@ impl RequestBudgets {
     /// For bytes that may never come. It only saves copies and system calls, so nobody waits for it.
     pub fn try_advance(&self, size_bytes: usize) -> Option<Claim> {
         self.arriving.try_reserve(size_bytes, self.earned_bytes)
+    }
+
+    /// Large buffers for frames to share get half of the room for an advance.
+    pub fn try_large_buffer(&self, size_bytes: usize) -> Option<Claim> {
+        self.arriving.try_reserve(size_bytes, self.earned_bytes + self.earned_bytes / 2)
+    }
+
+    /// Small ones get a quarter more. The last is for large frames and logins, however many requests are unanswered.
+    pub fn try_small_buffer(&self, size_bytes: usize) -> Option<Claim> {
+        self.arriving.try_reserve(size_bytes, self.earned_bytes + self.earned_bytes / 4)
     }
 
     /// For a buffer that is at least half filled by what has come.

@@ -23,6 +23,7 @@ mod monitoring;
 mod offsets;
 mod pressure;
 mod produce;
+mod read_buffers;
 mod retention;
 mod rig;
 mod security;

@@ -20,8 +20,8 @@ const REQUEST_MAX_BYTES: usize = 8 * MIB;
 const USUAL_BYTES: usize = MEMORY_BYTES * 3 / 2 + 32 * MIB;
 /// All the code of a release build. It is charged in place of what is resident of this build's.
 const PROGRAM_BYTES: usize = 24 * MIB;
-const CONNECTION_BYTES: usize = 48 << 10;
-const TOPIC: &str = "greedy";
+pub const CONNECTION_BYTES: usize = 48 << 10;
+pub const TOPIC: &str = "greedy";
 
 pub fn small_broker() -> Broker {
     let mut broker = Broker::prepare();
@@ -42,7 +42,7 @@ pub fn assert_bounded(broker: &Broker, extra_bytes: usize) {
     assert!(broker.connect().produce(TOPIC, 0, batch(&["still served"])).is_ok());
 }
 
-fn metadata_of(names: impl Iterator<Item = String>) -> MetadataRequestData {
+pub fn metadata_of(names: impl Iterator<Item = String>) -> MetadataRequestData {
     let topics = names.map(|name| MetadataRequestTopic { name: Some(name.into()), ..Default::default() });
     MetadataRequestData { topics: Some(topics.collect()), allow_auto_topic_creation: false, ..Default::default() }
 }
@@ -104,7 +104,7 @@ fn large_responses_that_nobody_reads_are_not_kept() {
 
 #[test]
 fn consumers_that_stop_reading_cannot_keep_the_batches_that_have_left_the_cache() {
-    const CLIENTS: usize = 200;
+    const CLIENTS: usize = 600;
     let broker = small_broker();
     let (mut writer, value) = (broker.connect(), "x".repeat(1_000_000));
     let large = batch(&[&value]);
