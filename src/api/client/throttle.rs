@@ -4,7 +4,7 @@
 use std::cell::{Cell, RefCell};
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -26,8 +26,8 @@ pub(super) struct Throttle {
 pub(in crate::api) struct Allowance(Option<Rc<Gauges>>);
 
 struct Gauges {
-    /// What they were found from.
-    quotas: Arc<Quotas>,
+    /// What they were found from. An idle connection must not keep an old table alive.
+    quotas: Weak<Quotas>,
     client_id: Bytes,
     by_kind: [Option<Gauge>; 3],
     broker: Rc<Broker>,
@@ -38,13 +38,13 @@ impl Throttle {
     pub fn allowance(&self, broker: &Rc<Broker>, requester: &Requester, client_id: &Bytes) -> Allowance {
         let (image, mut latest) = (broker.shard.published.glance(), self.latest.borrow_mut());
         let quotas = image.quotas();
-        latest.take_if(|known| !Arc::ptr_eq(&known.quotas, quotas) || known.client_id != client_id);
+        latest.take_if(|known| known.quotas.as_ptr() != Arc::as_ptr(quotas) || known.client_id != client_id);
         if latest.is_none() && quotas.count() > 0 {
             let (name, now) = (String::from_utf8_lossy(client_id), Now::read().moment);
             let gauge =
                 |kind| Some(broker.security.meters.gauge(kind, quotas.find(kind, requester.user(), &name)?, now));
             *latest = Some(Rc::new(Gauges {
-                quotas: Arc::clone(quotas),
+                quotas: Arc::downgrade(quotas),
                 client_id: client_id.clone(),
                 by_kind: QuotaKind::ALL.map(gauge),
                 broker: Rc::clone(broker),
