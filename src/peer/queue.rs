@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use bytes::{BufMut, Bytes, BytesMut};
 
 use super::{PeerMessage, codec};
+use crate::runtime::pool::PIECE_BYTES;
 
 /// Room is given back a batch at a time.
 const BATCH_BYTES: usize = 1 << 20;
@@ -12,6 +13,8 @@ const BATCH_BYTES: usize = 1 << 20;
 const NOTE_BYTES: usize = 4096;
 /// Notes have this part of the limit on top of it, so that none is dropped for the appends ahead of it.
 const NOTE_SHARE: usize = 4;
+/// A few bytes of the cache keep their whole chunk alive. The rest of those chunks has this part of the limit on top of it.
+const SLACK_SHARE: usize = 4;
 
 /// Frames for one vectored write.
 #[derive(Default)]
@@ -20,6 +23,7 @@ pub(super) struct Batch {
     pub messages: u64,
     bulk_bytes: usize,
     note_bytes: usize,
+    slack_bytes: usize,
 }
 
 impl Batch {
@@ -33,12 +37,13 @@ pub(super) struct Queue {
     max_frame_bytes: usize,
     sealed: VecDeque<Batch>,
     open: Batch,
-    /// What follows the open batch's parts. Heads with no payload between them make one part.
+    /// What follows the open batch's parts. Heads and copied payloads make one part.
     heads: BytesMut,
     scratch: Vec<u8>,
-    /// These two count a batch that is being written too.
+    /// These three count a batch that is being written too.
     bulk_bytes: usize,
     note_bytes: usize,
+    slack_bytes: usize,
 }
 
 impl Queue {
@@ -52,6 +57,7 @@ impl Queue {
             scratch: Vec::new(),
             bulk_bytes: 0,
             note_bytes: 0,
+            slack_bytes: 0,
         }
     }
 
@@ -100,9 +106,15 @@ impl Queue {
     }
 
     fn append(&mut self, head: &[u8], payload: impl IntoIterator<Item = Bytes>) {
-        self.heads.reserve(if self.heads.capacity() - self.heads.len() < head.len() { NOTE_BYTES } else { 0 });
-        self.heads.put_slice(head);
+        self.copy(head);
         for piece in payload {
+            let slack_bytes = PIECE_BYTES.saturating_sub(piece.len());
+            if self.slack_bytes + slack_bytes > self.limit_bytes / SLACK_SHARE {
+                self.copy(&piece);
+                continue;
+            }
+            self.slack_bytes += slack_bytes;
+            self.open.slack_bytes += slack_bytes;
             self.close_heads();
             self.open.parts.push(piece);
         }
@@ -110,6 +122,14 @@ impl Queue {
             self.seal();
             self.heads = BytesMut::new();
         }
+    }
+
+    fn copy(&mut self, bytes: &[u8]) {
+        if self.heads.capacity() - self.heads.len() < bytes.len() {
+            self.close_heads();
+            self.heads.reserve(bytes.len().max(NOTE_BYTES));
+        }
+        self.heads.put_slice(bytes);
     }
 
     fn close_heads(&mut self) {
@@ -134,6 +154,7 @@ impl Queue {
     pub fn release(&mut self, batch: &Batch) {
         self.bulk_bytes -= batch.bulk_bytes;
         self.note_bytes -= batch.note_bytes;
+        self.slack_bytes -= batch.slack_bytes;
     }
 
     /// Returns how many messages it dropped.
@@ -186,5 +207,19 @@ mod tests {
         assert_eq!(parts.concat(), messages.iter().flat_map(codec::encode).collect::<Vec<_>>());
         assert_eq!((parts.len(), parts[1].as_ptr()), (3, messages[2].payload[0].as_ptr()));
         assert!(queue.is_empty());
+    }
+
+    #[test]
+    fn small_payloads_are_copied_while_their_chunks_have_no_room() {
+        let mut queue = Queue::new(SLACK_SHARE * 3 * PIECE_BYTES, 1 << 20);
+        let messages = [100, 100, 100, 100, 5000, PIECE_BYTES, 100].map(message);
+        for _ in 0..2 {
+            assert!(messages.iter().all(|message| queue.push(message.clone())));
+            let is_shared = messages.each_ref().map(|message| !message.payload[0].is_unique());
+            assert_eq!(is_shared, [true, true, true, false, false, true, false]);
+            let batch = queue.take().unwrap();
+            assert_eq!(batch.parts.concat(), messages.iter().flat_map(codec::encode).collect::<Vec<_>>());
+            queue.release(&batch);
+        }
     }
 }
