@@ -208,13 +208,13 @@ impl Shard {
             if watch.is_finished() {
                 return;
             }
-            match (outcome, self.replicas.get_mut(want.replica)) {
-                (Ok(fetched), Some(hosted))
+            match (outcome, self.replicas.get(want.replica)) {
+                (Ok(fetched), Some(_))
                     if !fetched.records.more
                         && fetched.diverging_epoch.is_none()
                         && fetched.high_watermark == self.stores.log(want.replica).high_watermark() =>
                 {
-                    hosted.watchers.add(watch, fetching.fetch.read_committed, fetched.last_stable_offset);
+                    self.replicas.watch(want.replica, watch, fetching.fetch.read_committed, fetched.last_stable_offset);
                 }
                 _ => watch.finish(),
             }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::produce::Waiter;
-use super::watch::Watchers;
+use super::watch::{Watch, Watchers};
 use crate::cluster::{Leadership, Topic};
 use crate::partition::Partition;
 use crate::storage::{RoundNumber, Slot};
-use crate::wire::{ErrorCode, LeaderEpoch, ReplicaId};
+use crate::wire::{ErrorCode, LeaderEpoch, Offset, ReplicaId};
 
 pub(super) struct Hosted {
     pub partition: Partition,
@@ -36,11 +36,13 @@ pub(super) struct Replicas {
     hosted: FxHashMap<ReplicaId, Box<Hosted>>,
     /// For each store, those with batches for its next round.
     proposing: Vec<Vec<ReplicaId>>,
+    /// Those whose watchers are crowded, in the order in which they are tidied.
+    crowded: VecDeque<ReplicaId>,
 }
 
 impl Replicas {
     pub fn new(store_count: usize) -> Self {
-        Self { hosted: FxHashMap::default(), proposing: vec![Vec::new(); store_count] }
+        Self { hosted: FxHashMap::default(), proposing: vec![Vec::new(); store_count], crowded: VecDeque::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -88,6 +90,26 @@ impl Replicas {
     ) -> Result<(&Partition, LeaderEpoch), ErrorCode> {
         let partition = &self.get(replica).ok_or(ErrorCode::NotLeaderOrFollower)?.partition;
         Ok((partition, partition.check_epoch(believed, false)?))
+    }
+
+    /// Long polls that move on leave their lists behind. So whenever a crowded list grows, two are tidied.
+    pub fn watch(&mut self, replica: ReplicaId, watch: &Arc<Watch>, read_committed: bool, stable_offset: Offset) {
+        let Some(Hosted { watchers, .. }) = self.get_mut(replica) else { return };
+        let was_crowded = watchers.is_crowded();
+        if watchers.add(watch, read_committed, stable_offset) && watchers.is_crowded() {
+            self.crowded.extend((!was_crowded).then_some(replica));
+            self.tidy_next();
+            self.tidy_next();
+        }
+    }
+
+    fn tidy_next(&mut self) {
+        let Some(replica) = self.crowded.pop_front() else { return };
+        let Some(Hosted { watchers, .. }) = self.get_mut(replica) else { return };
+        watchers.tidy();
+        if watchers.is_crowded() {
+            self.crowded.push_back(replica);
+        }
     }
 
     /// Gives a replica to append to. What it then has is proposed when the journal is next free.

@@ -7,6 +7,9 @@ use event_listener::Event;
 
 use crate::wire::Offset;
 
+/// A partition keeps room for this many watches, however few it has.
+const FEW_WATCHES: usize = 8;
+
 pub struct Watch {
     missing_bytes: AtomicI64,
     satisfied: Event,
@@ -53,16 +56,29 @@ pub(super) struct Watchers {
 }
 
 impl Watchers {
-    pub fn add(&mut self, watch: &Arc<Watch>, read_committed: bool, stable_offset: Offset) {
+    /// Returns whether the list had to grow.
+    pub fn add(&mut self, watch: &Arc<Watch>, read_committed: bool, stable_offset: Offset) -> bool {
         // A Fetch may name one partition thousands of times.
         if self.watches.last().is_some_and(|(last, _)| Arc::ptr_eq(last, watch)) {
-            return;
+            return false;
         }
-        if self.watches.len() == self.watches.capacity() {
+        let capacity = self.watches.capacity();
+        if self.watches.len() == capacity {
             self.watches.retain(|(watch, _)| !watch.is_finished());
         }
         self.watches.push((Arc::clone(watch), read_committed));
         self.stable_offset = stable_offset;
+        self.watches.capacity() > capacity
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.watches.capacity() > FEW_WATCHES
+    }
+
+    /// Gives back the room of those that have finished.
+    pub fn tidy(&mut self) {
+        self.watches.retain(|(watch, _)| !watch.is_finished());
+        self.watches.shrink_to(2 * self.watches.len());
     }
 
     /// When the last stable offset moves, all that it held back counts, although a later transaction may hold back some.

@@ -9,6 +9,7 @@ use kacrab_protocol::generated::produce_request::PartitionProduceData;
 use kacrab_protocol::generated::{FetchRequestData, MetadataRequestData, ProduceRequestData};
 use penstock::config::{BrokerConfig, Overrides, TopicConfig};
 use penstock::wire::{self, ErrorCode, ProducerId, ProducerStamp};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::rig::requests::{batch, fetch, produce, stamped_batch, values};
 use crate::rig::{Broker, Connection, numbered, wait_until};
@@ -24,6 +25,9 @@ pub const CONNECTION_BYTES: usize = 48 << 10;
 pub const TOPIC: &str = "greedy";
 
 pub fn small_broker() -> Broker {
+    // These tests have hundreds of connections each, and run side by side.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
     let mut broker = Broker::prepare();
     broker.set("penstock.shards", 1).set("penstock.memory", MEMORY_BYTES);
     // Or the kernel would take the responses that the tests leave unread.
@@ -133,6 +137,28 @@ fn long_polls_that_find_no_room_are_answered_early() {
     early.produce(TOPIC, 0, batch(&["news"])).unwrap();
     assert_eq!(values(&held.receive::<FetchRequestData>(id).responses[0].partitions[0]), ["news"]);
     assert_bounded(&broker, 0);
+}
+
+#[test]
+fn long_polls_that_move_on_leave_nothing_with_their_partitions() {
+    const CLIENTS: usize = 150;
+    const PARTITIONS: i32 = 1200;
+    let broker = small_broker();
+    broker.create_topic("wide", PARTITIONS, &[]);
+    let mut clients: Vec<_> = (0..CLIENTS).map(|_| broker.connect()).collect();
+    wait_until("the partitions", || clients[0].finds_all_serving());
+    let mut poll_together = |first: i32| {
+        let positions: Vec<_> = (first..first + 30).map(|partition| (partition, 0)).collect();
+        let poll = FetchRequestData { max_wait_ms: 300, min_bytes: 1, ..fetch("wide", &positions) };
+        let ids: Vec<_> = clients.iter_mut().map(|client| client.send(&poll)).collect();
+        clients.iter_mut().zip(ids).for_each(|(client, id)| _ = client.receive::<FetchRequestData>(id));
+    };
+    (0..150).step_by(30).for_each(&mut poll_together);
+    let before_bytes = broker.peak_memory_bytes();
+    (150..PARTITIONS).step_by(30).for_each(&mut poll_together);
+    // A list that had room for them all would take over 4 KiB.
+    let each_bytes = (broker.peak_memory_bytes() - before_bytes) / (PARTITIONS as usize - 150);
+    assert!(each_bytes < 3 << 10, "{each_bytes} bytes were left with each partition");
 }
 
 #[test]
