@@ -1,11 +1,14 @@
 //! The buffers that a connection's requests are read into: who pays for them, and what happens when there are none.
 
+use std::thread;
+use std::time::Duration;
+
 use kacrab_protocol::generated::ProduceRequestData;
 
 use crate::http::metric_with;
 use crate::memory::{CONNECTION_BYTES, TOPIC, metadata_of, small_broker};
 use crate::rig::requests::{batch, produce, produced, values};
-use crate::rig::{Broker, Connection, numbered, wait_until};
+use crate::rig::{Broker, numbered, wait_until};
 
 const LARGE_BYTES: usize = 128 << 10;
 const SMALL_BYTES: usize = 32 << 10;
@@ -56,8 +59,16 @@ fn small_write_pays_for_its_whole_buffer_until_it_is_answered() {
     wait_until("the write", || values(&broker.connect().fetch(TOPIC, 0, 0)) == ["small"]);
     wait_for_buffers_of(&broker, LARGE_BYTES);
 
+    // The pause has the next length arrive in two pieces. On a slow machine it may not, which changes no result.
+    let next = connection.frame(&produce(TOPIC, 0, batch(&["next"])));
+    connection.send_bytes(&next[..2]);
+    thread::sleep(Duration::from_millis(50));
+    connection.send_bytes(&next[2..]);
+    wait_until("both writes", || values(&broker.connect().fetch(TOPIC, 0, 0)) == ["small", "next"]);
+
     connection.receive::<ProduceRequestData>(blocker_id);
     assert_eq!(produced(&connection.receive::<ProduceRequestData>(id)), Ok(0));
+    assert_eq!(produced(&connection.receive::<ProduceRequestData>(id + 1)), Ok(1));
     wait_for_buffers_of(&broker, 0);
 }
 
@@ -66,16 +77,13 @@ fn pipelined_writes_keep_their_order_with_large_buffers_with_small_ones_and_with
     let broker = small_broker();
     let sizes = [10, 31_000, 200, 33_000, 5000, 130_000, 20, 140_000, 17_000];
     let sent: Vec<_> = sizes.into_iter().cycle().take(27).enumerate().map(|(at, size)| numbered(at, size)).collect();
-    let mut holders: Vec<Connection> = Vec::new();
     // With 64 MiB there are 8 large buffers, and then 16 small ones.
     for (round, (count, held_bytes)) in
         (0..).zip([(0, 0), (8, 8 * LARGE_BYTES), (24, 8 * LARGE_BYTES + 16 * SMALL_BYTES)])
     {
-        holders.resize_with(count, || {
-            let mut holder = broker.connect();
-            holder.send_bytes(&[&1000u32.to_be_bytes()[..], &[0; 100]].concat());
-            holder
-        });
+        wait_for_buffers_of(&broker, 0);
+        let mut holders: Vec<_> = (0..count).map(|_| broker.connect()).collect();
+        holders.iter_mut().for_each(|holder| holder.send_bytes(&[&1000u32.to_be_bytes()[..], &[0; 100]].concat()));
         wait_for_buffers_of(&broker, held_bytes);
 
         let mut connection = broker.connect();
@@ -85,6 +93,5 @@ fn pipelined_writes_keep_their_order_with_large_buffers_with_small_ones_and_with
             assert_eq!(produced(&connection.receive::<ProduceRequestData>(id)), Ok(offset));
             assert_eq!(&values(&broker.connect().fetch(TOPIC, 0, offset))[0], value);
         }
-        wait_for_buffers_of(&broker, held_bytes);
     }
 }
