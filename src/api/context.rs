@@ -1,8 +1,11 @@
 //! What a handler knows of its request, and how it reaches the metadata and the coordinators.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
+
+use futures_lite::future;
 
 use super::Broker;
 use super::access::Access;
@@ -12,6 +15,7 @@ use crate::config::{BrokerConfig, Listener};
 use crate::controller::Command;
 use crate::coordinator::Outcome;
 use crate::coordinator::group::{GroupRecord, Groups};
+use crate::runtime::budget::Claim;
 use crate::runtime::clock::Now;
 use crate::runtime::executor;
 use crate::runtime::reply::Reply;
@@ -24,11 +28,20 @@ pub(super) struct Context {
     pub version: i16,
     pub client_id: String,
     pub access: Access,
+    /// For the request's frame and its elements.
+    claims: Cell<[Option<Claim>; 2]>,
 }
 
 impl Context {
-    pub fn new(broker: Rc<Broker>, listener: usize, version: i16, client_id: String, access: Access) -> Self {
-        Self { broker, listener, version, client_id, access }
+    pub fn new(
+        broker: Rc<Broker>,
+        listener: usize,
+        version: i16,
+        client_id: String,
+        access: Access,
+        claims: [Option<Claim>; 2],
+    ) -> Self {
+        Self { broker, listener, version, client_id, access, claims: claims.into() }
     }
 
     /// The one that the request came in on.
@@ -70,6 +83,26 @@ impl Context {
     ) -> Result<T, ErrorCode> {
         let (topic, partition) = self.offsets_partition(group_id)?;
         self.ask_groups_of(&topic, partition, handler).await
+    }
+
+    /// For a response that the group may hold back for minutes. What its coordinator keeps of the request counts against
+    /// the groups' memory, so the request's own is given back then. Or held joins could keep out the one that they wait for.
+    pub async fn wait_in_group<T: Send + 'static>(
+        &self,
+        group_id: &str,
+        handler: impl FnOnce(&mut Groups, Now, Reply<T>) -> Outcome<GroupRecord> + Send + 'static,
+    ) -> Result<T, ErrorCode> {
+        let (taking, taken) = Reply::pair();
+        let asking = self.ask_group(group_id, move |groups, now, reply| {
+            taking.send(());
+            handler(groups, now, reply)
+        });
+        let giving_back = async {
+            let _ = taken.await;
+            self.claims.take();
+            future::pending().await
+        };
+        future::or(asking, giving_back).await
     }
 
     /// Returns once a majority has confirmed the group's coordinator, or it has found that it no longer is one. A

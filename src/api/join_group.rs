@@ -28,7 +28,8 @@ pub async fn handle(context: &Context, request: JoinGroupRequestData) -> JoinGro
     }
     let join = read(request, context.version, &context.client_id, context.access.requester.host);
     let target = group_id.clone();
-    let result = context.ask_group(group_id.as_str(), move |groups, now, reply| groups.join(&target, join, now, reply));
+    let result =
+        context.wait_in_group(group_id.as_str(), move |groups, now, reply| groups.join(&target, join, now, reply));
     respond(result.await.unwrap_or_else(|code| Err(code.into())), member_id)
 }
 

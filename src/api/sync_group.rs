@@ -32,7 +32,7 @@ async fn sync(context: &Context, request: SyncGroupRequestData) -> SyncResult {
     context.access.group(Operation::Read, request.group_id.as_str())?;
     let group_id = GroupId::from(&request.group_id);
     let (target, sync) = (group_id.clone(), read(request));
-    context.ask_group(group_id.as_str(), move |groups, now, reply| groups.sync(&target, sync, now, reply)).await?
+    context.wait_in_group(group_id.as_str(), move |groups, now, reply| groups.sync(&target, sync, now, reply)).await?
 }
 
 fn read(request: SyncGroupRequestData) -> SyncRequest {

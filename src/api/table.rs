@@ -66,7 +66,8 @@ macro_rules! apis {
             let (header, version) = (request.response_header(), request.version);
             match request.key {
                 $(ApiKey::$key => {
-                    let decoded = messages::$request::read(&mut request.body, version)?;
+                    // Even an empty rest would keep the frame alive.
+                    let decoded = messages::$request::read(&mut std::mem::take(&mut request.body), version)?;
                     let mut response = super::$module::handle(context, decoded).await;
                     set_throttle_time!(response, allowance $(, $flag)?);
                     header.respond(|frame| response.write(frame, version))

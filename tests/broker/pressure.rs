@@ -3,11 +3,14 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kacrab_protocol::generated::FetchRequestData;
+use kacrab_protocol::generated::{
+    DescribeGroupsRequestData, FetchRequestData, JoinGroupRequestData, JoinGroupRequestProtocol,
+};
 
-use crate::http::metric;
+use crate::http::{metric, metric_with};
+use crate::offsets::find_coordinator;
 use crate::rig::requests::{batch, fetch, produce};
-use crate::rig::{Broker, Connection, wait_until};
+use crate::rig::{Broker, Connection, wait_for, wait_until};
 
 /// Less than the 30 s after which the broker ends a long poll or gives up on a frame.
 const SOON: Duration = Duration::from_secs(20);
@@ -57,6 +60,47 @@ fn requests_behind_long_polls_keep_no_memory_from_others() {
     assert!(pollers[11].stays_silent());
     assert_eq!(broker.connect().produce("busy", 0, large), Ok(0));
     assert!(start.elapsed() < SOON);
+}
+
+#[test]
+fn joins_that_wait_for_a_member_keep_neither_it_nor_writes_out() {
+    const JOINS: usize = 40;
+    let mut broker = small_broker();
+    wait_for("the offsets topic", || find_coordinator(&broker, "g"));
+    let join = JoinGroupRequestData {
+        group_id: "g".to_owned().into(),
+        session_timeout_ms: 300_000,
+        rebalance_timeout_ms: 300_000,
+        protocol_type: "other".to_owned().into(),
+        protocols: vec![JoinGroupRequestProtocol::default().with_name("any".to_owned().into())],
+        ..Default::default()
+    };
+    let mut first = broker.connect();
+    let member_id = wait_for("a group", || Some(first.call(&join)).filter(|joined| joined.error_code == 0)).member_id;
+    broker.watch_memory();
+    let before_bytes = broker.peak_memory_bytes();
+
+    // Together they are nine times the share of whole requests. The group keeps nothing of the padding.
+    let padded_join = |_| {
+        let mut member = broker.connect();
+        let body = [&member.frame(&join)[4..], &vec![0; 1_900_000]].concat();
+        member.send_bytes(&[&(body.len() as u32).to_be_bytes(), &body[..]].concat());
+        member
+    };
+    let mut held: Vec<_> = (0..JOINS).map(padded_join).collect();
+    wait_until("the joins to be taken", || {
+        let describe = DescribeGroupsRequestData { groups: vec![join.group_id.clone()], ..Default::default() };
+        first.call(&describe).groups[0].members.len() == JOINS + 1
+    });
+    wait_until("their memory", || metric_with(&broker, "penstock_budget_used_bytes", "\"requests\"") == 0.0);
+    let grown_bytes = broker.peak_memory_bytes() - before_bytes;
+    println!("held joins took {} MiB", grown_bytes >> 20);
+    assert!(grown_bytes < JOINS * 1_900_000 * 3 / 4);
+    assert_eq!(broker.connect().produce("busy", 0, batch(&[vec![0; 1_000_000]])), Ok(0));
+    assert!(held[0].stays_silent());
+
+    assert_eq!(first.call(&JoinGroupRequestData { member_id, ..join }).members.len(), JOINS + 1);
+    assert!(held.iter_mut().all(|member| member.receive::<JoinGroupRequestData>(1).error_code == 0));
 }
 
 #[test]

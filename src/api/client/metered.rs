@@ -9,6 +9,7 @@ use kacrab_protocol::generated::ApiKey;
 use super::{Client, Terms};
 use crate::api::bounds::{self, ELEMENT_BYTES};
 use crate::api::{Context, Hangup, Request, Response, table};
+use crate::runtime::budget::Claim;
 use crate::runtime::executor;
 
 /// A connection has one such request at a time. Up to these sizes it needs no budget, so no other client holds it up.
@@ -18,23 +19,27 @@ const FREE_RESPONSE_BYTES: usize = 8 << 10;
 /// How long a response that can be made again waits for others to leave.
 const ROOM_PATIENCE: Duration = Duration::from_secs(5);
 
-/// A coordinator has taken what a request brought by then, even if it holds the response back for minutes.
-const HAND_OVER: Duration = Duration::from_secs(1);
-
-pub(super) async fn answer(client: &Client, terms: Terms<'_>, request: Request) -> Result<Response, Hangup> {
+/// `frame_claim` pays for the request's frame.
+pub(super) async fn answer(
+    client: &Client,
+    terms: Terms<'_>,
+    request: Request,
+    frame_claim: Claim,
+) -> Result<Response, Hangup> {
     let budgets = &client.broker.budgets;
     let elements = bounds::count_elements(&request, budgets.element_limit)?;
-    let mut response = handle(client, terms, request.clone(), elements).await?;
+    // A large request does not wait, since nothing pays for its frame by then.
+    let repeat = (is_repeatable(request.key) && request.body.len() <= FREE_RESPONSE_BYTES).then(|| request.clone());
+    let mut response = handle(client, terms, request, elements, Some(frame_claim)).await?;
     let size_bytes = response.memory_bytes();
     if size_bytes <= FREE_RESPONSE_BYTES {
         return Ok(response);
     }
     let mut claim = future::poll_once(budgets.answers.reserve(size_bytes)).await;
-    // A large request does not wait, since its frame would keep other requests out.
-    if claim.is_none() && is_repeatable(request.key) && request.body.len() <= FREE_RESPONSE_BYTES {
+    if let Some(request) = repeat.filter(|_| claim.is_none()) {
         drop(response);
         claim = executor::timeout(ROOM_PATIENCE, budgets.answers.reserve(size_bytes)).await;
-        response = handle(client, terms, request, elements).await?;
+        response = handle(client, terms, request, elements, None).await?;
     }
     match claim {
         Some(mut claim) => {
@@ -49,23 +54,23 @@ pub(super) async fn answer(client: &Client, terms: Terms<'_>, request: Request) 
     Ok(response)
 }
 
-async fn handle(client: &Client, terms: Terms<'_>, request: Request, elements: usize) -> Result<Response, Hangup> {
+async fn handle(
+    client: &Client,
+    terms: Terms<'_>,
+    request: Request,
+    elements: usize,
+    frame_claim: Option<Claim>,
+) -> Result<Response, Hangup> {
     let (budgets, key) = (&client.broker.budgets, request.key);
     let claim =
         if elements > FREE_ELEMENTS { Some(budgets.elements.overdraw(elements * ELEMENT_BYTES).await) } else { None };
     // After the claim, as in OffsetFetch, or each could wait for what the other holds.
     let _turn = if lists_state(key) { Some(budgets.listings.acquire().await) } else { None };
     let client_id = String::from_utf8_lossy(&request.client_id).into_owned();
-    let context = Context::new(Rc::clone(&client.broker), client.listener, request.version, client_id, terms.0.clone());
-    let holding = async {
-        if claim.is_some() && matches!(key, ApiKey::JoinGroup | ApiKey::SyncGroup) {
-            executor::sleep(HAND_OVER).await;
-            drop(claim);
-        }
-        future::pending().await
-    };
+    let (broker, access) = (Rc::clone(&client.broker), terms.0.clone());
+    let context = Context::new(broker, client.listener, request.version, client_id, access, [frame_claim, claim]);
     // Boxed, or every connection would carry room for the largest handler.
-    future::or(Box::pin(table::answer(&context, terms.1, request)), holding).await
+    Box::pin(table::answer(&context, terms.1, request)).await
 }
 
 /// These gather their responses from other shards, so many at once could each hold a copy of all that there is.

@@ -161,7 +161,7 @@ impl Client {
         if request.key != ApiKey::Fetch {
             let started = Moment::read();
             let answer =
-                allowance.timed(Box::pin(metered::answer(self, (&access, &allowance), request)).as_mut()).await;
+                allowance.timed(Box::pin(metered::answer(self, (&access, &allowance), request, claim)).as_mut()).await;
             self.broker.metrics.answered(row, started);
             return answer;
         }

@@ -52,6 +52,7 @@ requests! {
     TxnOffsetCommit 4: TxnOffsetCommitRequestData => TxnOffsetCommitResponseData,
     JoinGroup 3: JoinGroupRequestData => JoinGroupResponseData,
     SyncGroup 3: SyncGroupRequestData => SyncGroupResponseData,
+    DescribeGroups 5: DescribeGroupsRequestData => DescribeGroupsResponseData,
     Heartbeat 3: HeartbeatRequestData => HeartbeatResponseData,
     FindCoordinator 3: FindCoordinatorRequestData => FindCoordinatorResponseData,
     DeleteRecords 2: DeleteRecordsRequestData => DeleteRecordsResponseData,
