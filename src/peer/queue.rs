@@ -124,12 +124,15 @@ impl Queue {
         }
     }
 
+    /// It fills each buffer to its end, so copies take no more than they are charged.
     fn copy(&mut self, bytes: &[u8]) {
-        if self.heads.capacity() - self.heads.len() < bytes.len() {
+        let (fitting, rest) = bytes.split_at(bytes.len().min(self.heads.capacity() - self.heads.len()));
+        self.heads.put_slice(fitting);
+        if !rest.is_empty() {
             self.close_heads();
-            self.heads.reserve(bytes.len().max(NOTE_BYTES));
+            self.heads.reserve(rest.len().max(NOTE_BYTES));
+            self.heads.put_slice(rest);
         }
-        self.heads.put_slice(bytes);
     }
 
     fn close_heads(&mut self) {
@@ -221,5 +224,19 @@ mod tests {
             assert_eq!(batch.parts.concat(), messages.iter().flat_map(codec::encode).collect::<Vec<_>>());
             queue.release(&batch);
         }
+    }
+
+    #[test]
+    fn copies_of_any_size_keep_the_order_of_the_bytes_and_fill_their_buffers() {
+        let numbered = |size_bytes: usize| {
+            let payload = (0..size_bytes).map(|at| (at % 251) as u8).collect::<Bytes>();
+            PeerMessage { payload: [payload].into_iter().collect(), ..message(0) }
+        };
+        let messages: Vec<_> = (1..9000).step_by(211).map(numbered).collect();
+        let mut queue = Queue::new(SLACK_SHARE * (PIECE_BYTES - 9000), 1 << 20);
+        assert!(messages.iter().all(|message| queue.push(message.clone())));
+        let parts = queue.take().unwrap().parts;
+        assert_eq!(parts.concat(), messages.iter().flat_map(codec::encode).collect::<Vec<_>>());
+        assert!(parts[..parts.len() - 1].iter().all(|part| part.len() >= NOTE_BYTES));
     }
 }
