@@ -156,7 +156,7 @@ fn long_polls_that_move_on_leave_nothing_with_their_partitions() {
     (0..150).step_by(30).for_each(&mut poll_together);
     let before_bytes = broker.peak_memory_bytes();
     (150..PARTITIONS).step_by(30).for_each(&mut poll_together);
-    // A list that had room for them all would take over 4 KiB.
+    // A list that had room for them all would take over 4 KiB. A slow machine can only make the lists shorter.
     let each_bytes = (broker.peak_memory_bytes() - before_bytes) / (PARTITIONS as usize - 150);
     assert!(each_bytes < 3 << 10, "{each_bytes} bytes were left with each partition");
 }

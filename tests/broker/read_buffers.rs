@@ -93,5 +93,6 @@ fn pipelined_writes_keep_their_order_with_large_buffers_with_small_ones_and_with
             assert_eq!(produced(&connection.receive::<ProduceRequestData>(id)), Ok(offset));
             assert_eq!(&values(&broker.connect().fetch(TOPIC, 0, offset))[0], value);
         }
+        wait_for_buffers_of(&broker, held_bytes);
     }
 }

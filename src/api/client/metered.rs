@@ -57,7 +57,7 @@ pub(super) async fn answer(
 async fn handle(
     client: &Client,
     terms: Terms<'_>,
-    request: Request,
+    mut request: Request,
     elements: usize,
     frame_claim: Option<Claim>,
 ) -> Result<Response, Hangup> {
@@ -66,7 +66,7 @@ async fn handle(
         if elements > FREE_ELEMENTS { Some(budgets.elements.overdraw(elements * ELEMENT_BYTES).await) } else { None };
     // After the claim, as in OffsetFetch, or each could wait for what the other holds.
     let _turn = if lists_state(key) { Some(budgets.listings.acquire().await) } else { None };
-    let client_id = String::from_utf8_lossy(&request.client_id).into_owned();
+    let client_id = String::from_utf8_lossy(&std::mem::take(&mut request.client_id)).into_owned();
     let (broker, access) = (Rc::clone(&client.broker), terms.0.clone());
     let context = Context::new(broker, client.listener, request.version, client_id, access, [frame_claim, claim]);
     // Boxed, or every connection would carry room for the largest handler.
