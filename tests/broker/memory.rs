@@ -8,8 +8,8 @@ use kacrab_protocol::generated::metadata_request::MetadataRequestTopic;
 use kacrab_protocol::generated::produce_request::PartitionProduceData;
 use kacrab_protocol::generated::{FetchRequestData, MetadataRequestData, ProduceRequestData};
 use penstock::config::{BrokerConfig, Overrides, TopicConfig};
+use penstock::runtime::host;
 use penstock::wire::{self, ErrorCode, ProducerId, ProducerStamp};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::rig::requests::{batch, fetch, produce, stamped_batch, values};
 use crate::rig::{Broker, Connection, numbered, wait_until};
@@ -25,9 +25,8 @@ pub const CONNECTION_BYTES: usize = 48 << 10;
 pub const TOPIC: &str = "greedy";
 
 pub fn small_broker() -> Broker {
-    // These tests have hundreds of connections each, and run side by side.
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+    // It raises the soft limit. These tests have hundreds of connections each, and run side by side.
+    host::descriptor_limit();
     let mut broker = Broker::prepare();
     broker.set("penstock.shards", 1).set("penstock.memory", MEMORY_BYTES);
     // Or the kernel would take the responses that the tests leave unread.
