@@ -161,7 +161,11 @@ export type Forecast = {
   shares: { partition: number; share: number; new_share: number }[];
   limiting_key: Maybe<HotKey>;
 };
-export type GrowthPreview = Described & { keeps_order: Maybe<boolean>; forecast: Maybe<Forecast> };
+export type GrowthPreview = Described & {
+  keeps_order: Maybe<boolean>;
+  forecast: Maybe<Forecast>;
+  other_forecasts: Forecast[];
+};
 export type Gate = TopicPartition & {
   parent: number;
   waits_for: "settling" | "commit" | "parent_gate";

@@ -201,6 +201,20 @@ test("group shows its lag, and its offsets change only after a preview", async (
   await rowsOf(page, "Partitions", (rows) => rows[0].slice(0, 4).join() === "invoices,0,7,8");
 });
 
+test("preview of growth from one partition says that its partitioner is a guess", async (context) => {
+  cluster.run("topic", "create", "single", "--partitions", "1");
+  cluster.produce(
+    "single",
+    lines(20, (index) => `order-${index}\tpaid`),
+  );
+  const page = await open(context, "topic?name=single");
+  await rowsOf(page, "Hot keys", (rows) => rows.length > 0);
+  await press(page, "Add partitions");
+  await page.getByLabel("Partitions in all").fill("6");
+  await press(page, "Preview");
+  await page.getByText("This is a guess: the crc32 partitioner fits as well").waitFor();
+});
+
 test("hot key is named, growth is previewed, and the gate that it leaves is lifted", async (context) => {
   cluster.run("topic", "create", "sales", "--partitions", "3", "--config", "penstock.ordered.growth=true");
   cluster.produce(

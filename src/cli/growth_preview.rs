@@ -20,7 +20,8 @@ pub(super) fn text(preview: &GrowthPreview) -> String {
             "No recent keys are known: none were written, you may not read them, or this is Kafka.\n{order}"
         );
     };
-    sections([shares(forecast), moved_keys(forecast), format!("{}\n{order}", verdict(forecast))])
+    let others: String = preview.other_forecasts.iter().filter_map(other_verdict).collect();
+    sections([shares(forecast), moved_keys(forecast), format!("{}\n{others}{order}", verdict(forecast))])
 }
 
 fn shares(forecast: &Forecast) -> String {
@@ -42,12 +43,10 @@ fn moved_keys(forecast: &Forecast) -> String {
 
 fn verdict(forecast: &Forecast) -> String {
     let moved = percent(forecast.moved_share);
-    let by =
-        |name| format!("About {moved} of recent records have a key that would move, by the partitioner of {name}.");
-    let mut text = match forecast.partitioner {
-        Some(Partitioner::Murmur2) => by("the Java client"),
-        Some(Partitioner::Crc32) => by("librdkafka"),
-        Some(Partitioner::Fnv1a) => by("Sarama"),
+    let mut text = match forecast.partitioner.map(client_of) {
+        Some(name) => {
+            format!("About {moved} of recent records have a key that would move, by the partitioner of {name}.")
+        }
         None => {
             "No stock partitioner puts the recent keys where they are, so which of them would move is unknown.".into()
         }
@@ -57,4 +56,19 @@ fn verdict(forecast: &Forecast) -> String {
         text += &format!("\nGrowth will not help: the key {name} is {share} of the load, and a key has one partition.");
     }
     text
+}
+
+fn other_verdict(forecast: &Forecast) -> Option<String> {
+    let (name, moved) = (client_of(forecast.partitioner?), percent(forecast.moved_share));
+    Some(format!(
+        "That is a guess: the partitioner of {name} fits as well, and would move {moved}. --json has its keys.\n"
+    ))
+}
+
+fn client_of(partitioner: Partitioner) -> &'static str {
+    match partitioner {
+        Partitioner::Murmur2 => "the Java client",
+        Partitioner::Crc32 => "librdkafka",
+        Partitioner::Fnv1a => "Sarama",
+    }
 }

@@ -66,7 +66,10 @@ function describe(preview) {
       )
     : notice("A key that moves may be read out of order, unless the topic has penstock.ordered.growth=true.", "warn");
   const unknown = notice("There is no forecast. It takes recent records, and the right to read the topic.");
-  return [...gaps(preview), order, ...(preview.forecast ? forecast(preview.forecast) : [unknown])];
+  const doubts = preview.other_forecasts.map(({ partitioner, moved_share: moved }) =>
+    notice(`This is a guess: the ${partitioner} partitioner fits as well, and would move ${percent(moved)}.`, "warn"),
+  );
+  return [...gaps(preview), order, ...doubts, ...(preview.forecast ? forecast(preview.forecast) : [unknown])];
 }
 
 /** @param {Forecast} forecast */

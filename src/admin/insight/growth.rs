@@ -1,5 +1,7 @@
 //! What more partitions would do to a topic's recent traffic.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::traffic::{self, HotKey, TopicTraffic};
@@ -22,13 +24,15 @@ pub struct GrowthPreview {
     pub keeps_order: Option<bool>,
     /// `None` on Kafka, without recent records, and if the user may not read the topic.
     pub forecast: Option<Forecast>,
+    /// By the other partitioners that fit the recent keys as well, and would move them differently.
+    pub other_forecasts: Vec<Forecast>,
     pub gaps: Gaps,
 }
 
 /// Shares are of the topic's recent records, from 0 to 1.
 #[derive(Clone, Debug, Serialize)]
 pub struct Forecast {
-    /// The one that puts the recent keys where they are. With `None` no stock one does, and no key's place is known.
+    /// One that puts the recent keys where they are. With `None` no stock one does, and no key's place is known.
     pub partitioner: Option<Partitioner>,
     /// Of the records whose key would go to another partition.
     pub moved_share: f64,
@@ -80,8 +84,9 @@ impl Partitioner {
         }
     }
 
-    /// The first of those that explain the most keys, if that is nearly all. Without keys it is the Java client's.
-    fn behind(traffic: &TopicTraffic, count: usize) -> Option<Self> {
+    /// Those that explain the most keys, if that is nearly all, with the Java client's first. One is left out if it would
+    /// put every key where an earlier one does.
+    fn behind(traffic: &TopicTraffic, count: usize, new_count: usize) -> Vec<Self> {
         let keys = traffic.partitions.iter().flat_map(|it| it.sample.heaviest.iter().map(move |key| (it, key)));
         let keys: Vec<_> = keys.filter(|(_, key)| !key.is_cut).collect();
         // After an earlier growth, a key is also remembered in its parent for some minutes.
@@ -94,8 +99,11 @@ impl Partitioner {
                 (near + usize::from(is_home(to, at)), exact + usize::from(to == at))
             })
         };
-        let best = [Self::Fnv1a, Self::Crc32, Self::Murmur2].into_iter().max_by_key(score)?;
-        (10 * score(&best).0 >= 9 * keys.len()).then_some(best)
+        let all = [Self::Murmur2, Self::Crc32, Self::Fnv1a];
+        let best = all.iter().map(score).max().filter(|(near, _)| 10 * near >= 9 * keys.len());
+        let new_places = |it: &Self| keys.iter().map(|(_, key)| it.place(&key.bytes, new_count)).collect::<Vec<_>>();
+        let mut seen = BTreeSet::new();
+        all.into_iter().filter(|it| Some(score(it)) == best && seen.insert(new_places(it))).collect()
     }
 }
 
@@ -115,12 +123,20 @@ pub async fn describe(client: &Client, name: &str, new_partitions: usize) -> Res
         .map(|all| all.iter().any(|config| config.name == ORDER_KEY && config.value.as_deref() == Some("true")));
     let partitions = topic.partitions.len();
     let traffic = traffic.filter(|it| it.shows_keys && it.records_per_second > 0.0 && partitions < new_partitions);
-    let forecast = traffic.map(|traffic| forecast(&traffic, partitions, new_partitions));
-    Ok(GrowthPreview { topic: topic.name, partitions, new_partitions, keeps_order, forecast, gaps })
+    let mut all = traffic.iter().flat_map(|traffic| forecasts(traffic, partitions, new_partitions));
+    let (forecast, other_forecasts) = (all.next(), all.collect());
+    Ok(GrowthPreview { topic: topic.name, partitions, new_partitions, keeps_order, forecast, other_forecasts, gaps })
 }
 
-fn forecast(traffic: &TopicTraffic, old: usize, new: usize) -> Forecast {
-    let partitioner = Partitioner::behind(traffic, old);
+/// At least one.
+fn forecasts(traffic: &TopicTraffic, old: usize, new: usize) -> Vec<Forecast> {
+    match &Partitioner::behind(traffic, old, new)[..] {
+        [] => vec![forecast(traffic, None, old, new)],
+        fitting => fitting.iter().map(|it| forecast(traffic, Some(*it), old, new)).collect(),
+    }
+}
+
+fn forecast(traffic: &TopicTraffic, partitioner: Option<Partitioner>, old: usize, new: usize) -> Forecast {
     // A hash keeps its remainder by this, so a partition's unknown keys spread evenly over those that share it.
     let period = (1..=old).rev().find(|it| old.is_multiple_of(*it) && new.is_multiple_of(*it)).unwrap_or(1);
     let (mut before, mut after, mut spread) = (vec![0.0; new], vec![0.0; new], vec![0.0; period]);
@@ -197,7 +213,7 @@ mod tests {
 
     #[test]
     fn doubling_moves_half_of_an_even_load_and_names_the_keys() {
-        let forecast = forecast(&traffic(&light_keys(), |key| Partitioner::Murmur2.place(key, 3)), 3, 6);
+        let forecast = &forecasts(&traffic(&light_keys(), |key| Partitioner::Murmur2.place(key, 3)), 3, 6)[0];
         let moved = forecast.moved_keys.iter().find(|it| it.key.key == "order-1003").unwrap();
         assert_eq!((moved.key.partition.0, moved.new_partition.0), (1, 4));
         assert!((0.49..0.51).contains(&forecast.moved_share) && forecast.limiting_key.is_none());
@@ -206,7 +222,7 @@ mod tests {
 
     #[test]
     fn growth_to_another_count_moves_most_keys_and_keeps_the_whole() {
-        let forecast = forecast(&traffic(&[], |_| 0), 3, 4);
+        let forecast = &forecasts(&traffic(&[], |_| 0), 3, 4)[0];
         assert!((forecast.moved_share - 0.75).abs() < 1e-9);
         assert!(forecast.shares.iter().all(|it| (it.new_share - 0.25).abs() < 1e-9));
     }
@@ -214,16 +230,24 @@ mod tests {
     #[test]
     fn one_key_that_is_the_load_is_named() {
         let traffic = traffic(&[("store-1".into(), 0.9)], |key| Partitioner::Murmur2.place(key, 3));
-        assert_eq!(forecast(&traffic, 3, 6).limiting_key.unwrap().key, "store-1");
+        assert_eq!(forecasts(&traffic, 3, 6).remove(0).limiting_key.unwrap().key, "store-1");
     }
 
     #[test]
     fn partitioner_is_told_from_where_the_keys_are() {
         for partitioner in [Partitioner::Murmur2, Partitioner::Crc32, Partitioner::Fnv1a] {
             let traffic = traffic(&light_keys(), |key| partitioner.place(key, 3));
-            assert_eq!(Partitioner::behind(&traffic, 3), Some(partitioner));
+            assert_eq!(Partitioner::behind(&traffic, 3, 6), [partitioner]);
         }
-        assert_eq!(Partitioner::behind(&traffic(&light_keys(), |key| usize::from(key[9]) % 3), 3), None);
+        assert_eq!(Partitioner::behind(&traffic(&light_keys(), |key| usize::from(key[9]) % 3), 3, 6), []);
+    }
+
+    #[test]
+    fn partitioners_that_fit_alike_each_get_a_forecast_only_if_they_disagree() {
+        let lone = forecasts(&traffic(&[("b".into(), 1.0)], |key| Partitioner::Crc32.place(key, 3)), 3, 6);
+        let moved: Vec<_> = lone.iter().map(|it| (it.partitioner.unwrap(), it.moved_share)).collect();
+        assert_eq!(moved, [(Partitioner::Murmur2, 0.0), (Partitioner::Crc32, 1.0)]);
+        assert_eq!(forecasts(&traffic(&[], |_| 0), 3, 6).len(), 1);
     }
 
     #[test]

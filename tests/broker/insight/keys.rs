@@ -29,28 +29,42 @@ fn store_that_sends_nine_records_in_ten_is_named_in_every_codec() {
     assert_eq!(cli.json("topic describe zstd")["partitions"].as_array().unwrap().len(), 3);
 }
 
-#[test]
-fn preview_names_the_partitions_that_the_keys_then_go_to() {
+/// Grows a topic to 6 partitions for each partitioner, and checks the forecast that names it against the client.
+fn assert_growth_is_foretold(partitions: i32, forecast_count: usize) {
     let (broker, cli) = one_node();
     for (topic, partitioner) in [("murmur2", "murmur2_random"), ("crc32", "consistent_random"), ("fnv1a", "fnv1a")] {
-        cli.ok(&format!("topic create {topic} --partitions 3"));
+        cli.ok(&format!("topic create {topic} --partitions {partitions}"));
         let write = || {
             let writer = broker.writer(&[("partitioner", partitioner)]);
-            (1000..1020).for_each(|it| writer.send(BaseRecord::to(topic).key(&format!("order-{it}")[..]).payload("v")));
+            // One partition's counters can hold them all.
+            (1000..1016).for_each(|it| writer.send(BaseRecord::to(topic).key(&format!("order-{it}")[..]).payload("v")));
             writer.flush().into_iter().map(|it| (it.key.unwrap(), it.partition)).collect::<Vec<_>>()
         };
         write();
-        let altered = cli.json(&format!("topic alter {topic} --partitions 6 --yes"));
-        let forecast = &altered["growth"]["forecast"];
-        assert_eq!((&forecast["partitioner"], &forecast["limiting_key"]), (&json!(topic), &Value::Null));
+        let preview = cli.ok(&format!("topic alter {topic} --partitions 6 --dry-run"));
+        assert_eq!(preview.matches("That is a guess").count(), forecast_count - 1, "{preview}");
+        let growth = &cli.json(&format!("topic alter {topic} --partitions 6 --yes"))["growth"];
+        let all: Vec<_> = growth["other_forecasts"].as_array().unwrap().iter().chain([&growth["forecast"]]).collect();
+        let forecast = all.iter().find(|it| it["partitioner"] == json!(topic)).unwrap();
+        assert_eq!((all.len(), &forecast["limiting_key"]), (forecast_count, &Value::Null));
         let [keys, places] = ["key", "new_partition"].map(|name| column(&forecast["moved_keys"], name));
         let (keys, places) = (serde_json::from_value::<Vec<_>>(keys), serde_json::from_value::<Vec<_>>(places));
         let mut foretold: Vec<(String, i32)> = keys.unwrap().into_iter().zip(places.unwrap()).collect();
-        let mut moved: Vec<_> = write().into_iter().filter(|(_, partition)| *partition >= 3).collect();
+        let mut moved: Vec<_> = write().into_iter().filter(|(_, partition)| *partition >= partitions).collect();
         foretold.sort();
         moved.sort();
         assert!(foretold == moved && !moved.is_empty(), "{foretold:?} and {moved:?}");
     }
+}
+
+#[test]
+fn preview_names_the_partitions_that_the_keys_then_go_to() {
+    assert_growth_is_foretold(3, 1);
+}
+
+#[test]
+fn preview_of_one_partition_says_that_any_partitioner_fits_and_has_a_forecast_for_each() {
+    assert_growth_is_foretold(1, 3);
 }
 
 #[test]
