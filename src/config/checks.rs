@@ -80,8 +80,10 @@ fn check_own_keys(
 }
 
 fn check_broker_key(name: &str, text: &str) -> Result<String, String> {
-    let key =
-        registry::find_broker_key(name).ok_or_else(|| unknown("broker", name, registry::suggest_broker_key(name)))?;
+    let key = registry::find_broker_key(name).ok_or_else(|| match registry::place_of_own_key(name) {
+        Some(cure) => format!("{} is no broker config; {cure}", Quoted(name)),
+        None => unknown("broker", name, registry::suggest_broker_key(name)),
+    })?;
     // The value is left out, since it may be a secret.
     if key.is_read_only() {
         let cure = match key.class {

@@ -106,6 +106,9 @@ fn naming(lead: &str, names: &[&str], level: fn(String) -> Notice) -> Option<Not
 }
 
 fn unknown(name: &str, origin: &Origin) -> Notice {
+    if let Some(cure) = registry::place_of_own_key(name) {
+        return Notice::Warning(format!("{} (from {origin}) is no broker's key, and is ignored; {cure}", Quoted(name)));
+    }
     let suggestion = match (origin, registry::suggest_broker_key(name)) {
         _ if name.ends_with("cluster.id") => Some("the variable CLUSTER_ID".into()),
         (Origin::Variable(_), Some(key)) => Some(format!("KAFKA_{}", key.to_ascii_uppercase().replace('.', "_"))),

@@ -90,6 +90,12 @@ pub fn broker_synonyms(name: &str) -> Vec<&str> {
     }
 }
 
+/// Where to set a key that only a topic or a group has.
+pub fn place_of_own_key(name: &str) -> Option<&'static str> {
+    let places = [(topic_keys(), "set it on each topic"), (group_keys(), "set it on each group")];
+    places.into_iter().find(|(keys, _)| keys.get(name).is_some_and(|key| key.fallbacks.is_empty())).map(|(_, it)| it)
+}
+
 pub fn suggest_broker_key(name: &str) -> Option<&'static str> {
     let heir = topic_keys().get(name).or_else(|| group_keys().get(name));
     heir.and_then(|key| key.fallbacks.first()).map(|(name, _)| *name).or_else(|| nearest(broker_keys(), name))

@@ -137,6 +137,12 @@ fn unknown_key_gets_a_suggestion_and_its_value_is_not_shown() {
 }
 
 #[test]
+fn key_that_only_topics_have_is_sent_there() {
+    let loaded = load_all("penstock.ordered.growth.settle.ms=1", &[], &[]).unwrap();
+    assert_warns(&loaded, &["\"penstock.ordered.growth.settle.ms\"", "ignored", "on each topic"]);
+}
+
+#[test]
 fn unclean_election_is_named_as_not_honoured() {
     let loaded = with_flags(&["unclean.leader.election.enable=true"]);
     assert_warns(&loaded, &["unclean.leader.election.enable", "not honoured", "majority"]);

@@ -57,6 +57,7 @@ fn broker_takes_the_keys_that_can_change_and_refuses_the_others_by_name() {
         ("listeners", "PLAINTEXT://:1", "restart"),
         ("log.retention.hours", "5", "restart"),
         ("retention.ms", "5", "did you mean log.retention.ms?"),
+        ("penstock.ordered.growth", "true", "on each topic"),
         (LEADER_RATE, "-1", "at least 0"),
         ("max.connections", "0", "1 or more"),
         ("cordoned.log.dirs", "/a", "cordoning"),
