@@ -31,7 +31,9 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
 }
 
 pub fn describe(inspection: &Inspection, out: &mut impl Write) -> io::Result<()> {
-    for Finding { partition, what, remedy } in inspection.findings() {
+    let mut findings: Vec<_> = inspection.findings().collect();
+    findings.sort_by_key(|finding| &finding.partition);
+    for Finding { partition, what, remedy } in findings {
         writeln!(out, "{}: {what}", partition.as_deref().unwrap_or("journal"))?;
         match remedy {
             Remedy::Refill => writeln!(

@@ -57,6 +57,14 @@ fn damaged_batch_is_named_and_refused_until_a_repair_drops_just_it() {
 }
 
 #[test]
+fn findings_are_listed_by_partition() {
+    let broker = stopped_with_records();
+    ["orders", "clicks"].into_iter().for_each(|topic| flip(&broker.segments(topic, 0)[0], 20));
+    let (_, said) = data(&broker, "verify", &[]);
+    assert!(said.find("clicks-0: ").unwrap() < said.find("orders-0: ").unwrap(), "{said}");
+}
+
+#[test]
 fn repair_fails_on_damage_that_it_cannot_mend() {
     let broker = stopped_with_records();
     let segment = broker.segments("__cluster_metadata", 0).remove(0);
