@@ -19,6 +19,8 @@ use super::{Verdict, memory, parts};
 
 const VERSION: i16 = 13;
 const CODEC_AT: usize = 22;
+/// The oldest timestamp that the default rules take at `NOW_MS`.
+const OLDEST_MS: i64 = NOW_MS - i64::MAX;
 
 const PACKS: u8 = 1;
 const USES_OUR_CLOCK: u8 = 2;
@@ -40,7 +42,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
     plain[last] += 8;
     let plain = framed(plain, 0);
 
-    let mut seeds = Vec::new();
+    let mut oldest = BatchBuilder::new(OLDEST_MS);
+    oldest.push(None, None);
+    let mut seeds = vec![parts::join(&[vec![0, ANY_CODEC, 0b1], oldest.finish().unwrap().bytes().to_vec()])];
     for codec in Codec::ALL {
         let rules = BatchRules { codec: Some(codec), ..BatchRules::default() };
         let ours = validate(plain.clone(), &rules, VERSION, NOW_MS).unwrap().bytes().to_vec();
@@ -129,7 +133,9 @@ fn check_accepted(sent: &Bytes, valid: &ValidBatch, rules: &BatchRules, kept: u8
         assert!(before.iter().map(contents).eq(records.iter().map(contents)));
     }
 
-    let again = validate(valid.bytes().clone(), &BatchRules::default(), VERSION, NOW_MS + 1);
+    // A later clock changes nothing, except that it leaves the oldest timestamp behind.
+    let later_ms = NOW_MS + i64::from(records.iter().all(|record| record.timestamp_ms != OLDEST_MS));
+    let again = validate(valid.bytes().clone(), &BatchRules::default(), VERSION, later_ms);
     if rules.timestamp_type == TimestampType::CreateTime {
         assert_eq!(again.unwrap().bytes(), valid.bytes());
     }
